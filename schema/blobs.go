@@ -1,0 +1,108 @@
+package schema
+
+import (
+	"encoding/json"
+	"fmt"
+)
+
+const previewSize = 4 << 10
+
+// Blob names an object in the fleet's object store that holds a large value.
+type Blob struct {
+	ID     string `json:"id"`
+	Size   int64  `json:"size"`
+	SHA256 string `json:"sha256"`
+}
+
+// largeValue is a field that can be too large for an event, with its _blob twin.
+type largeValue struct {
+	blob    **Blob
+	encode  func() ([]byte, error)
+	decode  func([]byte) error
+	preview func(marked string)
+}
+
+func largeText(text *string, blob **Blob) largeValue {
+	return largeValue{
+		blob:    blob,
+		encode:  func() ([]byte, error) { return []byte(*text), nil },
+		decode:  func(data []byte) error { *text = string(data); return nil },
+		preview: func(marked string) { *text = marked },
+	}
+}
+
+func largeJSON[T ~[]E, E any](value *T, blob **Blob, preview func(marked string) T) largeValue {
+	return largeValue{
+		blob: blob,
+		encode: func() ([]byte, error) {
+			if len(*value) == 0 {
+				return nil, nil
+			}
+			return Encode(*value)
+		},
+		decode:  func(data []byte) error { *value = nil; return json.Unmarshal(data, value) },
+		preview: func(marked string) { *value = preview(marked) },
+	}
+}
+
+func (e *Event) largeValues() []largeValue {
+	values := []largeValue{
+		largeText(&e.Text, &e.TextBlob),
+		largeJSON(&e.Content, &e.ContentBlob, func(string) Content { return TextContent(preview(e.Content.Text())) }),
+		largeJSON(&e.Questions, &e.QuestionsBlob, func(string) []Question { return nil }),
+		largeJSON(&e.Input, &e.InputBlob, func(marked string) json.RawMessage {
+			quoted, _ := Encode(marked) // a string always encodes
+			return quoted
+		}),
+	}
+	if item := e.Item; item != nil {
+		values = append(values,
+			largeText(&item.Text, &item.TextBlob),
+			largeText(&item.Arguments, &item.ArgumentsBlob),
+			largeText(&item.Output, &item.OutputBlob))
+	}
+	return values
+}
+
+func preview(text string) string {
+	return fmt.Sprintf("%s\n[preview of %d bytes]", Clip(text, previewSize), len(text))
+}
+
+// Spill moves each value over MaxInlineSize into a blob, and leaves a marked
+// preview in its place. After an error it can be called again.
+func (e *Event) Spill(put func([]byte) (Blob, error)) error {
+	for _, value := range e.largeValues() {
+		data, err := value.encode()
+		if err != nil {
+			return err
+		}
+		if len(data) <= MaxInlineSize {
+			continue
+		}
+		blob, err := put(data)
+		if err != nil {
+			return err
+		}
+		*value.blob = &blob
+		value.preview(preview(string(data)))
+	}
+	return nil
+}
+
+// Resolve undoes Spill.
+func (e *Event) Resolve(get func(Blob) ([]byte, error)) error {
+	for _, value := range e.largeValues() {
+		if *value.blob == nil {
+			continue
+		}
+		data, err := get(**value.blob)
+		if err != nil {
+			return err
+		}
+		if err := value.decode(data); err != nil {
+			return err
+		}
+		*value.blob = nil
+	}
+	return nil
+}

@@ -1,0 +1,68 @@
+package schema
+
+import (
+	"errors"
+	"fmt"
+)
+
+// Code names the cause of an Error. Codes are stable; messages are not.
+type Code string
+
+// The error codes.
+const (
+	CodeInvalid                Code = "invalid"
+	CodeTooLarge               Code = "too_large"
+	CodeIDConflict             Code = "id_conflict"
+	CodeBusy                   Code = "busy"
+	CodeQueueFull              Code = "queue_full"
+	CodeUnsupported            Code = "unsupported"
+	CodeUnknownSession         Code = "unknown_session"
+	CodeUnknownAgent           Code = "unknown_agent"
+	CodeUnknownRequest         Code = "unknown_request"
+	CodeNotReady               Code = "not_ready"
+	CodeLaunchFailed           Code = "launch_failed"
+	CodeWorkspaceFailed        Code = "workspace_failed"
+	CodeCheckpointFailed       Code = "checkpoint_failed"
+	CodeAgentExited            Code = "agent_exited"
+	CodeRequiredTerminalExited Code = "required_terminal_exited"
+	CodeDeliveryUnknown        Code = "delivery_unknown"
+	CodeProviderAuth           Code = "provider_auth"
+	CodeProviderError          Code = "provider_error"
+	CodeRateLimited            Code = "rate_limited"
+	CodeContextExceeded        Code = "context_exceeded"
+	CodeBudgetExceeded         Code = "budget_exceeded"
+	CodeStalled                Code = "stalled"
+	CodeTimeout                Code = "timeout"
+	CodeWorkerLost             Code = "worker_lost"
+	CodeWorkerDrained          Code = "worker_drained"
+	CodeStorageFull            Code = "storage_full"
+)
+
+// Error is a failure as callers see it.
+type Error struct {
+	Code    Code   `json:"code"`
+	Message string `json:"message"`
+	// Retryable says that the same request may succeed later.
+	Retryable bool `json:"retryable"`
+}
+
+// Errorf makes an Error of bounded size, retryable if its code usually is.
+func Errorf(code Code, format string, args ...any) *Error {
+	err := &Error{Code: code, Message: Clip(fmt.Sprintf(format, args...), maxErrorSize)}
+	switch code {
+	case CodeBusy, CodeQueueFull, CodeNotReady, CodeCheckpointFailed, CodeAgentExited, CodeProviderError,
+		CodeRateLimited, CodeStalled, CodeWorkerLost, CodeWorkerDrained, CodeStorageFull:
+		err.Retryable = true
+	}
+	return err
+}
+
+func (e *Error) Error() string { return string(e.Code) + ": " + e.Message }
+
+// CodeOf returns the code of the Error in err's chain, or "" if there is none.
+func CodeOf(err error) Code {
+	if coded, ok := errors.AsType[*Error](err); ok && coded != nil {
+		return coded.Code
+	}
+	return ""
+}

@@ -1,0 +1,264 @@
+package schema
+
+import (
+	"encoding/json"
+	"strings"
+	"time"
+)
+
+// EventType says which of an Event's fields are set.
+type EventType string
+
+// The event types.
+const (
+	EventCommandResult       EventType = "command.result"
+	EventResponseCompleted   EventType = "response.completed"
+	EventResponseFailed      EventType = "response.failed"
+	EventResponseCancelled   EventType = "response.cancelled"
+	EventStatus              EventType = "session.status"
+	EventMessageAccepted     EventType = "message.accepted"
+	EventResponseCreated     EventType = "response.created"
+	EventItemDone            EventType = "response.output_item.done"
+	EventCompactionStarted   EventType = "response.compaction.in_progress"
+	EventCompactionCompleted EventType = "response.compaction.completed"
+	EventCompactionFailed    EventType = "response.compaction.failed"
+	EventApprovalRequested   EventType = "approval.requested"
+	EventApprovalResolved    EventType = "approval.resolved"
+	EventSessionCreated      EventType = "session.created"
+	EventSessionUpdated      EventType = "session.updated"
+	EventSessionClaimed      EventType = "session.claimed"
+	EventSessionReleased     EventType = "session.released"
+	EventSessionRecovered    EventType = "session.recovered"
+	EventSessionDeleted      EventType = "session.deleted"
+	EventBackgroundEnded     EventType = "session.background.ended"
+	// EventDelta is the type of a Delta, which is not logged.
+	EventDelta EventType = "response.output_text.delta"
+)
+
+// Class is the last token of an event's subject.
+type Class string
+
+// The event classes.
+const (
+	ClassResult    Class = "result"
+	ClassStatus    Class = "status"
+	ClassOutput    Class = "output"
+	ClassApproval  Class = "approval"
+	ClassLifecycle Class = "lifecycle"
+)
+
+// IsEnding reports whether t ends a turn.
+func (t EventType) IsEnding() bool {
+	return t == EventResponseCompleted || t == EventResponseFailed || t == EventResponseCancelled
+}
+
+// Class returns the class that events of this type are published under.
+func (t EventType) Class() Class {
+	switch {
+	case t == EventCommandResult || t.IsEnding():
+		return ClassResult
+	case t == EventStatus:
+		return ClassStatus
+	case strings.HasPrefix(string(t), "approval."):
+		return ClassApproval
+	case strings.HasPrefix(string(t), "session."):
+		return ClassLifecycle
+	default:
+		return ClassOutput
+	}
+}
+
+// Outcome is what became of a command.
+type Outcome string
+
+// The outcomes.
+const (
+	// OutcomeAccepted is a message's: its ending will follow.
+	OutcomeAccepted Outcome = "accepted"
+	OutcomeApplied  Outcome = "applied"
+	// OutcomeDeferred is stored, and holds from the agent's next launch.
+	OutcomeDeferred  Outcome = "deferred"
+	OutcomeNoop      Outcome = "noop"
+	OutcomeDuplicate Outcome = "duplicate"
+	// OutcomeRejected provably never reached the agent.
+	OutcomeRejected Outcome = "rejected"
+	// OutcomeFailed was tried and did not take effect.
+	OutcomeFailed Outcome = "failed"
+)
+
+// Status is what a session is doing.
+type Status string
+
+// The statuses. StatusFailed is not final: the next message runs.
+const (
+	StatusQueued   Status = "queued"
+	StatusStarting Status = "starting"
+	StatusRunning  Status = "running"
+	StatusWaiting  Status = "waiting"
+	StatusIdle     Status = "idle"
+	StatusFailed   Status = "failed"
+)
+
+// Reason explains a status, a release or a deletion.
+type Reason string
+
+// The reasons.
+const (
+	ReasonNoSlot     Reason = "no_slot"
+	ReasonNoWorker   Reason = "no_worker"
+	ReasonApproval   Reason = "approval"
+	ReasonStopped    Reason = "stopped"
+	ReasonRecovering Reason = "recovering"
+	ReasonCompacting Reason = "compacting"
+	ReasonParked     Reason = "parked"
+	ReasonMoved      Reason = "moved"
+	ReasonDrained    Reason = "drained"
+	ReasonExpired    Reason = "expired"
+)
+
+// Event is one entry in a session's history.
+type Event struct {
+	Type    EventType `json:"type"`
+	Session string    `json:"session"`
+	// Seq counts from 1 within the session and never restarts.
+	Seq  uint64    `json:"seq"`
+	Time time.Time `json:"time"`
+	// Epoch grows each time that the session changes owner.
+	Epoch uint64 `json:"epoch"`
+	Turn  string `json:"turn,omitempty"`
+	Actor string `json:"actor,omitempty"`
+
+	// A command's result.
+	ID         string      `json:"id,omitempty"`
+	Command    CommandName `json:"command,omitempty"`
+	CommandSeq uint64      `json:"command_seq,omitempty"`
+	Outcome    Outcome     `json:"outcome,omitempty"`
+	Original   *Original   `json:"original,omitempty"`
+	Ignored    []string    `json:"ignored,omitempty"`
+
+	// An ending.
+	Text        string  `json:"text,omitempty"`
+	TextBlob    *Blob   `json:"text_blob,omitempty"`
+	Usage       []Usage `json:"usage,omitempty"`
+	ExitCode    *int    `json:"exit_code,omitempty"`
+	SteeredInto string  `json:"steered_into,omitempty"`
+
+	Status Status `json:"status,omitempty"`
+	Reason Reason `json:"reason,omitempty"`
+	Error  *Error `json:"error,omitempty"`
+
+	Content     Content `json:"content,omitempty"`
+	ContentBlob *Blob   `json:"content_blob,omitempty"`
+	Item        *Item   `json:"item,omitempty"`
+
+	ApprovalRequest
+	Decision Decision `json:"decision,omitempty"`
+
+	Settings *Settings `json:"settings,omitempty"`
+	PlanMode *bool     `json:"plan_mode,omitempty"`
+	Worker   string    `json:"worker,omitempty"`
+	Lost     []Loss    `json:"lost,omitzero"`
+
+	// Endings and statuses say whose they are.
+	Agent  string            `json:"agent,omitempty"`
+	Labels map[string]string `json:"labels,omitempty"`
+	Parent string            `json:"parent,omitempty"`
+	Root   string            `json:"root,omitempty"`
+
+	Metadata json.RawMessage `json:"metadata,omitempty"`
+}
+
+// MarshalJSON gives every ending its text and usage, even when they are empty.
+func (e Event) MarshalJSON() ([]byte, error) {
+	type plain Event
+	if !e.Type.IsEnding() {
+		return Encode(plain(e))
+	}
+	return Encode(struct {
+		plain
+		Text  string  `json:"text"`
+		Usage []Usage `json:"usage"`
+	}{plain(e), e.Text, append([]Usage{}, e.Usage...)})
+}
+
+// Original names the first result of a repeated command.
+type Original struct {
+	Outcome Outcome `json:"outcome"`
+	Seq     uint64  `json:"seq"`
+}
+
+// LossKind is what a Loss is of.
+type LossKind string
+
+// What can be lost.
+const (
+	LostTurn      LossKind = "turn"
+	LostFiles     LossKind = "files"
+	LostProcesses LossKind = "processes"
+	// LostAgentState means that the agent's own record of the session is gone.
+	LostAgentState LossKind = "agent_state"
+)
+
+// Loss is one thing that a recovery could not bring back.
+type Loss struct {
+	Kind    LossKind `json:"kind"`
+	Message string   `json:"message"`
+}
+
+// ApprovalKind is what an agent asks about.
+type ApprovalKind string
+
+// The kinds of request.
+const (
+	ApprovalTool     ApprovalKind = "tool"
+	ApprovalPlan     ApprovalKind = "plan"
+	ApprovalQuestion ApprovalKind = "question"
+)
+
+// ApprovalRequest is something that an agent waits to be told.
+type ApprovalRequest struct {
+	Request   string          `json:"request,omitempty"`
+	Kind      ApprovalKind    `json:"kind,omitempty"`
+	Tool      string          `json:"tool,omitempty"`
+	Input     json.RawMessage `json:"input,omitempty"`
+	InputBlob *Blob           `json:"input_blob,omitempty"`
+	Summary   string          `json:"summary,omitempty"`
+	Options   []Option        `json:"options,omitempty"`
+	Questions []Question      `json:"questions,omitempty"`
+	// QuestionsBlob is set when Questions were too large, and are left out.
+	QuestionsBlob *Blob     `json:"questions_blob,omitempty"`
+	ExpiresAt     time.Time `json:"expires_at,omitzero"`
+}
+
+// Option is one way to answer an ApprovalRequest.
+type Option struct {
+	ID       string   `json:"id"`
+	Label    string   `json:"label"`
+	Decision Decision `json:"decision"`
+}
+
+// Question is answered under its ID with choices' labels, or with free text.
+type Question struct {
+	ID       string   `json:"id"`
+	Text     string   `json:"text"`
+	Choices  []Choice `json:"choices,omitempty"`
+	Multiple bool     `json:"multiple,omitempty"`
+}
+
+// Choice is an answer that the agent suggests.
+type Choice struct {
+	Label       string `json:"label"`
+	Description string `json:"description,omitempty"`
+}
+
+// Delta is a piece of a message that is still being written.
+type Delta struct {
+	Type    EventType `json:"type"`
+	Session string    `json:"session"`
+	Turn    string    `json:"turn"`
+	Epoch   uint64    `json:"epoch"`
+	ItemID  string    `json:"item_id"`
+	// Offset counts UTF-8 bytes. Offset 0 replaces the draft.
+	Offset int    `json:"offset"`
+	Delta  string `json:"delta"`
+}

@@ -1,0 +1,89 @@
+package schema
+
+import "slices"
+
+// ItemType says which of an Item's fields are set.
+type ItemType string
+
+// The item types.
+const (
+	ItemMessage    ItemType = "message"
+	ItemReasoning  ItemType = "reasoning"
+	ItemCall       ItemType = "function_call"
+	ItemCallOutput ItemType = "function_call_output"
+	ItemError      ItemType = "error"
+)
+
+// Role is who wrote a message.
+type Role string
+
+// The roles.
+const (
+	RoleUser      Role = "user"
+	RoleAssistant Role = "assistant"
+)
+
+// Item is one finished piece of a turn.
+type Item struct {
+	ID       string   `json:"id"`
+	Type     ItemType `json:"type"`
+	Role     Role     `json:"role,omitempty"`
+	Text     string   `json:"text,omitempty"`
+	TextBlob *Blob    `json:"text_blob,omitempty"`
+	CallID   string   `json:"call_id,omitempty"`
+	Name     string   `json:"name,omitempty"`
+	// Arguments is JSON text.
+	Arguments     string `json:"arguments,omitempty"`
+	ArgumentsBlob *Blob  `json:"arguments_blob,omitempty"`
+	Output        string `json:"output,omitempty"`
+	OutputBlob    *Blob  `json:"output_blob,omitempty"`
+	IsError       bool   `json:"is_error,omitempty"`
+	Error         *Error `json:"error,omitempty"`
+}
+
+// MarshalJSON gives every call's output both its fields, even when they are empty.
+func (i Item) MarshalJSON() ([]byte, error) {
+	type plain Item
+	if i.Type != ItemCallOutput {
+		return Encode(plain(i))
+	}
+	return Encode(struct {
+		plain
+		Output  string `json:"output"`
+		IsError bool   `json:"is_error"`
+	}{plain(i), i.Output, i.IsError})
+}
+
+// Usage is what one model was used for. The token counts do not overlap.
+type Usage struct {
+	Model             string `json:"model"`
+	InputTokens       int64  `json:"input_tokens"`
+	CachedInputTokens int64  `json:"cached_input_tokens"`
+	CacheWriteTokens  int64  `json:"cache_write_tokens"`
+	OutputTokens      int64  `json:"output_tokens"`
+	// CostUSD is nil when the cost, or part of it, is unknown.
+	CostUSD *float64 `json:"cost_usd"`
+}
+
+// SumUsage adds two lists by model and changes neither.
+func SumUsage(total, more []Usage) []Usage {
+	total = slices.Clone(total)
+	for _, usage := range more {
+		i := slices.IndexFunc(total, func(u Usage) bool { return u.Model == usage.Model })
+		if i < 0 {
+			total = append(total, usage)
+			continue
+		}
+		sum := &total[i]
+		sum.InputTokens += usage.InputTokens
+		sum.CachedInputTokens += usage.CachedInputTokens
+		sum.CacheWriteTokens += usage.CacheWriteTokens
+		sum.OutputTokens += usage.OutputTokens
+		if sum.CostUSD != nil && usage.CostUSD != nil {
+			sum.CostUSD = new(*sum.CostUSD + *usage.CostUSD)
+		} else {
+			sum.CostUSD = nil
+		}
+	}
+	return total
+}

@@ -1,0 +1,200 @@
+package schema
+
+import (
+	"cmp"
+	"path"
+	"slices"
+	"strings"
+	"unicode"
+)
+
+func (h *Header) validate() error {
+	if h.ID != "" {
+		if err := match("id", h.ID, commandIDPattern); err != nil {
+			return err
+		}
+	}
+	return checkSize("actor", len(h.Actor), MaxNameSize)
+}
+
+func (s *Settings) validate() error {
+	return cmp.Or(
+		checkName("agent", s.Agent),
+		checkName("model", s.Model),
+		checkName("effort", s.Effort),
+		checkSize("instructions", len(s.Instructions), MaxInstructionsSize),
+		checkList("args", s.Args),
+		checkSize("title", len(s.Title), MaxNameSize),
+		checkLabels(s.Labels),
+		s.Workspace.validate(),
+		checkChoice("on_crash", s.OnCrash, OnCrashFail, OnCrashContinue),
+		checkSeconds("ttl", s.TTL),
+		unsupportedIf(s.Budget != nil, "budget"),
+		unsupportedIf(s.ForkOf != "", "fork_of"),
+	)
+}
+
+func (w Workspace) validate() error {
+	if w.Path != "" && (!path.IsAbs(w.Path) || strings.ContainsRune(w.Path, 0)) {
+		return Errorf(CodeInvalid, `"workspace.path" must be an absolute path`)
+	}
+	for _, pattern := range w.Exclude {
+		if _, err := path.Match(pattern, ""); err != nil || strings.TrimSpace(pattern) == "!" {
+			return Errorf(CodeInvalid, `"workspace.exclude" has the bad pattern %q`, Clip(pattern, 160))
+		}
+	}
+	return cmp.Or(
+		unsupportedIf(w.Git != "" || w.Ref != "", "workspace.git"),
+		checkSize("workspace.path", len(w.Path), MaxNameSize),
+		checkList("workspace.exclude", w.Exclude),
+	)
+}
+
+func (c *Create) validate() error {
+	if c.Agent == "" {
+		return Errorf(CodeInvalid, `"agent" is required`)
+	}
+	return c.Settings.validate()
+}
+
+func (m *Message) validate() error {
+	if (m.Text == "") == (len(m.Content) == 0) {
+		return Errorf(CodeInvalid, `a message needs either "text" or "content"`)
+	}
+	for _, block := range m.Content {
+		if err := block.validate(); err != nil {
+			return err
+		}
+	}
+	return cmp.Or(
+		checkChoice("if_busy", m.IfBusy, IfBusyQueue, IfBusySteer, IfBusyReject),
+		checkSeconds("timeout", m.Timeout),
+		checkSize("metadata", len(m.Metadata), MaxMetadataSize),
+		m.Settings.validate(),
+	)
+}
+
+func (b Block) validate() error {
+	switch b.Type {
+	case BlockText:
+		if b.Text == "" || b.Name != "" || b.MediaType != "" || b.Data != nil || b.Blob != nil {
+			return Errorf(CodeInvalid, `an input_text block needs "text" and nothing else`)
+		}
+		return nil
+	case BlockImage, BlockFile:
+		return Errorf(CodeUnsupported, "%s blocks are not supported", b.Type)
+	default:
+		return Errorf(CodeInvalid, `"content" has a block of unknown type %q`, Clip(string(b.Type), 64))
+	}
+}
+
+func (i *Interrupt) validate() error { return checkName("turn", i.Turn) }
+
+func (c *ModelChange) validate() error { return checkNullableName("model", c.Model) }
+
+func (c *EffortChange) validate() error { return checkNullableName("effort", c.Effort) }
+
+func (u *Update) validate() error {
+	var changed Settings
+	u.ApplyTo(&changed)
+	return changed.validate()
+}
+
+// ApplyTo makes the update's changes to settings.
+func (u *Update) ApplyTo(settings *Settings) {
+	settings.Title = *cmp.Or(u.Title, &settings.Title)
+	settings.Hidden = *cmp.Or(u.Hidden, &settings.Hidden)
+	settings.TTL = *cmp.Or(u.TTL, &settings.TTL)
+	settings.Budget = cmp.Or(u.Budget, settings.Budget)
+	if len(u.Labels) > 0 {
+		settings.Labels = u.Labels
+	} else if u.Labels != nil {
+		settings.Labels = nil
+	}
+}
+
+func (a *Approval) validate() error {
+	switch {
+	case a.Request == "":
+		return Errorf(CodeInvalid, `"request" is required`)
+	case a.Decision != "" && a.Option != "":
+		return Errorf(CodeInvalid, `give "decision" or "option", not both`)
+	case a.Decision == "" && a.Option == "" && len(a.Answers) == 0:
+		return Errorf(CodeInvalid, `an approval needs "decision", "option" or "answers"`)
+	}
+	return cmp.Or(
+		checkName("request", a.Request),
+		checkName("option", a.Option),
+		checkChoice("decision", a.Decision, DecisionAllow, DecisionDeny),
+	)
+}
+
+func checkSize(field string, size, limit int) error {
+	if size > limit {
+		return Errorf(CodeTooLarge, "%q is %d bytes; the limit is %d", field, size, limit)
+	}
+	return nil
+}
+
+// checkName keeps a value from being read as a flag or as several lines.
+func checkName(field, value string) error {
+	if strings.ContainsFunc(value, unicode.IsControl) || value != strings.TrimSpace(value) ||
+		(field != "turn" && strings.HasPrefix(value, "-")) {
+		return Errorf(CodeInvalid, "%q cannot be %q", field, Clip(value, 160))
+	}
+	return checkSize(field, len(value), MaxNameSize)
+}
+
+func checkNullableName(field string, value *string) error {
+	if value == nil {
+		return nil
+	}
+	if *value == "" {
+		return Errorf(CodeInvalid, "%q cannot be empty; null returns to the default", field)
+	}
+	return checkName(field, *value)
+}
+
+func checkList(field string, values []string) error {
+	joined := strings.Join(values, " ")
+	if strings.ContainsRune(joined, 0) {
+		return Errorf(CodeInvalid, "%q cannot hold a NUL character", field)
+	}
+	return checkSize(field, len(joined), MaxArgsSize)
+}
+
+func checkLabels(labels map[string]string) error {
+	if len(labels) > MaxLabels {
+		return Errorf(CodeTooLarge, `"labels" has %d entries; the limit is %d`, len(labels), MaxLabels)
+	}
+	for key, value := range labels {
+		if key == "" {
+			return Errorf(CodeInvalid, `"labels" has an empty key`)
+		}
+		if err := checkSize("labels."+Clip(key, 64), len(key)+len(value), MaxLabelSize); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func checkChoice[T ~string](field string, value T, choices ...T) error {
+	if value != "" && !slices.Contains(choices, value) {
+		return Errorf(CodeInvalid, "%q must be one of %q, got %q", field, choices, Clip(string(value), 64))
+	}
+	return nil
+}
+
+func checkSeconds(field string, value Seconds) error {
+	if value < 0 || value > MaxSeconds {
+		return Errorf(CodeInvalid, "%q must be from 0 to %d seconds", field, MaxSeconds)
+	}
+	return nil
+}
+
+func unsupportedIf(used bool, field string) error {
+	if used {
+		return Errorf(CodeUnsupported, "%q is not supported", field)
+	}
+	return nil
+}

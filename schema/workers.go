@@ -1,0 +1,107 @@
+package schema
+
+import (
+	"path"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Worker is what a live worker says of itself.
+type Worker struct {
+	// ID is new at each start, and after a lost lease.
+	ID string `json:"id"`
+	// Name lasts as long as the worker's data folder stays where it is.
+	Name   string  `json:"name"`
+	Agents []Offer `json:"agents"`
+	Slots  int     `json:"slots"`
+	// Running counts agents that hold a slot, idle ones included.
+	Running int `json:"running"`
+	// Busy counts sessions that need a slot: those at work and those that wait.
+	Busy int `json:"busy"`
+	// Sessions counts the sessions that it owns.
+	Sessions  int       `json:"sessions"`
+	Draining  bool      `json:"draining"`
+	StartedAt time.Time `json:"started_at"`
+}
+
+// Offer is an agent as a worker provides it.
+type Offer struct {
+	Name      string    `json:"name"`
+	Abilities []Ability `json:"abilities,omitempty"`
+	// Models are what a session may choose. None listed allows any.
+	Models []string `json:"models,omitempty"`
+	// Efforts are the values that the agent knows. None listed allows any.
+	Efforts []string `json:"efforts,omitempty"`
+	// Args are what a session may pass. An entry that ends in * allows any ending.
+	Args []string `json:"args,omitempty"`
+	// Roots are the folders in which a path workspace may lie.
+	Roots []string `json:"roots,omitempty"`
+}
+
+// Ability is something that not every agent can do.
+type Ability string
+
+// The abilities.
+const (
+	AbilitySteer        Ability = "steer"
+	AbilityCompact      Ability = "compact"
+	AbilityModel        Ability = "model"
+	AbilityEffort       Ability = "effort"
+	AbilityPlanMode     Ability = "plan_mode"
+	AbilityInstructions Ability = "instructions"
+	// AbilityContinue is taking up a turn that a crash has cut.
+	AbilityContinue Ability = "continue"
+)
+
+// Can reports whether the agent has the ability.
+func (o Offer) Can(ability Ability) bool { return slices.Contains(o.Abilities, ability) }
+
+// Require is Can as an error.
+func (o Offer) Require(ability Ability) *Error {
+	if o.Can(ability) {
+		return nil
+	}
+	return Errorf(CodeUnsupported, "agent %q does not support %s", o.Name, ability)
+}
+
+// Check names the first of the settings that the offer does not allow.
+func (o Offer) Check(settings Settings) *Error {
+	for _, choice := range []struct {
+		ability Ability
+		value   string
+		allowed []string
+	}{
+		{AbilityModel, settings.Model, o.Models},
+		{AbilityEffort, settings.Effort, o.Efforts},
+		{AbilityInstructions, settings.Instructions, nil},
+	} {
+		switch {
+		case choice.value == "":
+		case !o.Can(choice.ability):
+			return o.Require(choice.ability)
+		case len(choice.allowed) > 0 && !slices.Contains(choice.allowed, choice.value):
+			return Errorf(CodeInvalid, "agent %q does not allow the %s %q; it allows %q",
+				o.Name, choice.ability, choice.value, choice.allowed)
+		}
+	}
+	for _, arg := range settings.Args {
+		if !slices.ContainsFunc(o.Args, func(allowed string) bool {
+			prefix, open := strings.CutSuffix(allowed, "*")
+			return arg == allowed || open && strings.HasPrefix(arg, prefix)
+		}) {
+			return Errorf(CodeInvalid, "agent %q does not allow the argument %q", o.Name, Clip(arg, 160))
+		}
+	}
+	if folder := settings.Workspace.Path; folder != "" && !o.Reaches(folder) {
+		return Errorf(CodeInvalid, "workspace path %q is in no root that agent %q allows", folder, o.Name)
+	}
+	return nil
+}
+
+// Reaches reports whether folder, as it is spelled, lies in one of the roots.
+func (o Offer) Reaches(folder string) bool {
+	return slices.ContainsFunc(o.Roots, func(root string) bool {
+		return strings.HasPrefix(path.Clean(folder)+"/", strings.TrimSuffix(root, "/")+"/")
+	})
+}
