@@ -1,0 +1,103 @@
+// Package programs finds the real programs that tests run. A test whose program
+// is missing is skipped, or fails when CI=true. install.sh installs the pinned ones.
+package programs
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"sync"
+	"testing"
+)
+
+// Claude returns the path of the pinned Claude Code.
+func Claude(t testing.TB) string {
+	t.Helper()
+	return pinned(t, "claude")
+}
+
+// NATSServer returns the path of the pinned nats-server.
+func NATSServer(t testing.TB) string {
+	t.Helper()
+	return pinned(t, "nats-server")
+}
+
+// NATS returns the path of the pinned nats CLI.
+func NATS(t testing.TB) string {
+	t.Helper()
+	return pinned(t, "nats")
+}
+
+// Bubblewrap returns the path of a bwrap that can make namespaces on this machine.
+func Bubblewrap(t testing.TB) string {
+	t.Helper()
+	path := Need(t, "bwrap")
+	if err := tryBubblewrap(); err != nil {
+		missing(t, fmt.Sprintf("bwrap (bubblewrap) does not work here, and `make tools` cannot mend that: %v", err))
+	}
+	return path
+}
+
+// Need returns the path of a program on PATH.
+func Need(t testing.TB, name string) string {
+	t.Helper()
+	path, err := exec.LookPath(name)
+	if err != nil {
+		missing(t, name+" is not on PATH: install it from the system's packages (`make tools` installs only the pinned programs)")
+	}
+	return path
+}
+
+var tryBubblewrap = sync.OnceValue(func() error {
+	output, err := exec.Command("bwrap", "--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "true").CombinedOutput()
+	if err != nil {
+		return fmt.Errorf("%w: %s", err, output)
+	}
+	return nil
+})
+
+// startDir is taken before any test can change the working directory.
+var startDir, _ = os.Getwd()
+
+func pinned(t testing.TB, name string) string {
+	t.Helper()
+	for dir := startDir; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err != nil {
+			continue
+		}
+		if path, err := filepath.EvalSymlinks(filepath.Join(dir, ".tools", "bin", name)); err == nil {
+			return path
+		}
+		break
+	}
+	missing(t, name+" is not installed: run `make tools`")
+	return ""
+}
+
+func missing(t testing.TB, reason string) {
+	t.Helper()
+	if os.Getenv("CI") == "true" {
+		t.Fatal(reason)
+	}
+	if _, repeated := announced.LoadOrStore(reason, true); !repeated && !testing.Verbose() {
+		announce(fmt.Sprintf("SKIP some tests of %s: %s\n", filepath.Base(startDir), reason))
+	}
+	t.Skip(reason)
+}
+
+var announced sync.Map
+
+// announce writes to the standard error of `go test` itself, which without -v
+// drops all that a passing package prints. It needs Linux.
+func announce(line string) {
+	stderr, err := os.OpenFile(fmt.Sprintf("/proc/%d/fd/2", os.Getppid()), os.O_WRONLY|os.O_APPEND, 0)
+	if err != nil {
+		return
+	}
+	defer stderr.Close()
+	// In a file, the two writers' offsets would overwrite each other's lines.
+	if info, err := stderr.Stat(); err == nil && !info.Mode().IsRegular() {
+		fmt.Fprint(stderr, line)
+	}
+}
