@@ -1,0 +1,95 @@
+package model
+
+import (
+	"slices"
+	"strings"
+)
+
+// Summary is what the model makes of any conversation that it is asked to compact.
+const Summary = "The scripted summary."
+
+type entryKind int
+
+const (
+	// entryPrompt is the user's own text.
+	entryPrompt entryKind = iota
+	// entryContext is text that the agent added, which may quote a steered message.
+	entryContext
+	entryAnswer
+	entryCall
+	entryResult
+)
+
+type entry struct {
+	kind entryKind
+	text string
+}
+
+// conversation is a request's messages, whatever their wire format.
+type conversation []entry
+
+func (c conversation) String() string {
+	var text strings.Builder
+	for _, e := range c {
+		text.WriteString(e.text + "\n")
+	}
+	return text.String()
+}
+
+// prompt returns the text that scripts the turn, and what came after it.
+func (c conversation) prompt() (string, conversation) {
+	for i, e := range slices.Backward(c) {
+		steers := e.kind == entryContext && i > 0 && c[:i].inToolRound() && directivePattern.MatchString(e.text)
+		if e.kind == entryPrompt || steers {
+			return e.text, c[i+1:]
+		}
+	}
+	return "", c
+}
+
+func (c conversation) inToolRound() bool {
+	for _, e := range slices.Backward(c) {
+		if e.kind != entryContext {
+			return e.kind == entryResult
+		}
+	}
+	return false
+}
+
+// next returns the steps of the next answer: those up to the first tool call
+// that has not been made yet.
+func (c conversation) next() []step {
+	prompt, since := c.prompt()
+	steps := slices.DeleteFunc(parse(prompt), func(s step) bool { return s.verb == verbCompacting })
+	closing := prompt
+	if len(steps) > 0 {
+		closing = "done"
+	}
+	for _, e := range since {
+		switch e.kind {
+		case entryCall:
+			steps = steps[slices.IndexFunc(steps, step.callsTool)+1:]
+		case entryResult:
+			closing = "done: " + e.text
+		case entryAnswer, entryContext, entryPrompt:
+		}
+	}
+	if call := slices.IndexFunc(steps, step.callsTool); call >= 0 {
+		return steps[:call+1]
+	}
+	if slices.ContainsFunc(steps, func(s step) bool { return s.verb == verbSay || s.verb == verbBig }) {
+		return steps
+	}
+	return append(steps, step{verbSay, closing})
+}
+
+// beforeSummary returns the script of the latest WhenCompacting.
+func (c conversation) beforeSummary() []step {
+	var steps []step
+	for _, s := range parse(c.String()) {
+		if s.verb == verbCompacting {
+			steps = parse(s.arg)
+		}
+	}
+	return steps
+}

@@ -1,0 +1,205 @@
+// Package model is a scripted language model for real agent CLIs to talk to.
+//
+// The newest prompt is the script. Its directives run in order, across as many
+// model calls as its tool calls need:
+//
+//	[[say TEXT]]  [[think TEXT]]  [[big BYTES]]  [[as MODEL]]
+//	[[sh COMMAND]]  [[write PATH CONTENT]]  [[tool NAME JSON]]  [[ask QUESTION|CHOICE|CHOICE]]
+//	[[hold GATE]]  [[fail STATUS]]  [[overflow]]  [[cut]]  [[compacting SCRIPT]]
+//
+// An argument may be a quoted Go string, which can hide brackets as \x5b and
+// \x5d. A prompt without directives is echoed. A script that ends with nothing
+// to say answers "done", or "done: " and the last tool's output. A steered
+// message with directives replaces the rest of the script. A model whose name
+// starts with "nope" does not exist.
+package model
+
+import (
+	"context"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+)
+
+// Key is the only key that the model takes.
+const Key = "sk-scripted-model-key"
+
+// The usage of every answer. The counts do not overlap.
+const (
+	InputTokens       = 100
+	CachedInputTokens = 40
+	CacheWriteTokens  = 20
+	OutputTokens      = 10
+)
+
+// Purpose is why an agent called the model.
+type Purpose string
+
+// The purposes.
+const (
+	PurposeTurn        Purpose = "turn"
+	PurposeCompaction  Purpose = "compaction"
+	PurposeModelCheck  Purpose = "model_check"
+	PurposeCountTokens Purpose = "count_tokens"
+)
+
+// Auth is how a request carried the Key.
+type Auth string
+
+// The ways. A request with AuthNone was refused.
+const (
+	AuthNone   Auth = ""
+	AuthAPIKey Auth = "x-api-key"
+	AuthBearer Auth = "bearer"
+)
+
+// Request is one call that the model received.
+type Request struct {
+	Purpose Purpose
+	Model   string
+	Effort  string
+	System  string
+	// Prompt is the text that scripted the answer.
+	Prompt string
+	// Conversation is the text of all messages, tool calls and outputs included.
+	Conversation string
+	Tools        []string
+	// Media has the media type of each image and document.
+	Media  []string
+	Auth   Auth
+	Header http.Header
+}
+
+// Model is the scripted model's http.Handler. POST /gates/NAME releases a gate.
+type Model struct {
+	mux http.ServeMux
+
+	mu       sync.Mutex
+	requests []Request
+	gates    map[string]*gate
+	// cut holds the answers that were cut and have not been asked for again.
+	cut map[string]bool
+}
+
+type gate struct {
+	reached, released chan struct{}
+	reach, release    func()
+}
+
+// New makes a Model.
+func New() *Model {
+	m := &Model{gates: map[string]*gate{}, cut: map[string]bool{}}
+	m.mux.HandleFunc("POST /v1/messages", m.serveAnthropic)
+	m.mux.HandleFunc("POST /v1/messages/count_tokens", m.serveAnthropic)
+	m.mux.HandleFunc("POST /gates/{name}", func(_ http.ResponseWriter, r *http.Request) { m.Release(r.PathValue("name")) })
+	return m
+}
+
+func (m *Model) ServeHTTP(w http.ResponseWriter, r *http.Request) { m.mux.ServeHTTP(w, r) }
+
+// Server is a Model that listens on loopback.
+type Server struct {
+	*Model
+	URL string
+}
+
+// Start serves a new Model until the test ends.
+func Start(t testing.TB) *Server {
+	m := New()
+	server := httptest.NewServer(m)
+	t.Cleanup(func() {
+		server.CloseClientConnections()
+		server.Close()
+	})
+	return &Server{Model: m, URL: server.URL}
+}
+
+// Requests returns the calls so far, oldest first: all, or those with the given purposes.
+func (m *Model) Requests(purposes ...Purpose) []Request {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(m.requests), func(r Request) bool {
+		return len(purposes) > 0 && !slices.Contains(purposes, r.Purpose)
+	})
+}
+
+// Last returns the latest call of a turn.
+func (m *Model) Last(t testing.TB) Request {
+	t.Helper()
+	requests := m.Requests(PurposeTurn)
+	if len(requests) == 0 {
+		t.Fatal("no turn has called the model")
+	}
+	return requests[len(requests)-1]
+}
+
+// Reached is closed once an answer has come to the gate.
+func (m *Model) Reached(gate string) <-chan struct{} { return m.gate(gate).reached }
+
+// Await waits until an answer has come to the gate.
+func (m *Model) Await(t testing.TB, gate string) {
+	t.Helper()
+	select {
+	case <-m.Reached(gate):
+	case <-time.After(time.Minute):
+		t.Fatalf("no answer reached the gate %q", gate)
+	}
+}
+
+// Release opens the gate for good.
+func (m *Model) Release(gate string) { m.gate(gate).release() }
+
+func (m *Model) gate(name string) *gate {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.gates[name] == nil {
+		g := &gate{reached: make(chan struct{}), released: make(chan struct{})}
+		g.reach = sync.OnceFunc(func() { close(g.reached) })
+		g.release = sync.OnceFunc(func() { close(g.released) })
+		m.gates[name] = g
+	}
+	return m.gates[name]
+}
+
+func (m *Model) hold(ctx context.Context, name string) {
+	g := m.gate(name)
+	g.reach()
+	select {
+	case <-g.released:
+	case <-ctx.Done():
+	}
+}
+
+func (m *Model) firstAttempt(answer string) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.cut[answer] = !m.cut[answer]
+	return m.cut[answer]
+}
+
+// admit records a request, and refuses one with a wrong key or model.
+func (m *Model) admit(request Request, out reply) bool {
+	switch {
+	case request.Header.Get("X-Api-Key") == Key:
+		request.Auth = AuthAPIKey
+	case request.Header.Get("Authorization") == "Bearer "+Key:
+		request.Auth = AuthBearer
+	}
+	m.mu.Lock()
+	m.requests = append(m.requests, request)
+	m.mu.Unlock()
+
+	switch {
+	case request.Auth == AuthNone:
+		out.fail(http.StatusUnauthorized, "invalid key")
+	case strings.HasPrefix(request.Model, "nope"):
+		out.fail(http.StatusNotFound, "model: "+request.Model)
+	default:
+		return true
+	}
+	return false
+}

@@ -1,0 +1,132 @@
+package model
+
+import (
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+// Say streams text. Several in a row make one message.
+func Say(text string) string { return directive(verbSay, text) }
+
+// Think streams reasoning.
+func Think(text string) string { return directive(verbThink, text) }
+
+// Shell calls the agent's shell tool.
+func Shell(command string) string { return directive(verbShell, command) }
+
+// Write calls the agent's tool for writing a file. The path has no spaces.
+func Write(path, content string) string { return directive(verbWrite, path+" "+content) }
+
+// Tool calls any tool. The input is JSON text.
+func Tool(name, input string) string { return directive(verbTool, name+" "+input) }
+
+// Ask calls the agent's tool for asking the user a question.
+func Ask(question string, choices ...string) string {
+	return directive(verbAsk, strings.Join(append([]string{question}, choices...), "|"))
+}
+
+// Hold stops the answer until the gate is released or the agent hangs up.
+func Hold(gate string) string { return directive(verbHold, gate) }
+
+// Fail answers with an HTTP status, however often the agent tries.
+func Fail(status int) string { return directive(verbFail, strconv.Itoa(status)) }
+
+// Overflow answers that the context is too long.
+func Overflow() string { return directive(verbOverflow, "") }
+
+// Cut drops the connection, and lets the agent's next attempt pass.
+func Cut() string { return directive(verbCut, "") }
+
+// Big says BigText(size).
+func Big(size int) string { return directive(verbBig, strconv.Itoa(size)) }
+
+// BigText is size bytes of text.
+func BigText(size int) string {
+	const line = "0123456789abcdefghijklmnopqrstuvwxyz-ABCDEFGHIJKLMNOPQRSTUVWXYZ."
+	return strings.Repeat(line, size/len(line)+1)[:size]
+}
+
+// As answers under the name of another model than was asked for.
+func As(model string) string { return directive(verbAs, model) }
+
+// WhenCompacting runs a script ahead of the summary, when this conversation is
+// next compacted.
+func WhenCompacting(script string) string { return directive(verbCompacting, script) }
+
+type verb string
+
+const (
+	verbSay        verb = "say"
+	verbThink      verb = "think"
+	verbShell      verb = "sh"
+	verbWrite      verb = "write"
+	verbTool       verb = "tool"
+	verbAsk        verb = "ask"
+	verbHold       verb = "hold"
+	verbFail       verb = "fail"
+	verbOverflow   verb = "overflow"
+	verbCut        verb = "cut"
+	verbBig        verb = "big"
+	verbAs         verb = "as"
+	verbCompacting verb = "compacting"
+)
+
+type step struct {
+	verb verb
+	arg  string
+}
+
+func (s step) callsTool() bool {
+	return s.verb == verbShell || s.verb == verbWrite || s.verb == verbTool || s.verb == verbAsk
+}
+
+var (
+	directivePattern = regexp.MustCompile(`(?s)\[\[([a-z]+)(?: (.*?))?\]\]`)
+	hideBrackets     = strings.NewReplacer("[", `\x5b`, "]", `\x5d`)
+)
+
+func directive(v verb, arg string) string {
+	if arg == "" {
+		return "[[" + string(v) + "]]"
+	}
+	if strings.ContainsAny(arg, "[]") || arg[0] == '"' {
+		arg = hideBrackets.Replace(strconv.Quote(arg))
+	}
+	return "[[" + string(v) + " " + arg + "]]"
+}
+
+func parse(text string) []step {
+	var steps []step
+	for _, match := range directivePattern.FindAllStringSubmatch(text, -1) {
+		arg := match[2]
+		if unquoted, err := strconv.Unquote(arg); err == nil && arg[0] == '"' {
+			arg = unquoted
+		}
+		steps = append(steps, step{verb(match[1]), arg})
+	}
+	return steps
+}
+
+func (s step) check() error {
+	switch s.verb {
+	case verbFail:
+		if status, _ := strconv.Atoi(s.arg); status < 400 || status > 599 {
+			return fmt.Errorf("fail takes a status from 400 to 599, not %q", s.arg)
+		}
+	case verbBig:
+		if size, _ := strconv.Atoi(s.arg); size <= 0 {
+			return fmt.Errorf("big takes a number of bytes, not %q", s.arg)
+		}
+	case verbTool:
+		if _, input, _ := strings.Cut(s.arg, " "); !json.Valid([]byte(input)) {
+			return fmt.Errorf("tool takes a name and JSON, not %q", s.arg)
+		}
+	case verbSay, verbThink, verbShell, verbWrite, verbAsk, verbHold, verbOverflow, verbCut, verbAs, verbCompacting:
+	default:
+		return fmt.Errorf("unknown directive %q", s.verb)
+	}
+	return nil
+}
