@@ -1,0 +1,149 @@
+package workspace
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+)
+
+// The worker's own files, which lie beside a copy's home and workspace.
+const (
+	tokenName = "token"
+	indexName = "index"
+	usageName = "usage"
+)
+
+var errClosed = errors.New("the session's files are closed")
+
+// Copy is one session's files on this worker. Its methods may be called
+// together, and wait for each other.
+type Copy struct {
+	disk    *Disk
+	session string
+	dir     string
+
+	mu     sync.Mutex
+	closed bool
+	exists bool
+	// touched says that the files may have changed since they were last measured.
+	touched bool
+	usage   usage
+	// noted is the total that the usage file has.
+	noted  int64
+	index  *index
+	filter *filter
+	loans  loans
+}
+
+// usage is a copy's disk space, in bytes.
+type usage struct {
+	// Saved is what the last checkpoint covers, and Other the rest as of the last Close.
+	Saved, Other int64
+}
+
+func (u usage) total() int64 { return u.Saved + u.Other }
+
+// Home is the agent's home folder on the host.
+func (c *Copy) Home() string { return c.file(homeName) }
+
+// Workspace is the session's working folder on the host.
+func (c *Copy) Workspace() string { return c.file(workspaceName) }
+
+func (c *Copy) file(name string) string { return filepath.Join(c.dir, name) }
+
+// Holds reports whether the copy was completely restored under token since the
+// machine last booted. Files are not synced, so a reboot can lose any of them.
+func (c *Copy) Holds(token string) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	held, whole := c.token()
+	return whole && held == token
+}
+
+func (c *Copy) token() (token string, whole bool) {
+	for _, root := range []string{c.Home(), c.Workspace()} {
+		if info, err := os.Lstat(root); err != nil || !info.IsDir() {
+			return "", false
+		}
+	}
+	text, err := os.ReadFile(c.file(tokenName))
+	token, ended := strings.CutSuffix(string(text), "\n")
+	token, sameBoot := strings.CutPrefix(token, c.disk.boot+"\n")
+	return token, err == nil && ended && sameBoot
+}
+
+func (c *Copy) writeToken(token string) error {
+	return os.WriteFile(c.file(tokenName), []byte(c.disk.boot+"\n"+token+"\n"), 0o600)
+}
+
+// Remove deletes the files. The copy stays open, and can be restored again.
+func (c *Copy) Remove() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.remove()
+}
+
+func (c *Copy) remove() error {
+	if c.closed {
+		return errClosed
+	}
+	trash, err := c.disk.discard(c.session)
+	if err != nil {
+		return err
+	}
+	c.exists, c.usage, c.noted, c.index = false, usage{}, 0, nil
+	clear(c.loans)
+	c.reportUsage()
+	return c.disk.erase(trash)
+}
+
+// Close ends the use of the copy, and lets Evict take it. After a Restore or a
+// Save it walks the files once, to learn their size. It is safe to call twice.
+func (c *Copy) Close() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed {
+		return
+	}
+	if c.exists {
+		if c.touched {
+			c.measure()
+		}
+		c.noteUsage()
+	}
+	c.closed, c.index, c.filter, c.loans = true, nil, nil, nil
+	c.disk.release(c.session, c.usage, c.exists)
+}
+
+func (c *Copy) measure() {
+	top, err := openHostFolder(c.dir)
+	if err != nil {
+		return
+	}
+	defer top.close()
+	buf := buffers.Get().(*buffer)
+	defer buffers.Put(buf)
+	total := top.usage(0, buf)
+	c.usage.Saved = min(c.usage.Saved, total)
+	c.usage.Other = total - c.usage.Saved
+}
+
+// reportUsage tells the disk, and after a large change also the next run, in
+// case this one never gets to Close.
+func (c *Copy) reportUsage() {
+	const large = 1 << 20
+	c.disk.resize(c.session, c.usage)
+	if change := c.usage.total() - c.noted; max(change, -change) >= large {
+		c.noteUsage()
+	}
+}
+
+// noteUsage writes the usage file, whose time is that of the copy's last use.
+// Without it the copy counts as small and old.
+func (c *Copy) noteUsage() {
+	c.noted = c.usage.total()
+	_ = os.WriteFile(c.file(usageName), fmt.Appendln(nil, c.usage.Saved, c.usage.Other), 0o600)
+}

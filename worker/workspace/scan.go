@@ -1,0 +1,183 @@
+package workspace
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/moby/patternmatcher"
+)
+
+const (
+	// maxIndexSize bounds the memory that one session's paths take.
+	maxIndexSize = 256 << 20
+	// entrySize is what a path takes in an index, beside its own length.
+	entrySize = 128
+)
+
+// scan is one stat walk, which compares a copy with an index.
+type scan struct {
+	ctx    context.Context
+	index  *index
+	filter *filter
+	loans  loans
+	limit  int64
+	buf    *buffer
+	path   []byte
+
+	// changed has the paths that are new or differ.
+	changed map[string]*entry
+	// known counts the index's paths that were found, and found counts all.
+	known, found int
+
+	bytes, weight, space, indexSize int64
+}
+
+func (s *scan) run(top folder) error {
+	s.index.scans++
+	if len(s.filter.stateFiles) > 0 {
+		if err := s.root(top, homeName); err != nil {
+			return err
+		}
+	}
+	if s.filter.source.Workspace {
+		return s.root(top, workspaceName)
+	}
+	return nil
+}
+
+func (s *scan) root(top folder, name string) error {
+	dir, err := top.enter(name, ownerList)
+	if err != nil {
+		return pathError(name, err)
+	}
+	defer dir.close()
+	s.path = append(s.path[:0], name...)
+	return s.folder(dir, 1, patternmatcher.MatchInfo{})
+}
+
+func (s *scan) folder(dir folder, depth int, matches patternmatcher.MatchInfo) error {
+	if s.ctx.Err() != nil {
+		return context.Cause(s.ctx)
+	}
+	names, err := dir.names(s.buf)
+	if err != nil {
+		return pathError(string(s.path), err)
+	}
+	if depth > maxDepth && len(names) > 0 {
+		return fmt.Errorf("%w: folders are nested over %d deep", ErrTooLarge, maxDepth)
+	}
+	length := len(s.path)
+	for _, name := range names {
+		s.path = append(append(s.path[:length], '/'), name...)
+		if err := s.visit(dir, name, depth, matches); err != nil && !vanished(err) {
+			return err
+		}
+	}
+	s.path = s.path[:length]
+	return nil
+}
+
+func (s *scan) visit(dir folder, name string, depth int, parent patternmatcher.MatchInfo) error {
+	verdict, matches, err := s.filter.judge(s.path, parent)
+	if verdict == skip {
+		return err
+	}
+	found, err := dir.stat(name)
+	if err != nil {
+		return pathError(string(s.path), err)
+	}
+	switch {
+	case found.isFolder():
+		sub, err := dir.enterKnown(name, found.Mode, ownerList)
+		if err != nil {
+			return pathError(string(s.path), err)
+		}
+		before := s.found
+		err = s.folder(sub, depth+1, matches)
+		sub.close()
+		if err != nil || verdict == passage && s.found == before {
+			return err
+		}
+	case verdict == passage || !found.isFile() && !found.isLink():
+		return nil
+	}
+	return s.note(dir, name, s.loans.discount(found), verdict)
+}
+
+func (s *scan) note(dir folder, name string, found status, verdict verdict) error {
+	old := s.index.entries[string(s.path)]
+	if old != nil {
+		old.seen = s.index.scans
+		s.known++
+		if verdict == passage && old.Stamp.isFolder() {
+			found.Modified = old.Stamp.Modified // files that are not saved move it too
+		}
+	}
+	if old == nil || old.Stamp != found.stamp || old.Racy && !s.confirm(dir, name, old) {
+		s.changed[string(s.path)] = &entry{Stamp: found.stamp}
+	}
+	s.found++
+	s.weight += found.weight()
+	s.space += found.space
+	if s.indexSize += int64(len(s.path)) + entrySize; s.indexSize > maxIndexSize {
+		return fmt.Errorf("%w: there are over %d files", ErrTooLarge, s.found-1)
+	}
+	return s.grow(found.Size)
+}
+
+func (s *scan) grow(bytes int64) error {
+	if bytes > s.limit-s.bytes {
+		return fmt.Errorf("%w: the files hold over %d bytes", ErrTooLarge, s.limit)
+	}
+	s.bytes += bytes
+	return nil
+}
+
+// confirm reports whether a racy entry's content is still what was saved.
+func (s *scan) confirm(dir folder, name string, old *entry) bool {
+	now := time.Now()
+	if sum, err := s.sum(dir, name, old.Stamp); err != nil || sum != old.Sum {
+		return false
+	}
+	old.Racy = old.Stamp.unsettledFor(now) > 0
+	return true
+}
+
+func (s *scan) sum(dir folder, name string, kind stamp) (uint32, error) {
+	if kind.isLink() {
+		target, err := dir.readLink(name, s.buf)
+		return addToSum(0, target), err
+	}
+	content, _, err := s.loans.openFile(dir, name)
+	if err != nil {
+		return 0, err
+	}
+	defer content.close()
+	return content.sum(s.buf)
+}
+
+func (s *scan) unchanged() bool { return len(s.changed) == 0 && s.known == len(s.index.entries) }
+
+// increment is the step from the index to what was found.
+func (s *scan) increment() *step {
+	next := &step{From: s.index.top, Entries: s.changed}
+	if s.known < len(s.index.entries) {
+		for path, old := range s.index.entries {
+			if old.seen != s.index.scans {
+				next.Deleted = append(next.Deleted, path)
+			}
+		}
+	}
+	return next
+}
+
+// base is the step from nothing to what was found.
+func (s *scan) base() *step {
+	for path, old := range s.index.entries {
+		if old.seen == s.index.scans && s.changed[path] == nil {
+			s.changed[path] = &entry{Stamp: old.Stamp}
+		}
+	}
+	return &step{Entries: s.changed}
+}

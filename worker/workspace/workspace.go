@@ -1,0 +1,45 @@
+// Package workspace keeps sessions' files on a worker's disk, and turns them
+// into checkpoints and back.
+//
+// A checkpoint is a list of blobs: a base layer, then increments. An empty list
+// means no files. docs/checkpoints.md describes the layers.
+//
+// Session files are hostile and can change at any moment. They are reached one
+// name at a time from an open folder, and no symbolic link is ever followed.
+package workspace
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	"github.com/drover/drover/schema"
+)
+
+// Store holds layers.
+type Store interface {
+	// Put streams a layer into a blob with a unique id.
+	Put(context.Context, io.Reader) (schema.Blob, error)
+	// Open reads a blob. Read fails at the end if the size or the sum differs.
+	// The error for a missing blob wraps fs.ErrNotExist.
+	Open(context.Context, schema.Blob) (io.ReadCloser, error)
+}
+
+var (
+	// ErrCorrupt says that a layer cannot be decoded, or is unsafe.
+	ErrCorrupt = errors.New("corrupt checkpoint")
+	// ErrVersion comes beside ErrCorrupt when a layer is of a format that only
+	// another release can read.
+	ErrVersion = errors.New("unknown layer version")
+	// ErrTooLarge says that the selected files pass a limit of a checkpoint.
+	ErrTooLarge = errors.New("too large for a checkpoint")
+	// ErrInUse says that a session's copy is open already.
+	ErrInUse = errors.New("the session's files are in use")
+)
+
+// The two folders of a copy, which are also the first part of every path in a
+// layer or an index.
+const (
+	homeName      = "home"
+	workspaceName = "workspace"
+)
