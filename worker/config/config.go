@@ -1,0 +1,85 @@
+// Package config is the operator's description of the agents that a worker
+// offers, read from a YAML file or found on the machine.
+package config
+
+import (
+	"time"
+
+	"github.com/drover/drover/schema"
+	"github.com/drover/drover/worker/harness"
+	"github.com/drover/drover/worker/sandbox"
+)
+
+// Agent is one agent, checked and with every default filled in.
+type Agent struct {
+	// Offer is its name and what a session may choose. Roots are absolute and
+	// hold no symbolic link.
+	schema.Offer
+	Driver harness.Driver
+	// Command is the program, as an absolute path, and its fixed arguments.
+	Command      []string
+	Model        string
+	Effort       string
+	Instructions string
+	// Provider is nil for an agent that uses no model.
+	Provider  *Provider
+	Approvals Approvals
+	// Sandboxed is false for type: none.
+	Sandboxed bool
+	// Env holds NAME=value entries for all the session's processes.
+	Env []string
+	// Mounts are the operator's, and the program's own install.
+	Mounts         []sandbox.Mount
+	TrustWorkspace bool
+	Timeouts       Timeouts
+}
+
+// Provider is where the proxy sends an agent's model calls.
+type Provider struct {
+	URL string
+	// Secret is called for each request. Its error is safe to show to callers.
+	Secret func() (string, error)
+	// TokenEnv is the variable in which the agent gets its stand-in for the secret.
+	TokenEnv string
+}
+
+// Approvals says who answers an agent's requests to use a tool.
+type Approvals string
+
+// The approval policies.
+const (
+	ApprovalsAsk   Approvals = "ask"
+	ApprovalsAllow Approvals = "allow"
+	ApprovalsDeny  Approvals = "deny"
+)
+
+// Timeouts bound every wait on an agent.
+type Timeouts struct {
+	// Launch bounds the agent's start.
+	Launch time.Duration `yaml:"launch"`
+	// Interrupt is how long an interrupted agent gets before it is killed.
+	Interrupt time.Duration `yaml:"interrupt"`
+	// Kill is the time between SIGTERM and SIGKILL.
+	Kill time.Duration `yaml:"kill"`
+	// Stall is how long an agent may be silent with no tool call or approval open.
+	Stall time.Duration `yaml:"stall"`
+	// Approval is how long a request waits for its answer.
+	Approval time.Duration `yaml:"approval"`
+	// Background is how long background work keeps an idle session's processes alive.
+	Background time.Duration `yaml:"background"`
+	// Checkpoint is the time between checkpoints while work goes on.
+	Checkpoint time.Duration `yaml:"checkpoint"`
+}
+
+// DefaultTimeouts are the timeouts of an agent that sets none.
+func DefaultTimeouts() Timeouts {
+	return Timeouts{
+		Launch:     2 * time.Minute,
+		Interrupt:  10 * time.Second,
+		Kill:       2 * time.Second,
+		Stall:      10 * time.Minute,
+		Approval:   time.Hour,
+		Background: time.Hour,
+		Checkpoint: time.Minute,
+	}
+}

@@ -1,0 +1,89 @@
+package harness
+
+import "github.com/drover/drover/schema"
+
+// Event is something that an agent did, known from its own signals.
+type Event interface{ isEvent() }
+
+// Conversation gives the id that Launch.Resume takes. It comes once there is
+// something to resume, and again when the id changes.
+type Conversation struct{ ID string }
+
+// StateLost says that the files for Launch.Resume were gone or unusable. The
+// Message says what the driver did instead.
+type StateLost struct{ Message string }
+
+// TurnStarted is a turn that the agent began by itself.
+type TurnStarted struct{}
+
+// Output is a finished item. Its ID is unique in the session, and its text is
+// valid UTF-8.
+type Output struct {
+	Item schema.Item
+	// Nested marks a message of the agent's own sub-agent, which is never the
+	// turn's answer.
+	Nested bool
+}
+
+// Steered says that a Steer joined the running turn or, if not Taken, that it
+// was withdrawn before the agent saw it.
+type Steered struct {
+	Turn  string
+	Taken bool
+}
+
+// ApprovalAsked waits for an Answer with the same Ref. The session fills in the
+// request's id and deadline.
+type ApprovalAsked struct {
+	Ref     string
+	Request schema.ApprovalRequest
+}
+
+// ApprovalWithdrawn says that the agent no longer waits for an Answer.
+type ApprovalWithdrawn struct{ Ref string }
+
+// TurnEnded comes when the agent is done and its state files hold the turn. The
+// turn's text is its last assistant message.
+type TurnEnded struct {
+	// Turn is the id from Send, or empty for a turn that the agent began.
+	Turn      string
+	Cancelled bool
+	Error     *schema.Error
+	Usage     []schema.Usage
+	ExitCode  *int
+}
+
+// CompactionStarted is a compaction that the agent began by itself.
+type CompactionStarted struct{}
+
+// CompactionEnded follows a Compact or a CompactionStarted. Inside a turn, the
+// usage is left to the turn.
+type CompactionEnded struct {
+	Error *schema.Error
+	Usage []schema.Usage
+}
+
+// PlanModeChanged says that the agent entered or left plan mode by itself.
+type PlanModeChanged struct{ Enabled bool }
+
+// Background says whether work goes on outside any turn. A change that a turn
+// made is reported before its TurnEnded.
+type Background struct{ Active bool }
+
+// Exited is the last event of an agent that ended without Close. The Message is
+// shown to callers, so it holds no path or output.
+type Exited struct{ Message string }
+
+func (Conversation) isEvent()      {}
+func (StateLost) isEvent()         {}
+func (TurnStarted) isEvent()       {}
+func (Output) isEvent()            {}
+func (Steered) isEvent()           {}
+func (ApprovalAsked) isEvent()     {}
+func (ApprovalWithdrawn) isEvent() {}
+func (TurnEnded) isEvent()         {}
+func (CompactionStarted) isEvent() {}
+func (CompactionEnded) isEvent()   {}
+func (PlanModeChanged) isEvent()   {}
+func (Background) isEvent()        {}
+func (Exited) isEvent()            {}

@@ -1,0 +1,103 @@
+// Package harness is the seam between a session and a real agent. Each package
+// below it drives one kind of agent and keeps that agent's quirks to itself.
+package harness
+
+import (
+	"context"
+	"errors"
+
+	"github.com/rs/zerolog"
+
+	"github.com/drover/drover/schema"
+	"github.com/drover/drover/worker/sandbox"
+)
+
+// Driver starts agents of one kind. It holds no state of theirs.
+type Driver interface {
+	Spec() Spec
+	// Start returns once the agent can take an Op. The context covers only the
+	// start. A *schema.Error is shown to callers; any other error is only logged.
+	// After an error the caller closes the sandbox.
+	Start(context.Context, Launch) (Agent, error)
+}
+
+// Agent is one running agent.
+type Agent interface {
+	// Do returns once the Op is handed over or, for a Set op, confirmed. Calls
+	// come one at a time. A *schema.Error says that the agent refused and is
+	// still usable; after any other error it is killed.
+	Do(context.Context, Op) error
+	// Models may be called beside Do.
+	Models(context.Context) ([]schema.Model, error)
+	// Close asks the agent to quit and waits, no longer than the context allows.
+	// It may be called beside Do. Once it returns, the driver has no goroutine
+	// left and emits nothing. The caller then closes the sandbox.
+	Close(context.Context) error
+}
+
+// ErrNotSent proves that a Steer did not reach the agent.
+var ErrNotSent = errors.New("not sent to the agent")
+
+// Spec is what a driver declares about its kind of agent.
+type Spec struct {
+	// Program is the CLI's usual name on PATH.
+	Program   string
+	Abilities []schema.Ability
+	// Efforts lists every effort that any of its models knows.
+	Efforts []string
+	// Quiet says that silence during a turn is normal, and no sign of a stall.
+	Quiet bool
+	// StateFiles are the files and folders, relative to the home, that resuming
+	// needs. Nothing else of the home is saved, and no credential may lie in them.
+	StateFiles []string
+	// API is nil for an agent that uses no model.
+	API *ModelAPI
+}
+
+// ModelAPI says how a CLI finds its model. The CLI is given the address of a
+// proxy in URLEnv and a token of its own in one of KeyEnvs.
+type ModelAPI struct {
+	DefaultURL string
+	URLEnv     string
+	// KeyEnvs are the vendor's variables for a secret, the usual one first.
+	KeyEnvs []string
+	// ModelEnv is the vendor's variable for the default model.
+	ModelEnv string
+	// Routes are the http.ServeMux patterns that the proxy forwards.
+	Routes []string
+	// Login reads the secret of the user's own login, which the CLI takes in LoginEnv.
+	Login    func(getenv func(string) string) (string, error)
+	LoginEnv string
+}
+
+// Launch is all that one start of an agent needs.
+type Launch struct {
+	// Sandbox runs every process. Its environment already points at the model.
+	Sandbox *sandbox.Sandbox
+	// Command is the program, as an absolute path, and the operator's arguments.
+	Command []string
+	// Args are the session's own arguments, to be passed in order.
+	Args []string
+	// An empty Model or Effort leaves the choice to the agent.
+	Model        string
+	Effort       string
+	PlanMode     bool
+	Instructions string
+	// TrustWorkspace lets the workspace's own agent settings and hooks run.
+	TrustWorkspace bool
+	// Resume is the id from the last Conversation event. Empty starts afresh,
+	// whatever lies in the home.
+	Resume string
+	// History reads the conversation from the log, for when the files that
+	// Resume needs are gone or unusable.
+	History func(context.Context) ([]schema.Item, error)
+
+	// Emit reports what the agent did, in order. It can block, but not past the
+	// start of Close. It may be called during Start and Do.
+	Emit func(Event)
+	// Delta reports text of an unfinished message item, and does not block.
+	Delta func(itemID string, offset int, text string)
+	// Progress reports a sign of life that is neither an Event nor a Delta.
+	Progress func()
+	Log      zerolog.Logger
+}

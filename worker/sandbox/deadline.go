@@ -1,0 +1,133 @@
+package sandbox
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// ErrDeadlinePassed is returned by Start while its Deadline lies in the past.
+var ErrDeadlinePassed = errors.New("the worker's deadline has passed")
+
+// Deadline is the time at which sandboxes end by themselves, whatever state the
+// worker is in. It is a nameless file that each supervisor reads again when the
+// time that it last read has come.
+type Deadline struct {
+	dir string
+
+	mu             sync.Mutex
+	writer, reader *os.File
+	at             time.Duration
+	closed         bool
+}
+
+// NewDeadline makes a Deadline whose file is in dir. It counts as passed until
+// the first Extend.
+func NewDeadline(dir string) (*Deadline, error) {
+	d := &Deadline{dir: dir}
+	if err := d.replaceFile(); err != nil {
+		return nil, err
+	}
+	return d, nil
+}
+
+// Extend moves the deadline forward, never back. If it has passed, the sandboxes
+// that were started before still end, and only later ones get the new time.
+func (d *Deadline) Extend(until time.Time) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.closed {
+		return fmt.Errorf("extend the deadline: %w", os.ErrClosed)
+	}
+	// The clock is read first, so that a pause in between can only shorten the time.
+	start := now()
+	at := start + min(time.Until(until), 100*365*24*time.Hour)
+	if at <= d.at {
+		return nil
+	}
+	if d.at <= start {
+		if err := d.replaceFile(); err != nil {
+			return err
+		}
+	}
+	if _, err := d.writer.WriteAt(binary.BigEndian.AppendUint64(nil, uint64(at)), 0); err != nil {
+		return fmt.Errorf("extend the deadline: %w", err)
+	}
+	d.at = at
+	return nil
+}
+
+// Close frees the file. Running sandboxes keep the last time given.
+func (d *Deadline) Close() error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.closed {
+		return nil
+	}
+	d.closed = true
+	return errors.Join(d.writer.Close(), d.reader.Close())
+}
+
+func (d *Deadline) replaceFile() error {
+	writer, err := os.CreateTemp(d.dir, "deadline-")
+	if err != nil {
+		return fmt.Errorf("make the deadline's file: %w", err)
+	}
+	defer os.Remove(writer.Name())
+	reader, err := os.Open(writer.Name())
+	if err != nil {
+		writer.Close()
+		return fmt.Errorf("make the deadline's file: %w", err)
+	}
+	closeFiles([]*os.File{d.writer, d.reader})
+	d.writer, d.reader = writer, reader
+	return nil
+}
+
+// share returns a read-only descriptor for a supervisor.
+func (d *Deadline) share() (*os.File, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.closed || d.at <= now() {
+		return nil, ErrDeadlinePassed
+	}
+	fd, err := unix.FcntlInt(d.reader.Fd(), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
+		return nil, os.NewSyscallError("fcntl", err)
+	}
+	return os.NewFile(uintptr(fd), "deadline"), nil
+}
+
+// awaitDeadline returns when the time in the file has passed or cannot be read.
+func awaitDeadline(fd int) {
+	var previous time.Duration
+	for {
+		var data [8]byte
+		if n, _ := unix.Pread(fd, data[:], 0); n != len(data) {
+			return
+		}
+		// A read beside a write can be torn, so only a time read twice is believed.
+		at := time.Duration(binary.BigEndian.Uint64(data[:]))
+		if at != previous {
+			previous = at
+			continue
+		}
+		if at <= now() {
+			return
+		}
+		if err := sleepUntil(at); err != nil && !errors.Is(err, unix.EINTR) {
+			return
+		}
+	}
+}
+
+func now() time.Duration {
+	var reading unix.Timespec
+	_ = unix.ClockGettime(deadlineClock, &reading) // Fails only for an unknown clock.
+	return time.Duration(reading.Nano())
+}

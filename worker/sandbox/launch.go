@@ -1,0 +1,214 @@
+package sandbox
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// The descriptors that a supervisor starts with. Bubblewrap uses up those from infoFD on.
+const (
+	linkFD = 3 + iota
+	deadlineFD
+	executableFD
+	infoFD
+	passwdFD
+	groupFD
+	hostsFD
+)
+
+// Check says whether isolated sandboxes work here and, if not, what to do about it.
+func Check(ctx context.Context) error {
+	dir, err := os.MkdirTemp("", "drover-check-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	s, err := Start(ctx, Policy{Isolated: true, Home: dir, Workspace: dir})
+	switch {
+	case err == nil:
+		return s.Close()
+	case ctx.Err() != nil || runtime.GOOS != "linux":
+		return err
+	case errors.Is(err, exec.ErrNotFound):
+		return fmt.Errorf("%w; install the package bubblewrap", err)
+	default:
+		return fmt.Errorf("%w; bubblewrap needs user namespaces: see the sysctls user.max_user_namespaces and "+
+			"kernel.apparmor_restrict_unprivileged_userns or, in a container, its seccomp, AppArmor and /proc masks", err)
+	}
+}
+
+// child is a supervisor as its worker sees it.
+type child struct {
+	command *exec.Cmd
+	// pid1 is nil without isolation. With it, command is bubblewrap, its parent.
+	pid1    *os.Process
+	tempDir string
+}
+
+// launch starts a supervisor and waits until it is ready.
+func launch(ctx context.Context, view *view, deadline *Deadline) (_ *child, _ *link, err error) {
+	c := &child{tempDir: view.tempDir}
+	// files are the supervisor's, by descriptor.
+	files := make([]*os.File, hostsFD+1)
+	defer func() {
+		closeFiles(files)
+		if err != nil {
+			os.RemoveAll(c.tempDir)
+			err = fmt.Errorf("start the sandbox: %w", err)
+		}
+	}()
+	if deadline != nil {
+		if files[deadlineFD], err = deadline.share(); err != nil {
+			return nil, nil, err
+		}
+	}
+	var complaints, info *os.File
+	if complaints, files[2], err = os.Pipe(); err != nil {
+		return nil, nil, err
+	}
+	defer complaints.Close()
+	if view.isolated {
+		if info, files[infoFD], err = os.Pipe(); err != nil {
+			return nil, nil, err
+		}
+		defer info.Close()
+		c.command, err = bubblewrap(view, files)
+	} else {
+		c.command, err = unisolated()
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	conn, theirs, err := SocketPair()
+	if err != nil {
+		return nil, nil, err
+	}
+	files[linkFD] = theirs
+	c.command.Stderr, c.command.ExtraFiles = files[2], files[linkFD:]
+	c.command.Env, c.command.Dir = []string{"GOMAXPROCS=2"}, "/"
+	c.command.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	if err := c.command.Start(); err != nil {
+		conn.Close()
+		return nil, nil, err
+	}
+	closeFiles(files)
+
+	link := newLink(conn)
+	abort := func() { _ = syscall.Kill(-c.command.Process.Pid, syscall.SIGKILL) }
+	stop := context.AfterFunc(ctx, abort)
+	err = c.greet(link, info, setup{
+		Isolated: view.isolated, HasDeadline: deadline != nil, Folders: view.folders, TempDir: view.tempDir,
+	})
+	if stop() && err == nil {
+		return c, link, nil
+	}
+	abort()
+	link.close()
+	_ = c.wait()
+	_ = complaints.SetReadDeadline(time.Now().Add(time.Second))
+	if complaint, _ := io.ReadAll(io.LimitReader(complaints, 4<<10)); len(complaint) > 0 {
+		err = errors.New(strings.TrimSpace(string(complaint)))
+	}
+	return nil, nil, cmp.Or(ctx.Err(), err)
+}
+
+func (c *child) greet(link *link, info *os.File, settings setup) error {
+	if settings.Isolated {
+		var started struct {
+			PID int `json:"child-pid"`
+		}
+		err := json.NewDecoder(info).Decode(&started)
+		if err == nil {
+			c.pid1, err = os.FindProcess(started.PID)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if err := link.send(settings, nil); err != nil {
+		return err
+	}
+	return link.decoder.Decode(&reply{})
+}
+
+// kill follows the closing of the link. The kernel empties a PID namespace
+// whose PID 1 dies; a subreaper has to do that work itself.
+func (c *child) kill() {
+	if c.pid1 != nil {
+		_ = c.pid1.Kill()
+	} else {
+		_ = c.command.Process.Signal(syscall.SIGCONT)
+	}
+}
+
+// wait returns an error if processes may have outlived the supervisor.
+func (c *child) wait() error {
+	err := c.command.Wait()
+	os.RemoveAll(c.tempDir)
+	if c.pid1 != nil {
+		_ = c.pid1.Release()
+		if c.command.ProcessState.Exited() {
+			return nil
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("the sandbox's supervisor ended before its processes: %w", err)
+	}
+	return nil
+}
+
+func unisolated() (*exec.Cmd, error) {
+	path, err := executable()
+	return &exec.Cmd{Path: path, Args: []string{"drover", supervisorArg}}, err
+}
+
+// bubblewrap adds the descriptors that its command needs to files. It does
+// without --die-with-parent, which follows a thread and not the process.
+func bubblewrap(view *view, files []*os.File) (*exec.Cmd, error) {
+	path, err := executable()
+	if err != nil {
+		return nil, err
+	}
+	if files[executableFD], err = os.Open(path); err != nil {
+		return nil, err
+	}
+	for fd, text := range map[int]string{passwdFD: passwdFile, groupFD: groupFile, hostsFD: hostsFile} {
+		if files[fd], err = pipeOf(text); err != nil {
+			return nil, err
+		}
+	}
+	command := exec.Command("bwrap", slices.Concat([]string{
+		"--unshare-all", "--unshare-user", "--as-pid-1", "--cap-drop", "ALL",
+		"--uid", userID, "--gid", userID, "--hostname", hostname,
+		"--info-fd", strconv.Itoa(infoFD),
+		"--perms", "0644", "--file", strconv.Itoa(passwdFD), "/etc/passwd",
+		"--perms", "0644", "--file", strconv.Itoa(groupFD), "/etc/group",
+		"--perms", "0644", "--file", strconv.Itoa(hostsFD), "/etc/hosts",
+	}, view.mountArgs, []string{
+		"--", "/proc/self/fd/" + strconv.Itoa(executableFD), supervisorArg,
+	})...)
+	return command, command.Err
+}
+
+// pipeOf returns a pipe that holds a short text.
+func pipeOf(text string) (*os.File, error) {
+	reader, writer, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer writer.Close()
+	_, err = writer.WriteString(text)
+	return reader, err
+}

@@ -1,0 +1,256 @@
+// Package sandbox owns all the processes of one session.
+//
+// They descend from a supervisor: this binary, run again as PID 1 of a
+// bubblewrap sandbox or, without isolation, as a subreaper. The supervisor takes
+// requests over one socket. It ends everything when that socket closes or its
+// Deadline passes, so a dead or frozen worker leaves nothing running.
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+)
+
+// patience bounds the waits that only a broken supervisor or kernel makes long.
+const patience = 15 * time.Second
+
+// ErrClosed is returned by a sandbox that has ended or is ending.
+var ErrClosed = errors.New("the sandbox has ended")
+
+// Mount shows a host file or folder inside an isolated sandbox.
+type Mount struct {
+	// An empty Target is the Source.
+	Source, Target string
+	Writable       bool
+}
+
+// Policy says what a sandbox's processes see and how long they may live.
+type Policy struct {
+	// Isolated is false for type: none, which has the host's files and network.
+	Isolated bool
+	// Home and Workspace are host folders. Isolated, they appear at /home/agent
+	// and /workspace.
+	Home, Workspace string
+	// KeepPath mounts Workspace at its own path, unless that would cover a system
+	// mount. The path must hold no symbolic link.
+	KeepPath bool
+	// Hide lists host files and folders that stay unseen even when they lie inside
+	// a mounted folder.
+	Hide   []string
+	Mounts []Mount
+	// Env holds NAME=value entries for every process, on top of a small fixed
+	// base. Later entries win.
+	Env []string
+	// Deadline may be nil.
+	Deadline *Deadline
+	// KillGrace is the time between SIGTERM and SIGKILL.
+	KillGrace time.Duration
+}
+
+// Sandbox is a running sandbox. Its methods may be called concurrently.
+type Sandbox struct {
+	home, workspace string
+	homeFiles       *os.Root
+	killGrace       time.Duration
+	supervisor      *child
+	link            *link
+
+	killed chan struct{}
+	done   chan struct{}
+	// leftover is set before done closes.
+	leftover            error
+	killOnce, closeOnce sync.Once
+
+	mu      sync.Mutex
+	env     []string
+	lastID  uint64
+	calls   map[uint64]chan reply
+	running map[uint64]*Process
+}
+
+// Start makes a sandbox with no process in it yet. The context covers only the start.
+func Start(ctx context.Context, policy Policy) (*Sandbox, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	if err := checkEnv(policy.Env); err != nil {
+		return nil, err
+	}
+	homeFiles, err := os.OpenRoot(policy.Home)
+	if err != nil {
+		return nil, fmt.Errorf("open the home: %w", err)
+	}
+	view, err := newView(policy)
+	if err != nil {
+		homeFiles.Close()
+		return nil, err
+	}
+	supervisor, link, err := launch(ctx, view, policy.Deadline)
+	if err != nil {
+		homeFiles.Close()
+		return nil, err
+	}
+	s := &Sandbox{
+		home:       view.home,
+		workspace:  view.workspace,
+		homeFiles:  homeFiles,
+		killGrace:  policy.KillGrace,
+		supervisor: supervisor,
+		link:       link,
+		killed:     make(chan struct{}),
+		done:       make(chan struct{}),
+		env:        slices.Concat(view.env, policy.Env),
+		calls:      map[uint64]chan reply{},
+		running:    map[uint64]*Process{},
+	}
+	go s.receive()
+	return s, nil
+}
+
+// Home is the home folder as processes see it.
+func (s *Sandbox) Home() string { return s.home }
+
+// Workspace is the workspace as processes see it.
+func (s *Sandbox) Workspace() string { return s.workspace }
+
+// HomeFiles is the host side of the home, open until Close. Its content is
+// hostile: use Open, ReadFile and WriteFile.
+func (s *Sandbox) HomeFiles() *os.Root { return s.homeFiles }
+
+// KillGrace is the policy's time between SIGTERM and SIGKILL.
+func (s *Sandbox) KillGrace() time.Duration { return s.killGrace }
+
+// Setenv sets a variable for the processes that are started later.
+func (s *Sandbox) Setenv(name, value string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.env = append(s.env, name+"="+value)
+}
+
+// Listen opens a TCP port on the sandbox's own loopback. The caller closes it.
+func (s *Sandbox) Listen() (net.Listener, error) {
+	answer, err := s.call(request{Op: opListen})
+	if err != nil {
+		return nil, fmt.Errorf("listen in the sandbox: %w", err)
+	}
+	socket := os.NewFile(uintptr(answer.fds[0]), "listener")
+	defer socket.Close()
+	return net.FileListener(socket)
+}
+
+// Done is closed once the sandbox has ended, for whatever reason.
+func (s *Sandbox) Done() <-chan struct{} { return s.done }
+
+// Close sends SIGTERM to every process and SIGKILL after the grace, and returns
+// as soon as none is left. An error means that some may be.
+func (s *Sandbox) Close() error {
+	s.closeOnce.Do(func() {
+		defer s.homeFiles.Close()
+		grace := time.AfterFunc(s.killGrace, s.Kill)
+		defer grace.Stop()
+		if _, err := s.call(request{Op: opTerminate}); err != nil {
+			s.Kill()
+		}
+		<-s.killed
+		select {
+		case <-s.done:
+		case <-time.After(patience):
+		}
+	})
+	select {
+	case <-s.done:
+		return s.leftover
+	default:
+		return errors.New("the sandbox's processes outlast SIGKILL")
+	}
+}
+
+// Kill ends every process with no grace, and does not wait. Close is still due.
+func (s *Sandbox) Kill() {
+	s.killOnce.Do(func() {
+		close(s.killed)
+		_ = s.link.conn.CloseWrite()
+		s.supervisor.kill()
+	})
+}
+
+// call sends a request and waits for its reply, whose descriptors the caller owns.
+func (s *Sandbox) call(req request, files ...*os.File) (reply, error) {
+	replies := make(chan reply, 1)
+	s.mu.Lock()
+	s.lastID++
+	req.ID = s.lastID
+	s.calls[req.ID] = replies
+	s.mu.Unlock()
+	defer func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(s.calls, req.ID)
+		if len(replies) > 0 {
+			closeFDs((<-replies).fds)
+		}
+	}()
+
+	watchdog := time.AfterFunc(patience, s.Kill)
+	defer watchdog.Stop()
+	req.Files = len(files)
+	if err := s.link.send(req, files); err != nil {
+		s.Kill()
+		return reply{}, ErrClosed
+	}
+	select {
+	case answer := <-replies:
+		if answer.Error != "" {
+			return reply{}, errors.New(answer.Error)
+		}
+		return answer, nil
+	case <-s.killed:
+		return reply{}, ErrClosed
+	}
+}
+
+// receive is the sandbox's only goroutine. Close waits for it.
+func (s *Sandbox) receive() {
+	for {
+		var answer reply
+		err := s.link.decoder.Decode(&answer)
+		if err == nil {
+			answer.fds, err = s.link.take(answer.Files)
+		}
+		if err != nil {
+			break
+		}
+		s.deliver(answer)
+	}
+	s.Kill()
+	s.leftover = s.supervisor.wait()
+	s.link.close()
+	s.mu.Lock()
+	for _, process := range s.running {
+		process.end(syscall.WaitStatus(syscall.SIGKILL))
+	}
+	clear(s.running)
+	s.mu.Unlock()
+	close(s.done)
+}
+
+func (s *Sandbox) deliver(answer reply) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if process, ok := s.running[answer.Exited]; ok {
+		delete(s.running, answer.Exited)
+		process.end(answer.Status)
+	} else if replies, ok := s.calls[answer.ID]; ok {
+		delete(s.calls, answer.ID)
+		replies <- answer
+	} else {
+		closeFDs(answer.fds)
+	}
+}

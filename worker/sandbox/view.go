@@ -1,0 +1,168 @@
+package sandbox
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	homePath      = "/home/agent"
+	workspacePath = "/workspace"
+	userID        = "1000"
+	hostname      = "sandbox"
+
+	passwdFile = "agent:x:" + userID + ":" + userID + "::" + homePath + ":/bin/bash\n" +
+		"nobody:x:65534:65534::/:/bin/false\n"
+	groupFile = "agent:x:" + userID + ":\nnogroup:x:65534:\n"
+	hostsFile = "127.0.0.1 localhost " + hostname + "\n::1 localhost\n"
+)
+
+// systemPaths are the patterns of what a sandbox sees of the host, read-only.
+// The rest of /etc can hold secrets, such as a registry's token or a TLS key.
+var systemPaths = []string{
+	"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32",
+	"/etc/alternatives", "/etc/ld.so.cache", "/etc/ld.so.conf", "/etc/ld.so.conf.d", "/etc/ld-musl-*",
+	"/etc/ssl/certs", "/etc/ssl/cert.pem", "/etc/ssl/openssl.cnf", "/etc/ca-certificates", "/etc/crypto-policies",
+	"/etc/pki/ca-trust", "/etc/pki/tls/certs", "/etc/pki/tls/cert.pem", "/etc/pki/tls/openssl.cnf",
+	"/etc/localtime", "/etc/os-release", "/etc/protocols", "/etc/services", "/etc/mime.types",
+	"/etc/terminfo", "/etc/fonts", "/etc/java", "/etc/java-*",
+}
+
+// view is the world as a sandbox's processes see it.
+type view struct {
+	isolated        bool
+	home, workspace string
+	env             []string
+	// tempDir is a host folder that stands in for the private /tmp.
+	tempDir   string
+	mountArgs []string
+	folders   []folder
+}
+
+func newView(policy Policy) (*view, error) {
+	for _, dir := range []string{policy.Home, policy.Workspace} {
+		if !filepath.IsAbs(dir) {
+			return nil, fmt.Errorf("the home and the workspace need absolute paths, not %q", dir)
+		}
+	}
+	policy.Home, policy.Workspace = filepath.Clean(policy.Home), filepath.Clean(policy.Workspace)
+	workspace, err := identifyWorkspace(policy)
+	if err != nil {
+		return nil, fmt.Errorf("open the workspace: %w", err)
+	}
+	v := &view{isolated: policy.Isolated, home: policy.Home, workspace: policy.Workspace}
+	if policy.Isolated {
+		err = v.isolate(policy)
+	} else {
+		v.tempDir, err = os.MkdirTemp("", "drover-")
+		user := cmp.Or(os.Getenv("USER"), "agent")
+		v.env = []string{"PATH=" + os.Getenv("PATH"), "TMPDIR=" + v.tempDir, "USER=" + user, "LOGNAME=" + user}
+	}
+	v.env = append(v.env, "HOME="+v.home, "LANG="+locale, "TERM=xterm-256color", "SHELL=/bin/bash")
+	v.folders = append(v.folders, folder{v.workspace, workspace})
+	return v, err
+}
+
+func (v *view) isolate(policy Policy) error {
+	if runtime.GOOS != "linux" {
+		return errors.New("isolation needs Linux; use a sandbox of type none")
+	}
+	v.home = homePath
+	if !policy.KeepPath || coversSystem(policy.Workspace) {
+		v.workspace = workspacePath
+	}
+	v.env = []string{
+		"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "TMPDIR=/tmp", "USER=agent", "LOGNAME=agent",
+	}
+	v.mountArgs = []string{
+		"--proc", "/proc", "--dev", "/dev", "--tmpfs", "/dev/shm", "--tmpfs", "/tmp", "--tmpfs", "/var/tmp",
+	}
+
+	var mounts []Mount
+	// shown are /usr and the links into it.
+	shown := []string{"/usr"}
+	for _, pattern := range systemPaths {
+		paths, _ := filepath.Glob(pattern)
+		for _, path := range paths {
+			source, err := filepath.EvalSymlinks(path)
+			switch {
+			case err != nil:
+			case source != path && within(source, "/usr"):
+				v.mountArgs = append(v.mountArgs, "--symlink", source, path)
+				shown = append(shown, path)
+			default:
+				mounts = append(mounts, Mount{Source: source, Target: path})
+			}
+		}
+	}
+	own := []Mount{{policy.Home, v.home, true}, {policy.Workspace, v.workspace, true}}
+	for _, mount := range slices.Concat(policy.Mounts, own) {
+		target := filepath.Clean(cmp.Or(mount.Target, mount.Source))
+		if !filepath.IsAbs(mount.Source) || !filepath.IsAbs(target) || target == "/" {
+			return fmt.Errorf("mount %q at %q: both must be absolute paths, and the target below /", mount.Source, target)
+		}
+		source, err := filepath.EvalSymlinks(mount.Source)
+		if err != nil {
+			return fmt.Errorf("mount %s: %w", mount.Source, err)
+		}
+		if target == filepath.Clean(mount.Source) && slices.ContainsFunc(shown, func(dir string) bool { return within(target, dir) }) {
+			// Any symbolic link on the way is there already, and cannot be mounted on.
+			target = source
+		}
+		mounts = append(mounts, Mount{source, target, mount.Writable})
+	}
+	return v.arrange(mounts, policy.Hide)
+}
+
+// coversSystem says whether a mount at dir would cover one that the sandbox needs.
+func coversSystem(dir string) bool {
+	needed := slices.Concat(systemPaths, []string{"/proc", "/dev/shm", "/tmp", "/var/tmp", homePath})
+	return within(dir, homePath) || slices.ContainsFunc(needed, func(path string) bool { return within(path, dir) })
+}
+
+// identifyWorkspace refuses a user's own folder that is reached through a
+// symbolic link. The supervisor then checks that it got the folder found here.
+func identifyWorkspace(policy Policy) (fileID, error) {
+	names, flags := []string{policy.Workspace}, unix.O_DIRECTORY|unix.O_CLOEXEC|searchOnly
+	if policy.KeepPath {
+		names, flags = strings.SplitAfter(policy.Workspace, "/"), flags|unix.O_NOFOLLOW
+	}
+	dir := unix.AT_FDCWD
+	for _, name := range names {
+		next, err := unix.Openat(dir, filepath.Clean(name), flags, 0)
+		unix.Close(dir)
+		if errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP) {
+			return fileID{}, fmt.Errorf("%s is a file, or has a symbolic link in its path", policy.Workspace)
+		} else if err != nil {
+			return fileID{}, &fs.PathError{Op: "open", Path: policy.Workspace, Err: err}
+		}
+		dir = next
+	}
+	file := os.NewFile(uintptr(dir), policy.Workspace)
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return fileID{}, err
+	}
+	return idOf(info), nil
+}
+
+func idOf(info fs.FileInfo) fileID {
+	stat := info.Sys().(*syscall.Stat_t)
+	return fileID{uint64(stat.Dev), stat.Ino} //nolint:unconvert // Dev is narrower on macOS.
+}
+
+// within says whether path is dir or lies below it. Both are clean.
+func within(path, dir string) bool {
+	return path == dir || strings.HasPrefix(path, strings.TrimSuffix(dir, "/")+"/")
+}
