@@ -36,6 +36,7 @@ const (
 	CodeWorkerLost             Code = "worker_lost"
 	CodeWorkerDrained          Code = "worker_drained"
 	CodeStorageFull            Code = "storage_full"
+	CodeCancelled              Code = "cancelled"
 )
 
 // Error is a failure as callers see it.

@@ -1,0 +1,65 @@
+package bus
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/drover/drover/bus/store"
+	"github.com/drover/drover/schema"
+)
+
+// askTimeout bounds one attempt, which may have gone to a frozen worker.
+const askTimeout = 3 * time.Second
+
+// Info describes a session without waking it.
+func (c *Client) Info(ctx context.Context, session string) (schema.Info, error) {
+	return askSession[schema.Info](ctx, c, session, schema.QueryInfo, struct{}{})
+}
+
+// History returns one page of a session's events, with large values resolved.
+func (c *Client) History(ctx context.Context, session string, query schema.HistoryQuery) (schema.History, error) {
+	history, err := askSession[schema.History](ctx, c, session, schema.QueryHistory, query)
+	for i := 0; i < len(history.Events) && err == nil; i++ {
+		err = c.resolve(ctx, &history.Events[i])
+	}
+	return history, err
+}
+
+// Models returns the models of a session's agent. Asking starts the agent, and
+// until it is ready the error is a retryable schema.CodeNotReady.
+func (c *Client) Models(ctx context.Context, session string) ([]schema.Model, error) {
+	answer, err := askSession[schema.Models](ctx, c, session, schema.QueryModels, struct{}{})
+	return answer.Models, err
+}
+
+// List returns one page of sessions.
+func (c *Client) List(ctx context.Context, query schema.ListQuery) (schema.List, error) {
+	return ask[schema.List](ctx, c, c.conn.Fleet.ListSubject(), query)
+}
+
+func askSession[Answer, Body any](ctx context.Context, c *Client, session string, query schema.Query, body Body) (answer Answer, err error) {
+	if err := schema.ValidateSession(session); err != nil {
+		return answer, err
+	}
+	return ask[Answer](ctx, c, c.conn.Fleet.AskSubject(session, query), body)
+}
+
+func ask[Answer, Body any](ctx context.Context, c *Client, subject string, body Body) (answer Answer, err error) {
+	data, err := schema.Encode(body)
+	if err != nil {
+		return answer, err
+	}
+	err = store.Retry(ctx, func() error {
+		attempt, cancel := context.WithTimeout(ctx, askTimeout)
+		defer cancel()
+		err := c.conn.Ask(attempt, subject, data, &answer)
+		if errors.Is(err, nats.ErrNoResponders) {
+			return schema.Errorf(schema.CodeNotReady, "no worker of fleet %q is running", c.conn.Fleet)
+		}
+		return err
+	})
+	return answer, err
+}

@@ -1,0 +1,99 @@
+// Package bus is the Go client of a Drover fleet: it sends commands, waits for
+// what comes of them, watches sessions and asks about them.
+//
+// Calls retry through broker outages until their context ends. An error that the
+// fleet gave is a *schema.Error.
+package bus
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/drover/drover/bus/store"
+	"github.com/drover/drover/schema"
+)
+
+// Options say how to reach a fleet.
+type Options struct {
+	// URL is one NATS server, or several with commas between them.
+	URL string
+	// Fleet defaults to schema.DefaultFleet.
+	Fleet schema.Fleet
+	// NATS holds credentials, TLS settings and the like.
+	NATS []nats.Option
+}
+
+// Dial opens the connection that a worker needs.
+func (o Options) Dial() (*store.Conn, error) {
+	return store.Connect(o.URL, cmp.Or(o.Fleet, schema.DefaultFleet), o.NATS...)
+}
+
+// Client is safe for use by many goroutines.
+type Client struct{ conn *store.Conn }
+
+// Connect fails at once if no server answers, and from then on reconnects for ever.
+func Connect(options Options) (*Client, error) {
+	conn, err := options.Dial()
+	if err != nil {
+		return nil, err
+	}
+	return &Client{conn}, nil
+}
+
+// Close drops the connection and ends every call.
+func (c *Client) Close() { c.conn.Close() }
+
+// Sizes are the operator's choices for the fleet's streams.
+type Sizes = store.Sizes
+
+// StreamUsage is how full one stream is.
+type StreamUsage = store.StreamUsage
+
+// Setup creates the streams that are missing, applies the sizes to all of them
+// and describes the result.
+func (c *Client) Setup(ctx context.Context, sizes Sizes) ([]StreamUsage, error) {
+	if err := c.conn.Setup(ctx, sizes); err != nil {
+		return nil, err
+	}
+	return c.conn.Streams(ctx)
+}
+
+// Workers lists the live workers by name.
+func (c *Client) Workers(ctx context.Context) ([]schema.Worker, error) {
+	return store.Retried(ctx, func() ([]schema.Worker, error) {
+		workers, err := c.conn.Workers(ctx)
+		return workers, c.explain(err)
+	})
+}
+
+// Drain tells the workers with that name or id to hand over their sessions and
+// exit. It returns once they have heard.
+func (c *Client) Drain(ctx context.Context, name string) error {
+	workers, err := c.Workers(ctx)
+	if err != nil {
+		return err
+	}
+	var unknown error = schema.Errorf(schema.CodeInvalid, "no live worker is named %q", name)
+	for _, worker := range workers {
+		if worker.Name == name || worker.ID == name {
+			unknown = nil
+			if err := c.conn.Drain(ctx, worker.ID); err != nil {
+				return fmt.Errorf("reach worker %s: %w", worker.Name, err)
+			}
+		}
+	}
+	return unknown
+}
+
+// explain makes final the error of a fleet that was never set up.
+func (c *Client) explain(err error) error {
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		return schema.Errorf(schema.CodeNotReady, "the broker has no fleet %q; start a worker or run drover setup", c.conn.Fleet)
+	}
+	return err
+}

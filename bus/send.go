@@ -1,0 +1,136 @@
+package bus
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"iter"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/drover/drover/bus/store"
+	"github.com/drover/drover/schema"
+)
+
+// Sent is a command that the broker holds. It will get exactly one result.
+type Sent struct {
+	Session string `json:"session"`
+	// ID is the command's id and, for a message, its turn's.
+	ID         string `json:"id"`
+	CommandSeq uint64 `json:"command_seq"`
+	// After is a seq that lies before the command's result.
+	After uint64 `json:"after"`
+}
+
+// Send stores a command. It first gives the command an id if it has none, so the
+// same value is safe to send again after any error.
+func (c *Client) Send(ctx context.Context, session string, command schema.Command) (Sent, error) {
+	if err := schema.ValidateSession(session); err != nil {
+		return Sent{}, err
+	}
+	header := command.Head()
+	if header.ID == "" {
+		header.ID = strings.ToLower(rand.Text()[:16])
+	}
+	if message, ok := command.(*schema.Message); ok && !utf8.ValidString(message.Blocks().Text()) {
+		return Sent{}, schema.Errorf(schema.CodeInvalid, "the message is not valid UTF-8")
+	}
+	body, err := schema.Encode(command)
+	if err != nil {
+		return Sent{}, schema.Errorf(schema.CodeInvalid, "%v", err)
+	}
+	if request := schema.ParseCommand(command.Name(), body); request.Error != nil {
+		return Sent{}, request.Error
+	}
+	head, err := c.head(ctx, session)
+	if err != nil {
+		return Sent{}, err
+	}
+	seq, err := c.conn.SendCommand(ctx, session, command.Name(), body)
+	if errors.Is(err, store.ErrFull) {
+		err = schema.Errorf(schema.CodeStorageFull, "%v", err)
+	}
+	return Sent{session, header.ID, seq, head.Seq}, err
+}
+
+// Result waits for the command's result. Whatever its outcome, it is not an error.
+func (c *Client) Result(ctx context.Context, sent Sent) (schema.Event, error) {
+	for update, err := range c.follow(ctx, sent, false) {
+		if err != nil {
+			return schema.Event{}, err
+		}
+		return *update.Event, nil
+	}
+	return schema.Event{}, ctx.Err()
+}
+
+// Ending waits for a message's ending: for a repeated message, the first one's.
+// A message that was rejected has none, and its rejection is the error.
+func (c *Client) Ending(ctx context.Context, sent Sent) (ending schema.Event, err error) {
+	for update, err := range c.follow(ctx, sent, false) {
+		if err != nil {
+			return schema.Event{}, err
+		}
+		ending = *update.Event
+	}
+	switch {
+	case ending.Type.IsEnding():
+		return ending, nil
+	case ending.Error != nil:
+		return schema.Event{}, ending.Error
+	default:
+		return schema.Event{}, schema.Errorf(schema.CodeInvalid, "%s has no ending", ending.Command)
+	}
+}
+
+// Follow yields the command's result. For a message that was accepted, now or
+// before, it goes on with the session's events and deltas up to that ending.
+func (c *Client) Follow(ctx context.Context, sent Sent) iter.Seq2[Update, error] {
+	return c.follow(ctx, sent, true)
+}
+
+func (c *Client) follow(ctx context.Context, sent Sent, deltas bool) iter.Seq2[Update, error] {
+	return func(yield func(Update, error) bool) {
+		var result *schema.Event
+		for update, err := range c.watch(ctx, sent.Session, sent.After, deltas) {
+			event := update.Event
+			if event != nil && event.Command == schema.CommandDelete && event.Outcome == schema.OutcomeApplied && event.CommandSeq > sent.CommandSeq {
+				// A deletion answers all that came before it, so it has outrun this reader.
+				err = errErased
+			}
+			if err != nil {
+				yield(Update{}, err)
+				return
+			}
+			if result == nil {
+				if event == nil || event.CommandSeq != sent.CommandSeq || event.ID != sent.ID {
+					continue
+				}
+				result = event
+			}
+			if !yield(update, nil) || update.ends(sent.ID) {
+				return
+			}
+			if result.Outcome != schema.OutcomeAccepted {
+				break
+			}
+		}
+		if result.Original == nil || result.Original.Outcome != schema.OutcomeAccepted {
+			return
+		}
+		for update, err := range c.watch(ctx, sent.Session, result.Original.Seq, deltas) {
+			if update.Event != nil && update.Event.Type == schema.EventSessionDeleted {
+				update, err = Update{}, errErased
+			}
+			if !yield(update, err) || err != nil || update.ends(sent.ID) {
+				return
+			}
+		}
+	}
+}
+
+var errErased = schema.Errorf(schema.CodeUnknownSession, "the session was deleted before the outcome was read")
+
+func (u Update) ends(turn string) bool {
+	return u.Event != nil && u.Event.Type.IsEnding() && u.Event.Turn == turn
+}

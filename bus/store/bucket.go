@@ -1,0 +1,113 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/drover/drover/schema"
+)
+
+// markerLife is how long a deleted key leaves a marker for mirrors to find.
+const markerLife = 10 * time.Minute
+
+// readKey asks the leader for a key's value and revision. A key that is absent
+// or deleted has the zero value.
+func readKey[T any](ctx context.Context, c *Conn, bucket stream, key string) (value T, revision uint64, err error) {
+	msg, err := c.last(ctx, bucket, key)
+	if err == nil && len(msg.Data) > 0 {
+		if err = json.Unmarshal(msg.Data, &value); err != nil {
+			err = fmt.Errorf("%w: %s: %w", ErrFormat, msg.Subject, err)
+		}
+	}
+	return value, msg.Seq, err
+}
+
+// writeKey replaces the given revision of a key, or fails with ErrConflict. The
+// library's Update would drop the time to live.
+func writeKey[T any](ctx context.Context, c *Conn, bucket stream, key string, value T, revision uint64, ttl time.Duration) (uint64, error) {
+	data, err := schema.Encode(value)
+	if err != nil {
+		return 0, err
+	}
+	return c.publish(ctx, &nats.Msg{Subject: bucket.prefix + key, Data: data},
+		jetstream.WithExpectLastSequencePerSubject(revision), jetstream.WithMsgTTL(ttl))
+}
+
+func (c *Conn) deleteKey(ctx context.Context, bucket stream, key string, revision uint64) (uint64, error) {
+	return c.publish(ctx, &nats.Msg{Subject: bucket.prefix + key, Header: nats.Header{"KV-Operation": {"DEL"}}},
+		jetstream.WithExpectLastSequencePerSubject(revision), jetstream.WithMsgTTL(markerLife))
+}
+
+// Mirror follows a bucket's changes. While there are none, a Sync is one request
+// however many keys the bucket has.
+type Mirror[T any] struct {
+	conn   *Conn
+	bucket stream
+
+	syncing sync.Mutex
+	from    uint64
+	synced  time.Time
+
+	mu     sync.RWMutex
+	values map[string]T
+}
+
+// Sync brings the mirror up to date and tells changed, if that is not nil, of
+// each key that was written.
+func (m *Mirror[T]) Sync(ctx context.Context, changed func(key string, value T)) error {
+	m.syncing.Lock()
+	defer m.syncing.Unlock()
+	if time.Since(m.synced) > markerLife/2 {
+		m.mu.Lock()
+		m.from, m.values = 0, map[string]T{}
+		m.mu.Unlock()
+		m.synced = time.Now()
+	}
+	for msg, err := range m.conn.scan(ctx, m.bucket, ">", m.from) {
+		if err != nil {
+			return err
+		}
+		key := strings.TrimPrefix(msg.Subject, m.bucket.prefix)
+		var value T
+		present := json.Unmarshal(msg.Data, &value) == nil
+		m.mu.Lock()
+		if present {
+			m.values[key] = value
+		} else {
+			delete(m.values, key)
+		}
+		m.mu.Unlock()
+		if m.from = msg.Seq + 1; changed != nil {
+			changed(key, value)
+		}
+	}
+	m.synced = time.Now()
+	return nil
+}
+
+// Get returns a key's value as of the last Sync, or the zero value.
+func (m *Mirror[T]) Get(key string) T {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return m.values[key]
+}
+
+// Select returns the keys whose values match, in no order.
+func (m *Mirror[T]) Select(match func(key string, value T) bool) []string {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	var keys []string
+	for key, value := range m.values {
+		if match(key, value) {
+			keys = append(keys, key)
+		}
+	}
+	return keys
+}

@@ -1,0 +1,148 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/drover/drover/schema"
+)
+
+// requestTimeout bounds one attempt at a request, not the retries around it.
+const requestTimeout = 2 * time.Second
+
+var (
+	// ErrFenced says that another owner has written the log.
+	ErrFenced = errors.New("the session has another owner")
+	// ErrConflict says that a conditional write found something else in place.
+	ErrConflict = errors.New("changed since it was read")
+	// ErrFull says that the broker has no room for the write.
+	ErrFull = errors.New("the broker's storage is full")
+	// ErrFormat says that stored data is of a later release, or damaged.
+	ErrFormat = errors.New("stored data cannot be read")
+)
+
+// Conn is a connection to one fleet.
+type Conn struct {
+	NATS  *nats.Conn
+	Fleet schema.Fleet
+	js    jetstream.JetStream
+
+	commands, events, log, blobs, workers, leases, rows stream
+}
+
+// stream is a JetStream stream whose subjects all begin with prefix.
+type stream struct {
+	name, prefix string
+	// batched says that the stream serves direct reads.
+	batched bool
+}
+
+// Connect dials the broker, and from then on reconnects for ever.
+func Connect(url string, fleet schema.Fleet, options ...nats.Option) (*Conn, error) {
+	if err := fleet.Validate(); err != nil {
+		return nil, err
+	}
+	nc, err := nats.Connect(url, append([]nats.Option{
+		nats.MaxReconnects(-1),
+		nats.ReconnectWait(250 * time.Millisecond),
+		// A write that fails must fail now, not arrive after its caller gave up.
+		nats.ReconnectBufSize(-1),
+		nats.PingInterval(4 * time.Second),
+		nats.FlusherTimeout(5 * time.Second),
+		// What a subscriber drops is read again from a stream.
+		nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}),
+	}, options...)...)
+	if err != nil {
+		return nil, fmt.Errorf("connect to the broker: %w", err)
+	}
+	js, err := jetstream.New(nc, jetstream.WithDefaultTimeout(5*time.Second))
+	if err != nil {
+		nc.Close()
+		return nil, err
+	}
+	upper := strings.ToUpper(string(fleet))
+	bucket := func(name string) stream {
+		return stream{"KV_" + upper + name, "$KV." + upper + name + ".", true}
+	}
+	return &Conn{
+		NATS: nc, Fleet: fleet, js: js,
+		commands: stream{upper + "_CMD", fleet.Subject("cmd", ""), false},
+		events:   stream{upper + "_EVT", fleet.Subject("evt", ""), false},
+		log:      stream{upper + "_LOG", fleet.Subject("log", ""), true},
+		blobs:    stream{"OBJ_" + upper + "_BLOBS", "$O." + upper + "_BLOBS.", true},
+		workers:  bucket("_WORKERS"),
+		leases:   bucket("_LEASES"),
+		rows:     bucket("_SESSIONS"),
+	}, nil
+}
+
+// Close drops the connection.
+func (c *Conn) Close() { c.NATS.Close() }
+
+// Retry calls attempt until it succeeds, fails for a reason that waiting cannot
+// mend, or the context ends.
+func Retry(ctx context.Context, attempt func() error) error {
+	for pause := 5 * time.Millisecond; ; pause = min(2*pause, 500*time.Millisecond) {
+		err := attempt()
+		if !passing(err) {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return fmt.Errorf("%w; last error: %w", context.Cause(ctx), err)
+		case <-time.After(pause/2 + rand.N(pause)):
+		}
+	}
+}
+
+// Retried is Retry for an attempt with a result.
+func Retried[T any](ctx context.Context, attempt func() (T, error)) (result T, err error) {
+	err = Retry(ctx, func() error {
+		result, err = attempt()
+		return err
+	})
+	return result, err
+}
+
+func passing(err error) bool {
+	for _, final := range []error{ErrFenced, ErrConflict, ErrFull, ErrFormat, nats.ErrConnectionClosed, nats.ErrMaxPayload} {
+		if errors.Is(err, final) {
+			return false
+		}
+	}
+	return err != nil && schema.CodeOf(err) == ""
+}
+
+// publish makes one attempt to store a message, and returns its sequence. After
+// an error other than ErrConflict or ErrFull, the message may be stored or not.
+func (c *Conn) publish(ctx context.Context, msg *nats.Msg, options ...jetstream.PublishOpt) (uint64, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	ack, err := c.js.PublishMsg(ctx, msg, append(options, jetstream.WithRetryAttempts(0))...)
+	if err == nil {
+		return ack.Sequence, nil
+	}
+	const accountFull, serverFull, streamFull = 10002, 10023, 10077
+	switch errorCode(err) {
+	case jetstream.JSErrCodeStreamWrongLastSequence:
+		return 0, ErrConflict
+	case accountFull, serverFull, streamFull:
+		return 0, fmt.Errorf("%w: %w", ErrFull, err)
+	default:
+		return 0, err
+	}
+}
+
+func errorCode(err error) jetstream.ErrorCode {
+	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok {
+		return refusal.ErrorCode
+	}
+	return 0
+}

@@ -1,0 +1,122 @@
+package store
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/drover/drover/schema"
+)
+
+// maxEntrySize leaves room for headers under the smallest max_payload allowed.
+const maxEntrySize = minPayload - 64<<10
+
+// Log appends to one session's log. One goroutine uses it.
+type Log struct {
+	conn    *Conn
+	session string
+	head    Head
+}
+
+// Step is what one entry adds to a log.
+type Step struct {
+	// Epoch, Published, Cursor and Erase are as in Mark.
+	Epoch     uint64
+	Published uint64
+	Cursor    Position
+	Erase     *Erasure
+	Record    json.RawMessage
+	// Snapshot says that Record holds the whole state. A first record must.
+	Snapshot bool
+	Events   []json.RawMessage
+}
+
+// Log continues a session's log from a head that was read.
+func (c *Conn) Log(session string, head Head) *Log { return &Log{c, session, head} }
+
+// Head is the last entry that this writer knows to be committed.
+func (l *Log) Head() Head { return l.head }
+
+// Append commits a step once, through any outage, and returns its events. After
+// an error, such as ErrFenced, the Log must not be used again.
+func (l *Log) Append(ctx context.Context, step Step) ([]Logged, error) {
+	e := entry{
+		Mark: Mark{
+			Version: FormatVersion, Tag: rand.Text()[:16], Epoch: step.Epoch, Seq: l.head.Seq + uint64(len(step.Events)),
+			Published: step.Published, Cursor: step.Cursor, Erase: step.Erase,
+		},
+		body: body{step.Record, step.Events},
+	}
+	if !step.Snapshot {
+		e.Base = cmp.Or(l.head.Base, l.head.StreamSeq)
+	}
+	for {
+		seq, err := l.write(ctx, e)
+		if err == nil {
+			l.head = Head{e.Mark, seq}
+			return e.logged(seq), nil
+		}
+		if !errors.Is(err, ErrFull) {
+			return nil, err
+		}
+		select {
+		case <-ctx.Done():
+			return nil, err
+		case <-time.After(time.Second):
+		}
+	}
+}
+
+func (l *Log) write(ctx context.Context, e entry) (uint64, error) {
+	c := l.conn
+	data, err := schema.Encode(e)
+	if err == nil && len(data) > maxEntrySize {
+		var blob schema.Blob
+		if blob, err = (Blobs{c, l.session, BlobValue, e.Epoch}).Put(ctx, bytes.NewReader(data)); err == nil {
+			data, err = schema.Encode(entry{Mark: e.Mark, Spilled: &blob})
+		}
+	}
+	if err != nil {
+		return 0, err
+	}
+	// There is no message id: on a cluster, deduplication comes before the fence,
+	// and its reply could hand a stale owner the new owner's sequence.
+	return Retried(ctx, func() (uint64, error) {
+		seq, err := c.publish(ctx, &nats.Msg{Subject: c.log.prefix + l.session, Data: data},
+			jetstream.WithExpectLastSequencePerSubject(l.head.StreamSeq))
+		if !errors.Is(err, ErrConflict) {
+			return seq, err
+		}
+		msg, err := c.next(ctx, c.log, l.session, l.head.StreamSeq+1)
+		if err != nil {
+			return 0, err
+		}
+		switch next, _ := decodeEntry(msg); {
+		case msg.Seq == 0:
+			return 0, errMoved
+		case next.Tag != e.Tag:
+			return 0, ErrFenced
+		default:
+			return msg.Seq, nil
+		}
+	})
+}
+
+// Erase purges what a committed deletion names. It is safe to repeat.
+func (c *Conn) Erase(ctx context.Context, session string, bounds Erasure) error {
+	return Retry(ctx, func() error {
+		return errors.Join(
+			c.purge(ctx, c.log, session, bounds.Log),
+			c.purge(ctx, c.events, session+".*", bounds.Events),
+			Blobs{c, session, BlobValue, bounds.Epoch}.Collect(ctx, nil),
+			Blobs{c, session, BlobLayer, bounds.Epoch}.Collect(ctx, nil),
+		)
+	})
+}

@@ -1,0 +1,105 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/drover/drover/schema"
+)
+
+// MaxEventSize is the largest event that the outbox can publish.
+const MaxEventSize = maxEntrySize - 64<<10
+
+// Outbox copies a session's committed events to the event stream, once each and
+// in order. Published may be called from any goroutine, the rest from one at a time.
+type Outbox struct {
+	conn    *Conn
+	session string
+	// filter is spelled the same by every writer: the server guards a fence by
+	// its spelling, and lets two that differ both through.
+	filter    string
+	published atomic.Uint64
+	// last is the stream sequence of the session's last event, if known is set.
+	last  uint64
+	known bool
+}
+
+// Outbox resumes after the log's watermark, or later if the stream has more.
+func (c *Conn) Outbox(session string, published uint64) *Outbox {
+	o := &Outbox{conn: c, session: session, filter: session + ".*"}
+	o.published.Store(published)
+	return o
+}
+
+// Published is the newest event known to be on the stream.
+func (o *Outbox) Published() uint64 { return o.published.Load() }
+
+// Publish returns once the event is on the stream. The caller passes every
+// event after Published, in order.
+func (o *Outbox) Publish(ctx context.Context, event Logged) error {
+	var head struct{ Type schema.EventType }
+	if err := json.Unmarshal(event.Data, &head); err != nil {
+		return fmt.Errorf("%w: event %d: %w", ErrFormat, event.Seq, err)
+	}
+	c := o.conn
+	return Retry(ctx, func() error {
+		if err := o.resume(ctx); err != nil || event.Seq <= o.Published() {
+			return err
+		}
+		msg := &nats.Msg{Subject: c.Fleet.EventSubject(o.session, head.Type.Class()), Data: event.Data}
+		seq, err := c.publish(ctx, msg, jetstream.WithExpectLastSequenceForSubject(o.last, c.events.prefix+o.filter))
+		if o.last, o.known = seq, err == nil; err != nil {
+			// Whatever went wrong, a conflict included, the remedy is to read again.
+			return errors.New("publish event: " + err.Error())
+		}
+		o.published.Store(event.Seq)
+		return nil
+	})
+}
+
+// End is the stream sequence after the session's last event.
+func (o *Outbox) End(ctx context.Context) (uint64, error) {
+	err := Retry(ctx, func() error { return o.resume(ctx) })
+	return o.last + 1, err
+}
+
+func (o *Outbox) resume(ctx context.Context) error {
+	if o.known {
+		return nil
+	}
+	msg, err := o.conn.last(ctx, o.conn.events, o.filter)
+	if err != nil {
+		return err
+	}
+	var last struct{ Seq uint64 }
+	if json.Unmarshal(msg.Data, &last) == nil {
+		o.published.Store(max(o.Published(), last.Seq))
+	}
+	o.last, o.known = msg.Seq, true
+	return nil
+}
+
+// RejectInvalid answers a command whose session id is not allowed. No log holds
+// the result, so the broker's duplicate window is all that stops a repeat.
+func (c *Conn) RejectInvalid(ctx context.Context, command Command, cause *schema.Error) error {
+	request := schema.ParseCommand(command.Name, command.Body)
+	data, err := schema.Encode(schema.Event{
+		Type: schema.EventCommandResult, Session: schema.InvalidSession, Time: time.Now().UTC(),
+		ID: cmp.Or(request.ID, command.DefaultID()), Actor: request.Actor, Command: request.Name, CommandSeq: command.Seq,
+		Outcome: schema.OutcomeRejected, Error: cause,
+	})
+	if err != nil {
+		return err
+	}
+	msg := &nats.Msg{Subject: c.Fleet.EventSubject(schema.InvalidSession, schema.ClassResult), Data: data}
+	_, err = c.publish(ctx, msg, jetstream.WithMsgID(fmt.Sprintf("%d-%d", command.Stream, command.Seq)))
+	return err
+}

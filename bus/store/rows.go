@@ -1,0 +1,64 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/drover/drover/schema"
+)
+
+// Row is what lists and sweeps need of a session, copied from its log.
+type Row struct {
+	schema.Summary
+	// Holder names the worker on whose disk the session's agent last ran.
+	Holder string `json:"holder,omitempty"`
+	// Path is the folder of a path workspace.
+	Path string `json:"path,omitempty"`
+	// Due is when a parked session must be woken.
+	Due time.Time `json:"due,omitzero"`
+	// Deleted marks a row that stays a while to keep an older one from returning.
+	Deleted bool `json:"deleted,omitempty"`
+	// LogSeq is the stream sequence of the log entry that the row reflects.
+	LogSeq uint64 `json:"log_seq"`
+}
+
+// RowWriter writes one session's row. One goroutine uses it.
+type RowWriter struct {
+	conn     *Conn
+	session  string
+	revision uint64
+}
+
+// RowWriter returns a writer for a session's row.
+func (c *Conn) RowWriter(session string) *RowWriter { return &RowWriter{conn: c, session: session} }
+
+// Write stores the row unless one from later in the log is there, so that a stale
+// owner cannot turn it back.
+func (w *RowWriter) Write(ctx context.Context, row Row) error {
+	c := w.conn
+	var ttl time.Duration
+	if row.Deleted {
+		ttl = markerLife
+	}
+	return Retry(ctx, func() error {
+		for range 2 {
+			revision, err := writeKey(ctx, c, c.rows, w.session, row, w.revision, ttl)
+			if err == nil {
+				w.revision = revision
+			}
+			if !errors.Is(err, ErrConflict) {
+				return err
+			}
+			found, revision, err := readKey[Row](ctx, c, c.rows, w.session)
+			if err != nil || found.LogSeq >= row.LogSeq {
+				return err
+			}
+			w.revision = revision
+		}
+		return errors.New("the row keeps changing")
+	})
+}
+
+// Rows mirrors every session's row.
+func (c *Conn) Rows() *Mirror[Row] { return &Mirror[Row]{conn: c, bucket: c.rows} }

@@ -1,0 +1,188 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/drover/drover/schema"
+)
+
+const (
+	// maxWaitingCommands bounds the unread commands of one name for one session.
+	maxWaitingCommands = 1000
+	minPayload         = 1 << 20
+	minBytes           = 32 << 20
+)
+
+// Sizes are the operator's choices for the streams. A zero field keeps what a
+// stream has, or gives a new one the default.
+type Sizes struct {
+	// Replicas defaults to 3 on a cluster and to 1 otherwise.
+	Replicas int
+	// MaxBytes is shared out among the streams. The default, -1, is no limit.
+	MaxBytes int64
+	// EventAge is how long the event stream keeps an event: 7 days by default.
+	EventAge time.Duration
+}
+
+type layout struct {
+	config jetstream.StreamConfig
+	// share is the stream's percentage of Sizes.MaxBytes.
+	share int64
+}
+
+func (c *Conn) layouts() []layout {
+	of := func(s stream, config jetstream.StreamConfig, share int64, keys ...string) layout {
+		config.Name, config.AllowDirect = s.name, s.batched
+		for _, key := range keys {
+			config.Subjects = append(config.Subjects, s.prefix+key)
+		}
+		return layout{config, share}
+	}
+	bucket := jetstream.StreamConfig{
+		MaxMsgsPerSubject: 1, Discard: jetstream.DiscardNew, AllowRollup: true, DenyDelete: true, AllowMsgTTL: true,
+	}
+	return []layout{
+		of(c.log, jetstream.StreamConfig{Discard: jetstream.DiscardNew}, 30, "*"),
+		of(c.events, jetstream.StreamConfig{MaxAge: 7 * 24 * time.Hour}, 10, "*.*"),
+		of(c.blobs, jetstream.StreamConfig{Discard: jetstream.DiscardNew, AllowRollup: true}, 55, "C.>", "M.>"),
+		of(c.workers, bucket, 0, ">"),
+		of(c.leases, bucket, 0, ">"),
+		of(c.rows, bucket, 0, ">"),
+		// This one comes last: once it exists, commands are acknowledged.
+		of(c.commands, jetstream.StreamConfig{
+			Retention: jetstream.WorkQueuePolicy, MaxMsgsPerSubject: maxWaitingCommands,
+			Discard: jetstream.DiscardNew, DiscardNewPerSubject: true,
+		}, 5, "*.*"),
+	}
+}
+
+// Setup creates the streams that are missing and applies the sizes to all.
+func (c *Conn) Setup(ctx context.Context, sizes Sizes) error {
+	switch {
+	case c.NATS.IsConnected() && c.NATS.MaxPayload() < minPayload:
+		return schema.Errorf(schema.CodeInvalid, "the broker's max_payload is %d; it must be at least %d", c.NATS.MaxPayload(), minPayload)
+	case sizes.Replicas < 0 || sizes.Replicas > 5:
+		return schema.Errorf(schema.CodeInvalid, "replicas must be from 1 to 5")
+	case sizes.MaxBytes < minBytes && sizes.MaxBytes != 0 && sizes.MaxBytes != -1:
+		return schema.Errorf(schema.CodeInvalid, "the size must be at least %d MiB", minBytes>>20)
+	case sizes.EventAge < time.Second && sizes.EventAge != 0:
+		return schema.Errorf(schema.CodeInvalid, "the event age must be at least 1s")
+	}
+	for _, layout := range c.layouts() {
+		if err := Retry(ctx, func() error { return c.setup(ctx, layout, sizes) }); err != nil {
+			return fmt.Errorf("set up stream %s: %w", layout.config.Name, err)
+		}
+	}
+	return nil
+}
+
+func (c *Conn) setup(ctx context.Context, layout layout, sizes Sizes) error {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	config, write := layout.config, c.js.CreateStream
+	existing, err := c.js.Stream(ctx, config.Name)
+	switch {
+	case err == nil && sizes == Sizes{}:
+		return nil
+	case err == nil:
+		config, write = existing.CachedInfo().Config, c.js.UpdateStream
+	case !errors.Is(err, jetstream.ErrStreamNotFound):
+		return c.explain(err)
+	case c.NATS.ConnectedClusterName() != "":
+		config.Replicas = 3
+	}
+	config.Replicas = cmp.Or(sizes.Replicas, config.Replicas)
+	if sizes.MaxBytes != 0 && layout.share > 0 {
+		if existing != nil && sizes.MaxBytes > 0 && config.Discard == jetstream.DiscardNew &&
+			existing.CachedInfo().State.Bytes > uint64(sizes.MaxBytes/100*layout.share) {
+			return schema.Errorf(schema.CodeInvalid, "it holds more than its share of that size, and the broker would drop the rest")
+		}
+		config.MaxBytes = sizes.MaxBytes / 100 * layout.share
+		if sizes.MaxBytes < 0 {
+			config.MaxBytes = -1
+		}
+	}
+	if config.Name == c.events.name && sizes.EventAge > 0 {
+		config.MaxAge, config.Duplicates = sizes.EventAge, min(sizes.EventAge, 2*time.Minute)
+	}
+	_, err = write(ctx, config)
+	return c.explain(err)
+}
+
+// explain makes final the errors that waiting for a broker cannot mend.
+func (c *Conn) explain(err error) error {
+	const noPeers, unavailable = 10005, 10008
+	switch code := errorCode(err); {
+	case code == noPeers:
+		return fmt.Errorf("%w; a cluster needs three servers up, or run drover setup --replicas", err)
+	case code == unavailable || code == jetstream.JSErrCodeStreamNameInUse:
+		return err
+	case code != 0:
+		return schema.Errorf(schema.CodeInvalid, "%v", err)
+	case errors.Is(err, nats.ErrNoResponders) && c.NATS.ConnectedClusterName() == "" && c.NATS.IsConnected():
+		if enabled, _ := c.NATS.ConnectedServerJetStream(); !enabled {
+			return schema.Errorf(schema.CodeInvalid, "the broker has no JetStream; start it with -js")
+		}
+	}
+	return err
+}
+
+// StreamUsage is how full one stream is.
+type StreamUsage struct {
+	Name     string `json:"name"`
+	Replicas int    `json:"replicas"`
+	Bytes    uint64 `json:"bytes"`
+	// MaxBytes is -1 for no limit.
+	MaxBytes int64 `json:"max_bytes"`
+}
+
+func (c *Conn) usage(ctx context.Context, name string) (StreamUsage, error) {
+	info, err := call[jetstream.StreamInfo](ctx, c, "INFO", stream{name: name}, struct{}{})
+	return StreamUsage{name, info.Config.Replicas, info.State.Bytes, info.Config.MaxBytes}, err
+}
+
+// Streams describes each of the fleet's streams.
+func (c *Conn) Streams(ctx context.Context) ([]StreamUsage, error) {
+	var all []StreamUsage
+	for _, layout := range c.layouts() {
+		usage, err := Retried(ctx, func() (StreamUsage, error) { return c.usage(ctx, layout.config.Name) })
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, usage)
+	}
+	return all, nil
+}
+
+// Fullness is the used part, from 0 to 1, of the tightest limit on what sessions
+// store: the log's, the object store's or the account's.
+func (c *Conn) Fullness(ctx context.Context) (float64, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	account, err := c.js.AccountInfo(ctx)
+	if err != nil {
+		return 0, err
+	}
+	limits := []StreamUsage{{Bytes: account.Store, MaxBytes: account.Limits.MaxStore}}
+	for _, s := range []stream{c.log, c.blobs} {
+		usage, err := c.usage(ctx, s.name)
+		if err != nil {
+			return 0, err
+		}
+		limits = append(limits, usage)
+	}
+	var fullness float64
+	for _, limit := range limits {
+		if limit.MaxBytes > 0 {
+			fullness = max(fullness, float64(limit.Bytes)/float64(limit.MaxBytes))
+		}
+	}
+	return fullness, nil
+}

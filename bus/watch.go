@@ -1,0 +1,181 @@
+package bus
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"iter"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/drover/drover/bus/store"
+	"github.com/drover/drover/schema"
+)
+
+// pollEvery is how soon a watcher finds an event that it missed and that no
+// later one gives away.
+const pollEvery = time.Second
+
+// Update holds either an Event or a Delta.
+type Update struct {
+	Event *schema.Event
+	Delta *schema.Delta
+}
+
+// Watch yields a session's events after a seq, once each and in order, with
+// large values resolved. It replays, then follows, and waits for a session that
+// does not exist yet. Seqs are skipped only where a deletion erased them. It ends
+// with an error, when the context does.
+func (c *Client) Watch(ctx context.Context, session string, after uint64) iter.Seq2[schema.Event, error] {
+	return func(yield func(schema.Event, error) bool) {
+		for update, err := range c.watch(ctx, session, after, false) {
+			if err != nil {
+				yield(schema.Event{}, err)
+				return
+			}
+			if !yield(*update.Event, nil) {
+				return
+			}
+		}
+	}
+}
+
+// WatchLive is Watch with deltas among the events. Deltas are best effort: one
+// may be missing, or come early or late, and the finished item always follows.
+func (c *Client) WatchLive(ctx context.Context, session string, after uint64) iter.Seq2[Update, error] {
+	return c.watch(ctx, session, after, true)
+}
+
+func (c *Client) watch(ctx context.Context, session string, after uint64, deltas bool) iter.Seq2[Update, error] {
+	return func(yield func(Update, error) bool) {
+		w := watcher{client: c, session: session, after: after, yield: yield}
+		if err := w.run(ctx, deltas); err != nil {
+			yield(Update{}, err)
+		}
+	}
+}
+
+// watcher takes events from their subjects while they come in order, and from
+// the log otherwise. It needs no consumer, of which a stream allows few.
+type watcher struct {
+	client  *Client
+	session string
+	after   uint64
+	// from is a place in the log that is not past the next event, or 0.
+	from    uint64
+	epoch   uint64
+	yield   func(Update, error) bool
+	stopped bool
+}
+
+func (w *watcher) run(ctx context.Context, deltas bool) error {
+	if err := schema.ValidateSession(w.session); err != nil {
+		return err
+	}
+	conn := w.client.conn
+	live := conn.Fleet.LiveSubject(w.session)
+	subjects := []string{conn.Fleet.EventSubject(w.session, "*")}
+	if deltas {
+		subjects = append(subjects, live)
+	}
+	messages := make(chan *nats.Msg, 1024)
+	for _, subject := range subjects {
+		subscription, err := conn.NATS.ChanSubscribe(subject, messages)
+		if err != nil {
+			return err
+		}
+		defer subscription.Unsubscribe() //nolint:errcheck // it fails only on a closed connection
+	}
+	poll := time.NewTicker(pollEvery)
+	defer poll.Stop()
+
+	err := w.catchUp(ctx)
+	for err == nil && !w.stopped {
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-poll.C:
+			err = w.catchUp(ctx)
+		case msg := <-messages:
+			if msg.Subject == live {
+				w.deliverDelta(msg.Data)
+			} else {
+				err = w.receive(ctx, msg.Data)
+			}
+		}
+	}
+	return err
+}
+
+func (w *watcher) receive(ctx context.Context, data []byte) error {
+	var event schema.Event
+	switch err := json.Unmarshal(data, &event); {
+	case err != nil || event.Seq > w.after+1:
+		return w.catchUp(ctx)
+	case event.Seq <= w.after:
+		return nil
+	default:
+		return w.deliver(ctx, event)
+	}
+}
+
+func (w *watcher) catchUp(ctx context.Context) error {
+	conn := w.client.conn
+	return store.Retry(ctx, func() error {
+		head, err := conn.Head(ctx, w.session)
+		if err != nil {
+			return w.client.explain(err)
+		}
+		for logged, err := range conn.Events(ctx, w.session, head, w.after, w.from) {
+			var event schema.Event
+			if err == nil {
+				err = json.Unmarshal(logged.Data, &event)
+			}
+			if err == nil {
+				err = w.deliver(ctx, event)
+			}
+			if err != nil || w.stopped {
+				return err
+			}
+			w.from = logged.StreamSeq
+		}
+		w.from = max(w.from, head.StreamSeq+1)
+		return nil
+	})
+}
+
+func (w *watcher) deliver(ctx context.Context, event schema.Event) error {
+	if err := w.client.resolve(ctx, &event); err != nil {
+		return err
+	}
+	w.after, w.epoch = event.Seq, event.Epoch
+	w.stopped = !w.yield(Update{Event: &event}, nil)
+	return nil
+}
+
+func (w *watcher) deliverDelta(data []byte) {
+	var delta schema.Delta
+	// Deltas are not fenced, so a stale owner's are dropped here.
+	if json.Unmarshal(data, &delta) == nil && delta.Epoch >= w.epoch {
+		w.stopped = !w.yield(Update{Delta: &delta}, nil)
+	}
+}
+
+// resolve fetches an event's large values. One that a deletion has just erased
+// stays a preview, with its blob field set.
+func (c *Client) resolve(ctx context.Context, event *schema.Event) error {
+	err := event.Resolve(func(blob schema.Blob) ([]byte, error) { return c.conn.ReadBlob(ctx, blob) })
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}
+
+func (c *Client) head(ctx context.Context, session string) (store.Head, error) {
+	return store.Retried(ctx, func() (store.Head, error) {
+		head, err := c.conn.Head(ctx, session)
+		return head, c.explain(err)
+	})
+}
