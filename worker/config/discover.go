@@ -1,0 +1,87 @@
+package config
+
+import (
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/drover/drover/schema"
+	"github.com/drover/drover/worker/harness"
+)
+
+// Options are what the program and its flags add to a configuration.
+type Options struct {
+	// Drivers are keyed by harness name.
+	Drivers map[string]harness.Driver
+	// Getenv reads the worker's environment. It is os.Getenv if nil.
+	Getenv func(string) string
+	// NoSandbox runs every agent unconfined, whatever the file says.
+	NoSandbox bool
+	// HostLogin lends the user's own login to an agent that has no key.
+	HostLogin bool
+	// Roots are allowed to every agent. Those that are not folders are left out.
+	Roots []string
+}
+
+func (o Options) withDefaults() Options {
+	if o.Getenv == nil {
+		o.Getenv = os.Getenv
+	}
+	return o
+}
+
+// Discover is the configuration of a worker with no file: an agent for each
+// driver whose program is on PATH, named after its harness, in order of name.
+func Discover(o Options) []Agent {
+	o = o.withDefaults()
+	var agents []Agent
+	for _, name := range slices.Sorted(maps.Keys(o.Drivers)) {
+		spec := o.Drivers[name].Spec()
+		program, err := lookPath(spec.Program, o.Getenv)
+		if err != nil {
+			continue
+		}
+		agent := o.newAgent(name, o.Drivers[name])
+		// A broken install is offered all the same, so that its launch tells of it.
+		_ = agent.install([]string{program}, o.Getenv)
+		if spec.API != nil {
+			agent.Provider = o.usualProvider(spec.API)
+		}
+		agents = append(agents, agent)
+	}
+	return agents
+}
+
+// newAgent has every default but the command and the provider.
+func (o Options) newAgent(name string, driver harness.Driver) Agent {
+	spec := driver.Spec()
+	agent := Agent{
+		Offer:     schema.Offer{Name: name, Abilities: spec.Abilities, Efforts: spec.Efforts},
+		Driver:    driver,
+		Approvals: ApprovalsAsk,
+		Sandboxed: !o.NoSandbox,
+		Timeouts:  DefaultTimeouts(),
+	}
+	if spec.API != nil && agent.Can(schema.AbilityModel) {
+		agent.Model = o.Getenv(spec.API.ModelEnv)
+	}
+	for _, root := range o.Roots {
+		if root, err := realFolder(root); err == nil {
+			agent.Roots = append(agent.Roots, root)
+		}
+	}
+	return agent
+}
+
+func realFolder(path string) (string, error) {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return "", err
+	}
+	if info, err := os.Stat(path); err != nil || !info.IsDir() {
+		return "", fmt.Errorf("%s is not a folder", path)
+	}
+	return filepath.EvalSymlinks(path)
+}

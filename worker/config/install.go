@@ -1,0 +1,126 @@
+package config
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/drover/drover/worker/sandbox"
+)
+
+// systemPath is an agent's PATH in a sandbox, when its env sets none.
+const systemPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+// lookPath finds a program by its absolute path, or by its name on the worker's PATH.
+func lookPath(program string, getenv func(string) string) (string, error) {
+	if filepath.IsAbs(program) {
+		if _, err := exec.LookPath(program); err != nil {
+			return "", fmt.Errorf("%s is not a program that can be run", program)
+		}
+		return program, nil
+	}
+	for _, dir := range filepath.SplitList(getenv("PATH")) {
+		if found, err := exec.LookPath(filepath.Join(dir, program)); err == nil && filepath.IsAbs(dir) {
+			return found, nil
+		}
+	}
+	return "", fmt.Errorf("%q is not on PATH", program)
+}
+
+// install sets the agent's command, and shows its sandbox what the program needs.
+func (a *Agent) install(command []string, getenv func(string) string) error {
+	a.Command = command
+	program, err := filepath.EvalSymlinks(command[0])
+	if err != nil {
+		return err
+	}
+	a.Command[0] = program
+	files := program
+	// The outermost tree, since a package's dependencies can lie at any level.
+	if before, _, found := strings.Cut(program, "/node_modules/"); found {
+		files = before + "/node_modules"
+	}
+	a.show(files, files)
+
+	name, err := interpreterOf(program)
+	if name == "" {
+		return err
+	}
+	found, err := lookPath(name, getenv)
+	if err != nil {
+		return fmt.Errorf("the interpreter of %s: %w", program, err)
+	}
+	interpreter, err := filepath.EvalSymlinks(found)
+	if err != nil {
+		return err
+	}
+	a.show(interpreter, found)
+	if !filepath.IsAbs(name) {
+		a.putOnPath(filepath.Dir(found), getenv)
+	}
+	return nil
+}
+
+// interpreterOf reads a script's #! line. It returns "" for a native program.
+func interpreterOf(program string) (string, error) {
+	file, err := os.Open(program)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	start, err := io.ReadAll(io.LimitReader(file, 256))
+	line, _, _ := bytes.Cut(start, []byte("\n"))
+	line, isScript := bytes.CutPrefix(line, []byte("#!"))
+	if isScript {
+		for _, word := range strings.Fields(string(line)) {
+			// Past env, its options and its variables.
+			if filepath.Base(word) != "env" && !strings.HasPrefix(word, "-") && !strings.Contains(word, "=") {
+				return word, nil
+			}
+		}
+	}
+	return "", err
+}
+
+// isSystem reports whether every sandbox has the path.
+func isSystem(path string) bool {
+	return slices.ContainsFunc([]string{"/usr", "/bin", "/sbin"}, func(dir string) bool { return inside(path, dir) })
+}
+
+func inside(path, dir string) bool { return strings.HasPrefix(path+"/", dir+"/") }
+
+// show mounts source read-only, unless the sandbox has the target already.
+func (a *Agent) show(source, target string) {
+	if isSystem(target) || slices.ContainsFunc(a.Mounts, func(m sandbox.Mount) bool {
+		return m.Source == m.Target && inside(target, m.Target)
+	}) {
+		if source != target {
+			a.show(source, source) // the target is a link to it
+		}
+		return
+	}
+	a.Mounts = append(a.Mounts, sandbox.Mount{Source: source, Target: target})
+}
+
+func (a *Agent) putOnPath(dir string, getenv func(string) string) {
+	path := systemPath
+	if !a.Sandboxed {
+		path = getenv("PATH")
+	}
+	own := slices.IndexFunc(a.Env, func(variable string) bool { return strings.HasPrefix(variable, "PATH=") })
+	if own >= 0 {
+		path = strings.TrimPrefix(a.Env[own], "PATH=")
+	}
+	if slices.Contains(filepath.SplitList(path), dir) {
+		return
+	}
+	if own >= 0 {
+		a.Env = slices.Delete(a.Env, own, own+1)
+	}
+	a.Env = append(a.Env, "PATH="+strings.TrimSuffix(dir+":"+path, ":"))
+}

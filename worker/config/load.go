@@ -1,0 +1,296 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/drover/drover/schema"
+	"github.com/drover/drover/worker/harness"
+	"github.com/drover/drover/worker/sandbox"
+)
+
+// plannedHarnesses are refused as not supported, rather than as unknown, while
+// they have no driver.
+var plannedHarnesses = []string{
+	"shell", "api", "claude", "codex", "pi", "opencode", "qwen", "gemini", "copilot", "cursor", "kiro",
+	"antigravity", "hermes", "mimo", "goose", "acp", "tui",
+}
+
+var (
+	agentName    = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.-]{0,127}$`)
+	variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+)
+
+// loader reads one file. Relative paths start from dir.
+type loader struct {
+	Options
+	dir string
+}
+
+// Load reads a configuration file, and returns its agents in order. An error
+// names the file, the line and the key, and quotes nothing that may be secret.
+func Load(path string, o Options) ([]Agent, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("read the configuration: %w", err)
+	}
+	dir, err := filepath.Abs(filepath.Dir(path))
+	if err != nil {
+		return nil, err
+	}
+	l := loader{o.withDefaults(), dir}
+	root := parseDocument(path, data)
+	listed := root.fields([]string{"agents"}, "git")("agents")
+	var agents []Agent
+	for _, entry := range listed.pairs() {
+		agents = append(agents, l.agent(entry.name, entry.value))
+	}
+	if len(agents) == 0 {
+		listed.fail("must list at least one agent")
+	}
+	if root.doc.err != nil {
+		return nil, root.doc.err
+	}
+	return agents, nil
+}
+
+func (l loader) agent(name string, v value) Agent {
+	if !agentName.MatchString(name) {
+		v.fail("an agent's name is letters and digits, with _ . and - inside")
+	}
+	field := v.fields([]string{
+		"harness", "command", "model", "effort", "instructions", "provider", "approvals", "sandbox", "env",
+		"mounts", "models", "args", "trust_workspace", "timeouts", "workspace",
+	}, "mode", "bundle", "skills", "mcp", "tools", "terminals", "subagents", "budget")
+	driver := l.driver(field("harness"), name)
+	if driver == nil {
+		return Agent{}
+	}
+	api := driver.Spec().API
+	agent := l.newAgent(name, driver)
+	readChoices(&agent, field)
+	agent.Provider = l.provider(field("provider"), api)
+	agent.Approvals = cmp.Or(
+		Approvals(field("approvals").choice(string(ApprovalsAsk), string(ApprovalsAllow), string(ApprovalsDeny))),
+		agent.Approvals)
+	sandboxed := readSandbox(field("sandbox"))
+	agent.Sandboxed = agent.Sandboxed && sandboxed
+	agent.Env = readEnv(field("env"), api)
+	agent.Mounts = l.mounts(field("mounts"), sandboxed)
+	agent.TrustWorkspace = field("trust_workspace").boolean()
+	agent.Timeouts = readTimeouts(field("timeouts"))
+	agent.Roots = append(l.roots(field("workspace")), agent.Roots...)
+
+	command := l.command(field("command"), driver.Spec().Program)
+	if v.doc.err == nil {
+		if err := agent.install(command, l.Getenv); err != nil {
+			field("command").fail("%v", err)
+		}
+	}
+	return agent
+}
+
+func (l loader) driver(v value, agent string) harness.Driver {
+	name := cmp.Or(v.word(), agent)
+	driver := l.Drivers[name]
+	choices := strings.Join(slices.Sorted(maps.Keys(l.Drivers)), ", ")
+	switch {
+	case driver != nil:
+	case slices.Contains(plannedHarnesses, name):
+		v.fail("%q is not supported; the harnesses are %s", name, choices)
+	case v.given():
+		v.fail("unknown harness %q; the harnesses are %s", name, choices)
+	default:
+		v.fail("is required, unless the agent is named after one of %s", choices)
+	}
+	return driver
+}
+
+// readChoices reads the agent's own settings, and what a session may choose instead.
+func readChoices(agent *Agent, field func(string) value) {
+	agent.Models, agent.Args = field("models").words(), field("args").words()
+	agent.Model = cmp.Or(field("model").word(), agent.Model)
+	agent.Effort = field("effort").word()
+	agent.Instructions = field("instructions").text()
+
+	if field("models").given() && len(agent.Models) == 0 {
+		field("models").fail("cannot be empty; leave it out to allow any model")
+	}
+	if err := agent.Require(schema.AbilityModel); err != nil && field("models").given() {
+		field("models").fail("%s", err.Message)
+	}
+	for _, setting := range []struct {
+		key string
+		schema.Settings
+	}{
+		{"model", schema.Settings{Model: agent.Model}},
+		{"effort", schema.Settings{Effort: agent.Effort}},
+		{"instructions", schema.Settings{Instructions: agent.Instructions}},
+	} {
+		switch err, v := agent.Check(setting.Settings), field(setting.key); {
+		case err == nil:
+		case v.given():
+			v.fail("%s", err.Message)
+		default:
+			field("models").fail("lacks %q, the default model from %s", agent.Model, agent.Driver.Spec().API.ModelEnv)
+		}
+	}
+	if len(agent.Instructions) > schema.MaxInstructionsSize {
+		field("instructions").fail("is over %d bytes", schema.MaxInstructionsSize)
+	}
+}
+
+func readSandbox(v value) (sandboxed bool) {
+	field := v.fields([]string{"type", "network"})
+	sandboxed = field("type").choice("bubblewrap", "none") != "none"
+	switch network := field("network"); {
+	case !network.given():
+	case network.isList() || network.text() != "none":
+		network.fail("not supported; the only value is none")
+	case !sandboxed:
+		network.fail("needs a sandbox, and type is none")
+	}
+	return sandboxed
+}
+
+func readEnv(v value, api *harness.ModelAPI) []string {
+	var env []string
+	for _, variable := range v.pairs() {
+		name := variable.name
+		if !variableName.MatchString(name) {
+			// The name may be a whole NAME=secret.
+			variable.key = v.key
+			variable.fail("a variable's name is letters, digits and _, followed by a colon")
+		}
+		if api != nil && (name == api.URLEnv || name == api.LoginEnv || slices.Contains(api.KeyEnvs, name)) {
+			variable.fail("is set by the worker; use provider, which keeps the key from the agent")
+		}
+		env = append(env, name+"="+variable.text())
+	}
+	return env
+}
+
+func readTimeouts(v value) Timeouts {
+	field := v.fields([]string{"launch", "interrupt", "kill", "stall", "approval", "background", "checkpoint"})
+	usual := DefaultTimeouts()
+	return Timeouts{
+		Launch:     field("launch").duration(usual.Launch),
+		Interrupt:  field("interrupt").duration(usual.Interrupt),
+		Kill:       field("kill").duration(usual.Kill),
+		Stall:      field("stall").duration(usual.Stall),
+		Approval:   field("approval").duration(usual.Approval),
+		Background: field("background").duration(usual.Background),
+		Checkpoint: field("checkpoint").duration(usual.Checkpoint),
+	}
+}
+
+func (l loader) mounts(v value, sandboxed bool) []sandbox.Mount {
+	var mounts []sandbox.Mount
+	for _, item := range v.items() {
+		var mount sandbox.Mount
+		if item.isMapping() {
+			field := item.fields([]string{"source", "target", "writable"})
+			if !field("source").given() {
+				field("source").fail("is required")
+			}
+			mount.Source, mount.Writable = l.existing(field("source")), field("writable").boolean()
+			mount.Target = filepath.Clean(cmp.Or(field("target").word(), mount.Source))
+			if !filepath.IsAbs(mount.Target) {
+				field("target").fail("must be an absolute path")
+			}
+			if !sandboxed && mount.Target != mount.Source {
+				field("target").fail("needs a sandbox, and its type is none")
+			}
+		} else {
+			mount.Source = l.existing(item)
+			mount.Target = mount.Source
+		}
+		if mount.Target == "/" {
+			item.fail("cannot be mounted on /")
+		}
+		if slices.ContainsFunc(mounts, func(other sandbox.Mount) bool { return other.Target == mount.Target }) {
+			item.fail("%s is mounted twice", mount.Target)
+		}
+		mounts = append(mounts, mount)
+	}
+	return mounts
+}
+
+func (l loader) roots(v value) []string {
+	if v.given() && !v.isMapping() && !v.isList() {
+		v.fail("not supported; the only form is {roots: [...]}")
+	}
+	var roots []string
+	for _, item := range v.fields([]string{"roots"})("roots").items() {
+		root, err := realFolder(l.existing(item))
+		if err != nil {
+			item.fail("%v", err)
+		}
+		roots = append(roots, root)
+	}
+	return roots
+}
+
+// command reads a program, or a list of a program and its arguments.
+func (l loader) command(v value, usual string) []string {
+	items := v.oneOrMore()
+	program := usual
+	if len(items) > 0 {
+		if program = items[0].word(); strings.Contains(program, "/") {
+			program = l.path(items[0])
+		}
+	} else if v.given() || usual == "" {
+		v.fail("must name a program")
+	}
+	found, err := lookPath(program, l.Getenv)
+	if err != nil && strings.Contains(program, " ") {
+		// What follows the space may be an argument, and secret.
+		v.fail("names no program; give arguments as a list: [program, argument]")
+	} else if err != nil {
+		v.fail("%v", err)
+	}
+	command := []string{found}
+	for _, item := range items[min(1, len(items)):] {
+		command = append(command, item.text())
+	}
+	return command
+}
+
+// path reads a path on the worker, and makes it absolute.
+func (l loader) path(v value) string {
+	path := v.word()
+	if rest, ok := strings.CutPrefix(path+"/", "~/"); ok {
+		if !filepath.IsAbs(l.Getenv("HOME")) {
+			v.fail("starts with ~, but HOME is not set")
+		}
+		return filepath.Join(l.Getenv("HOME"), rest)
+	}
+	if filepath.IsAbs(path) {
+		return filepath.Clean(path)
+	}
+	return filepath.Join(l.dir, path)
+}
+
+func (l loader) existing(v value) string {
+	path := l.path(v)
+	if _, err := os.Stat(path); err != nil {
+		v.fail("%s: %v", path, cause(err))
+	}
+	return path
+}
+
+// cause strips the path from a file's error.
+func cause(err error) error {
+	if onPath, ok := errors.AsType[*fs.PathError](err); ok {
+		return onPath.Err
+	}
+	return err
+}

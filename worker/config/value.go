@@ -1,0 +1,283 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/goccy/go-yaml"
+	"github.com/goccy/go-yaml/ast"
+	"github.com/goccy/go-yaml/lexer"
+	"github.com/goccy/go-yaml/parser"
+	"github.com/goccy/go-yaml/token"
+
+	"github.com/drover/drover/schema"
+)
+
+// document is a YAML file being read. It keeps the first fault, so that its
+// readers need not stop at each step.
+type document struct {
+	name    string
+	anchors []*ast.AnchorNode
+	err     error
+}
+
+// value is one place in a document. One that the file leaves out has no node,
+// reads as the zero value, and has the line of the mapping that lacks it.
+type value struct {
+	doc  *document
+	node ast.Node
+	key  string
+	line int
+}
+
+func parseDocument(name string, data []byte) value {
+	doc := &document{name: name}
+	root := value{doc: doc, line: 1}
+	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimPrefix(string(data), "\ufeff"))
+	for line := range strings.Lines(text) {
+		if !utf8.ValidString(line) || strings.ContainsRune(line, 0) {
+			root.fail("the file must be saved as UTF-8")
+			return root
+		}
+		root.line++
+	}
+	root.line = 1
+	file, err := parser.Parse(lexer.Tokenize(text), 0, parser.AllowDuplicateMapKey())
+	if err != nil {
+		root.failSyntax(err)
+		return root
+	}
+	for _, part := range file.Docs {
+		switch {
+		case part.Body == nil || part.Body.Type() == ast.DirectiveType:
+		case root.node != nil:
+			root.line = part.Body.GetToken().Position.Line
+			root.fail("a second document is not allowed")
+		default:
+			for _, anchor := range ast.Filter(ast.AnchorType, part.Body) {
+				doc.anchors = append(doc.anchors, anchor.(*ast.AnchorNode))
+			}
+			root = root.at("", part.Body, part.Body)
+		}
+	}
+	return root
+}
+
+// failSyntax leaves out the source text that the parser would quote.
+func (v value) failSyntax(err error) {
+	syntax, ok := errors.AsType[yaml.Error](err)
+	if !ok || syntax.GetToken() == nil {
+		v.fail("not valid YAML")
+		return
+	}
+	at := syntax.GetToken()
+	v.line = at.Position.Line
+	for ; at != nil && v.key == ""; at = at.Prev {
+		if at.Type != token.InvalidType && at.Next != nil && at.Next.Type == token.MappingValueType {
+			v.key = "near " + schema.Clip(at.Value, 64)
+		}
+	}
+	message, _, _ := strings.Cut(syntax.GetMessage(), `: "`)
+	v.fail("not valid YAML: %s", message)
+}
+
+func (v value) fail(format string, args ...any) {
+	if v.doc.err != nil {
+		return
+	}
+	place := fmt.Sprintf("%s:%d", v.doc.name, v.line)
+	if v.key != "" {
+		place += ": " + v.key
+	}
+	v.doc.err = fmt.Errorf("%s: %s", place, fmt.Sprintf(format, args...))
+}
+
+func (v value) given() bool { return v.node != nil }
+
+// at returns the value of node, through anchors and aliases, on the line of place.
+func (v value) at(key string, place, node ast.Node) value {
+	inner := value{doc: v.doc, key: key, line: place.GetToken().Position.Line, node: node}
+	switch node := node.(type) {
+	case *ast.AnchorNode:
+		return v.at(key, place, node.Value)
+	case *ast.AliasNode:
+		for _, anchor := range slices.Backward(v.doc.anchors) {
+			if anchor.Name.GetToken().Value == node.Value.GetToken().Value &&
+				anchor.GetToken().Position.Offset < node.GetToken().Position.Offset &&
+				!slices.Contains(ast.Filter(ast.AliasType, anchor), ast.Node(node)) {
+				return v.at(key, place, anchor.Value)
+			}
+		}
+		inner.fail("the alias names no earlier anchor; quote a value that starts with *")
+	case *ast.TagNode:
+		if node.Start.Value == string(token.StringTag) {
+			return v.at(key, place, node.Value)
+		}
+		inner.fail("tags are not supported; quote a value that starts with !")
+	}
+	return inner
+}
+
+func (v value) below(name string) string {
+	return strings.TrimPrefix(v.key+"."+schema.Clip(name, 64), ".")
+}
+
+type pair struct {
+	name string
+	value
+}
+
+// pairs reads a mapping, in order. A key with nothing after it is an empty one.
+func (v value) pairs() []pair {
+	if !v.given() || v.doc.err != nil || v.node.Type() == ast.NullType {
+		return nil
+	}
+	mapping, ok := v.node.(*ast.MappingNode)
+	if !ok {
+		v.fail("must be a mapping of keys to values")
+		return nil
+	}
+	var own, merged []pair
+	for _, item := range mapping.Values {
+		if item.Key.IsMergeKey() {
+			for _, source := range v.at(v.key, item.Key, item.Value).oneOrMore() {
+				source.key = v.key
+				merged = append(merged, source.pairs()...)
+			}
+			continue
+		}
+		name := v.at(v.key, item.Key, item.Key).text()
+		next := pair{name, v.at(v.below(name), item.Key, item.Value)}
+		if first, found := find(own, name); found {
+			next.fail("duplicate key, first given on line %d", first.line)
+		}
+		own = append(own, next)
+	}
+	for _, next := range merged {
+		if _, found := find(own, next.name); !found {
+			own = append(own, next)
+		}
+	}
+	return own
+}
+
+func find(pairs []pair, name string) (value, bool) {
+	for _, p := range pairs {
+		if p.name == name {
+			return p.value, true
+		}
+	}
+	return value{}, false
+}
+
+// fields reads a mapping with fixed keys, and returns a function that looks one up.
+func (v value) fields(known []string, unsupported ...string) func(name string) value {
+	pairs := v.pairs()
+	for _, p := range pairs {
+		if slices.Contains(unsupported, p.name) {
+			p.fail("not supported")
+		} else if !slices.Contains(known, p.name) {
+			p.fail("unknown key; the keys here are %s", strings.Join(known, ", "))
+		}
+	}
+	return func(name string) value {
+		if found, ok := find(pairs, name); ok {
+			return found
+		}
+		return value{doc: v.doc, key: v.below(name), line: v.line}
+	}
+}
+
+func (v value) isList() bool    { return v.given() && v.node.Type() == ast.SequenceType }
+func (v value) isMapping() bool { return v.given() && v.node.Type() == ast.MappingType }
+
+func (v value) items() []value {
+	if !v.isList() {
+		if v.given() && v.node.Type() != ast.NullType {
+			v.fail("must be a list")
+		}
+		return nil
+	}
+	var items []value
+	for i, item := range v.node.(*ast.SequenceNode).Values {
+		items = append(items, v.at(fmt.Sprintf("%s[%d]", v.key, i), item, item))
+	}
+	return items
+}
+
+func (v value) oneOrMore() []value {
+	if v.given() && !v.isList() {
+		return []value{v}
+	}
+	return v.items()
+}
+
+// text reads any scalar as it is spelled, so that 1.10 and 007 stay what they are.
+func (v value) text() string {
+	var text string
+	switch node := v.node.(type) {
+	case nil:
+	case *ast.LiteralNode:
+		text = node.Value.Value
+	case *ast.StringNode:
+		text = node.Value
+	case *ast.IntegerNode, *ast.FloatNode, *ast.BoolNode, *ast.InfinityNode, *ast.NanNode:
+		text = node.GetToken().Value
+	case *ast.NullNode:
+		v.fail("has no value")
+	default:
+		v.fail("must be text")
+	}
+	if strings.ContainsRune(text, 0) {
+		v.fail("cannot hold a NUL character")
+	}
+	return text
+}
+
+// word reads text that is one line and not empty.
+func (v value) word() string {
+	text := v.text()
+	if v.given() && (strings.TrimSpace(text) == "" || strings.Contains(text, "\n")) {
+		v.fail("must be one line, and not empty")
+	}
+	return text
+}
+
+func (v value) words() []string {
+	var words []string
+	for _, item := range v.items() {
+		words = append(words, item.word())
+	}
+	return words
+}
+
+func (v value) choice(choices ...string) string {
+	text := v.text()
+	if v.given() && !slices.Contains(choices, text) {
+		v.fail("must be %s", strings.Join(choices, " or "))
+	}
+	return text
+}
+
+func (v value) boolean() bool {
+	text := strings.ToLower(v.text())
+	if v.given() && text != "true" && text != "false" {
+		v.fail("must be true or false")
+	}
+	return text == "true"
+}
+
+func (v value) duration(otherwise time.Duration) time.Duration {
+	if !v.given() {
+		return otherwise
+	}
+	d, err := time.ParseDuration(v.text())
+	if err != nil || d <= 0 {
+		v.fail("must be a positive duration with a unit, such as 30s or 10m")
+	}
+	return d
+}
