@@ -61,6 +61,8 @@ type Rig struct {
 	t     testing.TB
 	proxy *proxy.Proxy
 	turns int
+	// sentAt is how many deltas came before the last Send.
+	sentAt int
 
 	mu           sync.Mutex
 	changed      chan struct{}
@@ -104,7 +106,7 @@ func (r *Rig) Relaunch() {
 func (r *Rig) TryLaunch(ctx context.Context) error {
 	r.t.Helper()
 	r.Stop()
-	r.update(func() { r.events, r.read, r.deltas = nil, 0, nil })
+	r.update(func() { r.events, r.read, r.deltas, r.sentAt = nil, 0, nil, 0 })
 	ctx, cancel := context.WithTimeout(ctx, Patience)
 	defer cancel()
 	mounts := r.Mounts
@@ -193,6 +195,7 @@ func (r *Rig) Do(op harness.Op) {
 func (r *Rig) Send(text string) string {
 	r.t.Helper()
 	r.turns++
+	r.update(func() { r.sentAt = len(r.deltas) })
 	turn := "turn-" + strconv.Itoa(r.turns)
 	r.Do(harness.Send{Turn: turn, Content: schema.TextContent(text)})
 	return turn
@@ -266,11 +269,11 @@ func All[E harness.Event](events []harness.Event) []E {
 	return picked
 }
 
-// AwaitDelta waits until this launch's deltas, joined, hold the text.
+// AwaitDelta waits until the deltas since the last Send, joined, hold the text.
 func (r *Rig) AwaitDelta(text string) {
 	r.t.Helper()
 	var joined strings.Builder
-	seen := 0
+	seen := r.sentAt
 	if !r.await(func() bool {
 		for ; seen < len(r.deltas); seen++ {
 			joined.WriteString(r.deltas[seen].Text)

@@ -254,6 +254,11 @@ func (s *supervisor) terminate() {
 }
 
 func (s *supervisor) signalAll(signal syscall.Signal) {
+	if os.Getpid() == 1 && s.Isolated {
+		// This is the whole namespace, and no fork slips through it.
+		_ = syscall.Kill(-1, signal)
+		return
+	}
 	processes, _ := descendants()
 	for _, process := range processes {
 		_ = syscall.Kill(process.PID, signal)

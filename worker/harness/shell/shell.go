@@ -1,0 +1,184 @@
+// Package shell drives a real bash: a message is a script, and the shell's
+// state carries over from one to the next.
+//
+// Bash takes commands on a socket and reports on it when a script has ended, so
+// no output can pass for a report. Each script writes to a terminal of its own,
+// so nothing that it leaves running can write into a later result.
+package shell
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/drover/drover/schema"
+	"github.com/drover/drover/worker/harness"
+	"github.com/drover/drover/worker/sandbox"
+)
+
+// The driver's files, relative to the home.
+const (
+	ownDir     = ".drover-shell"
+	stateFile  = ownDir + "/state.json"
+	scriptFile = ownDir + "/script"
+	// A bash that exits leaves its last report in exitFile, and the commands that
+	// would define all its variables, functions and options again in carryFile.
+	exitFile  = ownDir + "/exit"
+	carryFile = ownDir + "/carry"
+)
+
+// backgroundPoll is how often a session with background work is checked for its end.
+const backgroundPoll = 500 * time.Millisecond
+
+// Driver is the harness named shell.
+type Driver struct{}
+
+// Spec implements harness.Driver.
+func (Driver) Spec() harness.Spec {
+	return harness.Spec{Program: "bash", Quiet: true, StateFiles: []string{stateFile}}
+}
+
+// agent is one session's shell, which outlasts any one bash.
+type agent struct {
+	harness.Launch
+	// life ends with Close, which then waits for the goroutines.
+	life       context.Context
+	end        context.CancelFunc
+	goroutines sync.WaitGroup
+
+	turns chan *turn
+	busy  atomic.Bool
+	// latest belongs to the caller of Do.
+	latest *turn
+
+	// The rest belongs to the loop. After an exit, bash is nil until the next turn.
+	bash       *bash
+	state      state
+	carry      bool
+	background bool
+}
+
+// Start implements harness.Driver.
+func (Driver) Start(ctx context.Context, launch harness.Launch) (harness.Agent, error) {
+	a := &agent{Launch: launch, turns: make(chan *turn, 1)}
+	a.state.Conversation = launch.Resume
+	if launch.Resume == "" {
+		a.state.Conversation = rand.Text()
+	} else if err := a.state.load(a.Sandbox.HomeFiles()); err != nil {
+		a.Log.Warn().Err(err).Msg("cannot read the shell's saved state")
+		a.Emit(harness.StateLost{Message: "the shell's saved folder and variables are gone; it starts afresh in the workspace"})
+	}
+	if err := a.startBash(ctx); err != nil {
+		return nil, err
+	}
+	if err := a.state.save(a.Sandbox.HomeFiles()); err != nil {
+		a.bash.close()
+		return nil, err
+	}
+	if launch.Resume == "" {
+		a.Emit(harness.Conversation{ID: a.state.Conversation})
+	}
+	a.life, a.end = context.WithCancel(context.Background())
+	a.goroutines.Go(a.loop)
+	return a, nil
+}
+
+// Do implements harness.Agent.
+func (a *agent) Do(_ context.Context, op harness.Op) error {
+	switch op := op.(type) {
+	case harness.Send:
+		return a.send(op)
+	case harness.Interrupt:
+		if a.latest != nil {
+			close(a.latest.interrupted)
+			a.latest = nil
+		}
+		return nil
+	default:
+		return schema.Errorf(schema.CodeUnsupported, "a shell only runs and interrupts scripts")
+	}
+}
+
+func (a *agent) send(op harness.Send) error {
+	script := op.Content.Text()
+	switch {
+	case slices.ContainsFunc(op.Content, func(block schema.Block) bool { return block.Type != schema.BlockText }):
+		return schema.Errorf(schema.CodeUnsupported, "a shell takes text, not images or files")
+	case strings.Contains(script, "\x00"):
+		return schema.Errorf(schema.CodeInvalid, "a script cannot hold a NUL byte")
+	case a.life.Err() != nil:
+		return errors.New("the shell has ended")
+	case !a.busy.CompareAndSwap(false, true):
+		return schema.Errorf(schema.CodeBusy, "a script is still running")
+	}
+	a.latest = &turn{id: op.Turn, script: script, interrupted: make(chan struct{})}
+	a.turns <- a.latest
+	return nil
+}
+
+// Models implements harness.Agent.
+func (*agent) Models(context.Context) ([]schema.Model, error) {
+	return nil, schema.Errorf(schema.CodeUnsupported, "a shell uses no model")
+}
+
+// Close implements harness.Agent. An idle bash quits as its socket closes; a
+// running script ends with the sandbox.
+func (a *agent) Close(context.Context) error {
+	a.end()
+	a.goroutines.Wait()
+	return nil
+}
+
+func (a *agent) loop() {
+	var err error
+	for err == nil {
+		var poll <-chan time.Time
+		if a.background {
+			poll = time.After(backgroundPoll)
+		}
+		select {
+		case turn := <-a.turns:
+			err = a.run(turn)
+		case <-poll:
+			err = a.reportBackground()
+		case <-a.Sandbox.Done():
+			err = sandbox.ErrClosed
+		case <-a.life.Done():
+			err = a.life.Err()
+		}
+	}
+	if a.bash != nil {
+		a.bash.close()
+	}
+	if a.life.Err() == nil {
+		a.end()
+		a.Log.Warn().Err(err).Msg("the shell cannot go on")
+		message := "the shell could not go on"
+		if errors.Is(err, sandbox.ErrClosed) {
+			message = "the shell's sandbox ended"
+		}
+		a.Emit(harness.Exited{Message: message})
+	}
+}
+
+// jobs lists every process but bash itself.
+func (a *agent) jobs() ([]sandbox.ProcessInfo, error) {
+	processes, err := a.Sandbox.Processes()
+	return slices.DeleteFunc(processes, func(p sandbox.ProcessInfo) bool {
+		return a.bash != nil && p.PID == a.bash.process.PID
+	}), err
+}
+
+func (a *agent) reportBackground() error {
+	jobs, err := a.jobs()
+	if active := len(jobs) > 0; err == nil && active != a.background {
+		a.background = active
+		a.Emit(harness.Background{Active: active})
+	}
+	return err
+}
