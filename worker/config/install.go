@@ -77,7 +77,7 @@ func interpreterOf(program string) (string, error) {
 	line, _, _ := bytes.Cut(start, []byte("\n"))
 	line, isScript := bytes.CutPrefix(line, []byte("#!"))
 	if isScript {
-		for _, word := range strings.Fields(string(line)) {
+		for word := range strings.FieldsSeq(string(line)) {
 			// Past env, its options and its variables.
 			if filepath.Base(word) != "env" && !strings.HasPrefix(word, "-") && !strings.Contains(word, "=") {
 				return word, nil
