@@ -69,7 +69,7 @@ func preview(text string) string {
 }
 
 // Spill moves each value over MaxInlineSize into a blob, and leaves a marked
-// preview in its place. After an error it can be called again.
+// preview in its place. If put returns the zero Blob, the preview is all that is kept.
 func (e *Event) Spill(put func([]byte) (Blob, error)) error {
 	for _, value := range e.largeValues() {
 		data, err := value.encode()
@@ -83,7 +83,9 @@ func (e *Event) Spill(put func([]byte) (Blob, error)) error {
 		if err != nil {
 			return err
 		}
-		*value.blob = &blob
+		if blob.ID != "" {
+			*value.blob = &blob
+		}
 		value.preview(preview(string(data)))
 	}
 	return nil

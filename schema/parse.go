@@ -163,3 +163,15 @@ func Encode(value any) ([]byte, error) {
 	err := encoder.Encode(value)
 	return bytes.TrimSuffix(buffer.Bytes(), []byte("\n")), err
 }
+
+// Settings returns the settings that the command would create a session with.
+func (r Request) Settings() Settings {
+	switch command := r.Command.(type) {
+	case *Create:
+		return command.Settings
+	case *Message:
+		return command.Settings
+	default:
+		return Settings{}
+	}
+}

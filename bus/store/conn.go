@@ -111,6 +111,21 @@ func Retried[T any](ctx context.Context, attempt func() (T, error)) (result T, e
 	return result, err
 }
 
+// AwaitRoom repeats a write for as long as it fails with ErrFull.
+func AwaitRoom(ctx context.Context, write func() error) error {
+	for {
+		err := write()
+		if !errors.Is(err, ErrFull) {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return err
+		case <-time.After(time.Second):
+		}
+	}
+}
+
 func passing(err error) bool {
 	for _, final := range []error{ErrFenced, ErrConflict, ErrFull, ErrFormat, nats.ErrConnectionClosed, nats.ErrMaxPayload} {
 		if errors.Is(err, final) {

@@ -7,7 +7,6 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"errors"
-	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -57,21 +56,15 @@ func (l *Log) Append(ctx context.Context, step Step) ([]Logged, error) {
 	if !step.Snapshot {
 		e.Base = cmp.Or(l.head.Base, l.head.StreamSeq)
 	}
-	for {
-		seq, err := l.write(ctx, e)
-		if err == nil {
-			l.head = Head{e.Mark, seq}
-			return e.logged(seq), nil
-		}
-		if !errors.Is(err, ErrFull) {
-			return nil, err
-		}
-		select {
-		case <-ctx.Done():
-			return nil, err
-		case <-time.After(time.Second):
-		}
+	var seq uint64
+	if err := AwaitRoom(ctx, func() (err error) {
+		seq, err = l.write(ctx, e)
+		return err
+	}); err != nil {
+		return nil, err
 	}
+	l.head = Head{e.Mark, seq}
+	return e.logged(seq), nil
 }
 
 func (l *Log) write(ctx context.Context, e entry) (uint64, error) {

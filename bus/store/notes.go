@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"strings"
+	"time"
 
 	"github.com/nats-io/nats.go"
 
@@ -35,6 +36,15 @@ const (
 func (c *Conn) Ring(worker string, ring Ring) {
 	data, _ := json.Marshal(ring) // it holds nothing that cannot be encoded
 	_ = c.NATS.Publish(c.Fleet.Subject("worker", worker, verbRing), data)
+}
+
+// Place is Ring that waits to be heard, so that the caller can choose again.
+func (c *Conn) Place(ctx context.Context, worker string, ring Ring) error {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	data, _ := json.Marshal(ring) // it holds nothing that cannot be encoded
+	_, err := c.NATS.RequestWithContext(ctx, c.Fleet.Subject("worker", worker, verbRing), data)
+	return err
 }
 
 // Drain tells the worker with that id to drain, and returns once it has heard.
@@ -84,7 +94,7 @@ func (q Question) Answer(answer any) {
 	}
 }
 
-// Handlers are how a worker is reached. They must not block.
+// Handlers are how a worker is reached. While one runs, further calls of it wait.
 type Handlers struct {
 	Ring  func(Ring)
 	Drain func()
@@ -111,6 +121,7 @@ func (c *Conn) Serve(worker string, handlers Handlers) (stop func(), err error) 
 			var ring Ring
 			if json.Unmarshal(msg.Data, &ring) == nil && schema.ValidateSession(ring.Session) == nil {
 				handlers.Ring(ring)
+				_ = msg.Respond([]byte("{}")) // only Place waits for this
 			}
 		},
 		c.Fleet.Subject("worker", worker, verbDrain): func(msg *nats.Msg) {

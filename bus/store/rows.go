@@ -13,8 +13,6 @@ type Row struct {
 	schema.Summary
 	// Holder names the worker on whose disk the session's agent last ran.
 	Holder string `json:"holder,omitempty"`
-	// Path is the folder of a path workspace.
-	Path string `json:"path,omitempty"`
 	// Due is when a parked session must be woken.
 	Due time.Time `json:"due,omitzero"`
 	// Deleted marks a row that stays a while to keep an older one from returning.

@@ -1,0 +1,170 @@
+package worker
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/drover/drover/bus/store"
+	"github.com/drover/drover/schema"
+	"github.com/drover/drover/worker/runner"
+	"github.com/drover/drover/worker/session"
+)
+
+// suspectFor is how long a worker that did not answer is given no session.
+const suspectFor = 5 * time.Second
+
+// fleet is a worker's view of all workers. It is a hint, up to a sweep old.
+type fleet struct {
+	mu      sync.Mutex
+	workers []schema.Worker
+	// placed counts, by id, the sessions sent to each since its load was read.
+	placed   map[string]int
+	suspects map[string]time.Time
+}
+
+func (f *fleet) refresh(ctx context.Context, conn *store.Conn) error {
+	workers, err := conn.Workers(ctx)
+	if err != nil {
+		return err
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.workers, f.placed = workers, map[string]int{}
+	maps.DeleteFunc(f.suspects, func(_ string, since time.Time) bool { return time.Since(since) > suspectFor })
+	return nil
+}
+
+func (f *fleet) byID(id string) (schema.Worker, bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if i := slices.IndexFunc(f.workers, func(w schema.Worker) bool { return w.ID == id }); i >= 0 {
+		return f.workers[i], true
+	}
+	return schema.Worker{}, false
+}
+
+func (f *fleet) suspect(id string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.suspects[id] = time.Now()
+}
+
+// meets reports whether a worker could run the session if it had a slot.
+func meets(worker schema.Worker, need runner.Need) bool {
+	return !worker.Draining && slices.ContainsFunc(worker.Agents, func(offer schema.Offer) bool {
+		return offer.Name == need.Agent && (need.Path == "" || offer.Reaches(need.Path) && cmp.Or(need.Holder, worker.Name) == worker.Name)
+	})
+}
+
+// candidates returns the workers that take sessions, the best for this need first.
+func (f *fleet) candidates(self schema.Worker, need runner.Need) []schema.Worker {
+	all := []schema.Worker{self}
+	for _, worker := range f.workers {
+		if _, suspect := f.suspects[worker.ID]; worker.ID != self.ID && !suspect {
+			all = append(all, worker)
+		}
+	}
+	for i := range all {
+		all[i].Busy += f.placed[all[i].ID]
+	}
+	all = slices.DeleteFunc(all, func(w schema.Worker) bool { return w.Draining })
+	rank := func(w schema.Worker) int {
+		switch {
+		case !meets(w, need):
+			return 2
+		case w.Name == need.Holder && w.Busy < w.Slots: // it has the files
+			return 0
+		default:
+			return 1
+		}
+	}
+	slices.SortStableFunc(all, func(a, b schema.Worker) int {
+		return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(a.Busy*b.Slots, b.Busy*a.Slots), cmp.Compare(a.Running*b.Slots, b.Running*a.Slots))
+	})
+	return all
+}
+
+// choose picks the owner of a session. Any worker can own one that none can run.
+func (f *fleet) choose(self schema.Worker, need runner.Need) (schema.Worker, bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	all := f.candidates(self, need)
+	switch {
+	case len(all) == 0:
+		return schema.Worker{}, false
+	case !meets(all[0], need) && !self.Draining:
+		return self, true
+	}
+	f.placed[all[0].ID]++
+	return all[0], true
+}
+
+// offer returns the agent of these settings, from a worker that allows them all
+// if there is one.
+func (f *fleet) offer(settings schema.Settings) (found *schema.Offer) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, worker := range f.workers {
+		for _, offer := range worker.Agents {
+			if offer.Name == settings.Agent && (found == nil || found.Check(settings) != nil) {
+				found = &offer
+			}
+		}
+	}
+	return found
+}
+
+// Offer implements runner.Worker.
+func (t *tenure) Offer(ctx context.Context, settings schema.Settings) (*schema.Offer, error) {
+	if agent, offered := t.host.Agents[settings.Agent]; offered && agent.Check(settings) == nil {
+		return &agent.Offer, nil
+	}
+	if offer := t.fleet.offer(settings); offer != nil && offer.Check(settings) == nil {
+		return offer, nil
+	}
+	// A refusal must not rest on a view from before a worker came up.
+	err := store.Retry(ctx, func() error { return t.fleet.refresh(ctx, t.conn) })
+	return t.fleet.offer(settings), err
+}
+
+// Acquire implements runner.Worker.
+func (t *tenure) Acquire(r *runner.Runner, need runner.Need) schema.Reason {
+	self := t.describe()
+	self.Draining = false // a session that gets a slot now is told to leave next
+	runsHere := meets(self, need)
+	if t.slots.acquire(r, need, runsHere) {
+		return ""
+	}
+	t.fleet.mu.Lock()
+	defer t.fleet.mu.Unlock()
+	if runsHere || slices.ContainsFunc(t.fleet.workers, func(w schema.Worker) bool { return meets(w, need) }) {
+		return schema.ReasonNoSlot
+	}
+	return schema.ReasonNoWorker
+}
+
+// Report implements runner.Worker.
+func (t *tenure) Report(r *runner.Runner, use runner.SlotUse) { t.slots.report(r, use) }
+
+// rebalance moves the sessions that wait here to workers that could run them sooner.
+func (t *tenure) rebalance() {
+	self, stuck := t.describe(), t.slots.stuck()
+	t.fleet.mu.Lock()
+	defer t.fleet.mu.Unlock()
+	promised := maps.Clone(t.fleet.placed)
+	// Each move is counted again when it is placed.
+	defer func() { t.fleet.placed = promised }()
+	for _, w := range stuck {
+		all := t.fleet.candidates(self, w.need)
+		if len(all) > 0 && all[0].ID != self.ID && meets(all[0], w.need) && (!w.runsHere || all[0].Busy < all[0].Slots) {
+			t.fleet.placed[all[0].ID]++
+			w.runner.Post(session.Leave{Reason: schema.ReasonMoved})
+		} else if !w.runsHere {
+			w.runner.Nudge() // its reason may have changed
+		}
+	}
+}

@@ -1,0 +1,267 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"slices"
+	"time"
+
+	"github.com/drover/drover/bus/store"
+	"github.com/drover/drover/schema"
+	"github.com/drover/drover/worker/runner"
+	"github.com/drover/drover/worker/session"
+)
+
+const maxHops = 4
+
+// attendance is a session that this worker is routing or owns.
+type attendance struct {
+	// pending is what has rung since routing last looked.
+	pending *store.Ring
+	runner  *runner.Runner
+}
+
+// CommandStream implements runner.Worker.
+func (t *tenure) CommandStream() int64 { return t.doorbell.Load().Stream }
+
+// listen takes this worker's share of the doorbell.
+func (t *tenure) listen(ctx context.Context) {
+	for {
+		err := t.doorbell.Load().Listen(ctx, t.rung)
+		if ctx.Err() != nil {
+			return
+		}
+		t.host.Log.Warn().Err(err).Msg("the doorbell fell silent; setting it up again")
+		doorbell, err := store.Retried(ctx, func() (*store.Doorbell, error) { return t.conn.Doorbell(ctx) })
+		if err != nil {
+			t.pause(time.Second)
+			continue
+		}
+		t.doorbell.Store(doorbell)
+	}
+}
+
+func (t *tenure) rung(command store.Command, bell store.Bell) {
+	// The broker stores wildcards as ids, and in a filter they would name every session.
+	if cause, invalid := errors.AsType[*schema.Error](schema.ValidateSession(command.Session)); invalid {
+		if t.conn.RejectInvalid(t.ctx, command, cause) == nil {
+			t.conn.Ack(bell)
+		}
+		return
+	}
+	t.attend(store.Ring{Session: command.Session, Bells: []store.Bell{bell}})
+}
+
+// attend gets a ring to the session's owner, finding one if need be. It does not wait.
+func (t *tenure) attend(ring store.Ring) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	a := t.sessions[ring.Session]
+	switch {
+	case a != nil && a.runner != nil:
+		a.runner.Ring(ring.Bells...)
+	case a != nil:
+		a.add(ring)
+	case t.closed:
+		t.snooze(ring)
+	case ring.Hops == 0 && len(ring.Bells) > 0 && t.forwardByMirror(ring):
+	default:
+		a = &attendance{pending: &ring}
+		t.sessions[ring.Session] = a
+		t.tasks.Go(func() { t.serve(ring.Session, a) })
+	}
+}
+
+func (a *attendance) add(ring store.Ring) {
+	if earlier := a.pending; earlier != nil {
+		ring.Bells = append(earlier.Bells, ring.Bells...)
+		ring.Placed, ring.Wake = ring.Placed || earlier.Placed, ring.Wake || earlier.Wake
+	}
+	a.pending = &ring
+}
+
+// forwardByMirror saves a round trip. If the mirror is behind, the receiver routes.
+func (t *tenure) forwardByMirror(ring store.Ring) bool {
+	owner, live := t.fleet.byID(t.leases.Get(ring.Session).Worker)
+	if !live || owner.Draining || owner.ID == t.id {
+		return false
+	}
+	ring.Hops++
+	t.conn.Ring(owner.ID, ring)
+	return true
+}
+
+func (t *tenure) snooze(ring store.Ring) {
+	for _, bell := range ring.Bells {
+		t.conn.Snooze(bell)
+	}
+}
+
+// serve deals with a session's rings, one at a time, until none is left.
+func (t *tenure) serve(id string, a *attendance) {
+	for {
+		t.mu.Lock()
+		ring := a.pending
+		if a.pending = nil; ring == nil {
+			delete(t.sessions, id)
+		}
+		t.mu.Unlock()
+		if ring == nil {
+			nudge(t.vacated)
+			return
+		}
+		claim, err := t.route(ring)
+		if claim != nil {
+			err = t.own(a, *ring, *claim)
+		}
+		switch {
+		case err == nil:
+		case t.ctx.Err() != nil:
+			t.snooze(*ring)
+		case errors.Is(err, store.ErrFenced):
+			t.host.Log.Warn().Str("session", id).Msg("another worker has taken the session")
+		default:
+			t.host.Log.Error().Err(err).Str("session", id).Msg("cannot run the session")
+			t.pause(time.Second)
+		}
+	}
+}
+
+// claim is a lease that has been taken, and the log as it was read before that.
+type claim struct {
+	loaded runner.Loaded
+	lease  store.Lease
+}
+
+// route passes a ring on, or answers it from the log, or takes the lease.
+func (t *tenure) route(ring *store.Ring) (*claim, error) {
+	t.routing <- struct{}{}
+	defer func() { <-t.routing }()
+	ctx, id := t.ctx, ring.Session
+	return store.Retried(ctx, func() (*claim, error) {
+		lease, err := t.conn.Lease(ctx, id)
+		if err != nil {
+			return nil, err
+		}
+		if lease.Worker != t.id {
+			if alive, err := t.conn.Alive(ctx, lease.Worker); err != nil || alive {
+				if alive {
+					t.forward(lease.Worker, *ring)
+				}
+				return nil, err
+			}
+		}
+		loaded, err := runner.Load(ctx, t.conn, id)
+		if err != nil {
+			return nil, err
+		}
+		ring.Bells = slices.DeleteFunc(ring.Bells, func(bell store.Bell) bool {
+			covered := loaded.Head.Cursor.Covers(bell.Position)
+			if covered {
+				t.conn.Ack(bell)
+			}
+			return covered
+		})
+		if len(ring.Bells) == 0 && !lease.Held && (!ring.Wake || !loaded.State.Exists()) {
+			return nil, nil
+		}
+		if here, err := t.place(*ring, loaded); err != nil || !here {
+			return nil, err
+		}
+		if lease, err = t.conn.PointLease(ctx, id, lease, t.id); err != nil {
+			// After a conflict too, the remedy is to read again.
+			return nil, errors.New("take the lease: " + err.Error())
+		}
+		return &claim{loaded, lease}, nil
+	})
+}
+
+func (t *tenure) forward(owner string, ring store.Ring) {
+	if ring.Hops++; ring.Hops > maxHops {
+		t.snooze(ring)
+	} else if len(ring.Bells) > 0 {
+		t.conn.Ring(owner, ring)
+	}
+}
+
+// place reports whether a session with no owner belongs here, and otherwise
+// hands it on.
+func (t *tenure) place(ring store.Ring, loaded runner.Loaded) (here bool, err error) {
+	if ring.Placed && !t.worker.isDraining() {
+		return true, nil
+	}
+	need := runner.NeedOf(&loaded.State)
+	if !loaded.State.Exists() {
+		command, _, err := t.conn.NextCommand(t.ctx, ring.Session, t.CommandStream(), loaded.Head.Cursor)
+		if err != nil {
+			return false, err
+		}
+		settings := schema.ParseCommand(command.Name, command.Body).Settings()
+		need = runner.Need{Agent: settings.Agent, Path: settings.Workspace.Path}
+	}
+	ring.Placed = true
+	for ring.Hops++; ring.Hops <= maxHops; {
+		chosen, found := t.fleet.choose(t.describe(), need)
+		if !found {
+			break
+		}
+		if chosen.ID == t.id || t.conn.Place(t.ctx, chosen.ID, ring) == nil {
+			return chosen.ID == t.id, nil
+		}
+		t.fleet.suspect(chosen.ID)
+	}
+	t.snooze(ring)
+	return false, nil
+}
+
+// own runs a session until it is released or lost.
+func (t *tenure) own(a *attendance, ring store.Ring, c claim) error {
+	r := runner.New(&t.host, ring.Session, c.loaded)
+	t.mu.Lock()
+	a.add(ring)
+	r.Ring(a.pending.Bells...)
+	a.runner, a.pending = r, nil
+	if t.worker.isDraining() {
+		r.Post(session.Leave{Reason: schema.ReasonDrained})
+	}
+	t.mu.Unlock()
+
+	err := contain(func() error { return r.Run(t.ctx) })
+	if err == nil {
+		err = t.conn.ReleaseLease(t.ctx, ring.Session, c.lease, r.HasWork())
+	}
+	if errors.Is(err, runner.ErrLeaseLost) {
+		t.end(err)
+	}
+
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	a.runner = nil
+	if bells := r.Unanswered(); len(bells) > 0 || r.HasWork() || errors.Is(err, store.ErrFenced) {
+		a.pending = &store.Ring{Session: ring.Session, Bells: bells}
+	}
+	t.announce()
+	return err
+}
+
+// contain keeps one session's bug from ending the others' turns, on this worker
+// and on each that takes it over.
+func contain(run func() error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
+		}
+	}()
+	return run()
+}
+
+func (t *tenure) runnerOf(id string) *runner.Runner {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if a := t.sessions[id]; a != nil {
+		return a.runner
+	}
+	return nil
+}

@@ -1,0 +1,240 @@
+package runner
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"github.com/drover/drover/bus/store"
+	"github.com/drover/drover/schema"
+	"github.com/drover/drover/worker/config"
+	"github.com/drover/drover/worker/harness"
+	"github.com/drover/drover/worker/proxy"
+	"github.com/drover/drover/worker/sandbox"
+	"github.com/drover/drover/worker/session"
+	"github.com/drover/drover/worker/workspace"
+)
+
+// maxWaitingOps is more than a full queue of steers and a full set of answers.
+const maxWaitingOps = 256
+
+var errNotListening = errors.New("the agent takes no more input")
+
+type readyAgent struct {
+	agent  harness.Agent
+	config config.Agent
+}
+
+// agentRun is one launch of an agent, from its files to the end of its sandbox.
+// One goroutine does all of it, so that the loop never waits for the agent.
+type agentRun struct {
+	runner *Runner
+	config config.Agent
+	launch session.Launch
+	// values and layers carry the epoch of the launch.
+	values, layers store.Blobs
+
+	// When work ends, all is killed at once and nothing is reported. When only
+	// running does, the agent is asked to quit first.
+	work, running context.Context
+	quit          context.CancelFunc
+	// events carries the Launched too, to keep it in order with them.
+	events chan session.Input
+	ops    chan session.Effect
+
+	sandbox *sandbox.Sandbox
+	proxy   *proxy.Proxy
+	agent   harness.Agent
+}
+
+func (r *Runner) launch(launch session.Launch) {
+	a := &agentRun{
+		runner: r, config: r.host.Agents[launch.Profile.Settings.Agent], launch: launch, work: r.work.ctx,
+		values: r.blobs(store.BlobValue), layers: r.blobs(store.BlobLayer),
+		events: make(chan session.Input, 64), ops: make(chan session.Effect, maxWaitingOps),
+	}
+	a.running, a.quit = context.WithCancel(a.work)
+	r.agent = a
+	r.work.wait.Go(a.run)
+}
+
+func (a *agentRun) enqueue(op session.Effect) {
+	select {
+	case a.ops <- op:
+	default:
+		a.runner.handle(session.Done{Err: errNotListening})
+		a.runner.Nudge()
+	}
+}
+
+func (a *agentRun) run() {
+	r := a.runner
+	failure := a.start()
+	if a.sandbox != nil {
+		defer context.AfterFunc(a.work, a.sandbox.Kill)()
+	}
+	if failure == nil {
+		r.current.Store(&readyAgent{a.agent, a.config})
+	}
+	a.pass(session.Launched{Error: failure})
+	for a.running.Err() == nil {
+		select {
+		case effect := <-a.ops:
+			r.report(a.running, a.do(effect))
+		case <-a.running.Done():
+		}
+	}
+	r.current.Store(nil)
+	r.report(a.work, session.Killed{Error: a.close()})
+}
+
+func (a *agentRun) start() *schema.Error {
+	settings := a.launch.Profile.Settings
+	if err := a.config.Check(settings); err != nil {
+		return err
+	}
+	policy, failure := a.prepareFiles()
+	if failure != nil {
+		return failure
+	}
+	ctx, cancel := context.WithTimeout(a.running, a.config.Timeouts.Launch)
+	defer cancel()
+	err := a.startProcesses(ctx, policy)
+	if err == nil {
+		return nil
+	}
+	if a.running.Err() == nil {
+		a.runner.log.Warn().Err(err).Msg("the agent did not start")
+	}
+	if ctx.Err() != nil {
+		return schema.Errorf(schema.CodeLaunchFailed, "agent %q was not ready after %s", settings.Agent, a.config.Timeouts.Launch)
+	}
+	failure, _ = errors.AsType[*schema.Error](err)
+	return cmp.Or(failure, schema.Errorf(schema.CodeLaunchFailed, "agent %q did not start; the worker's log says why", settings.Agent))
+}
+
+// prepareFiles puts the session's files in place and says how a sandbox sees them.
+func (a *agentRun) prepareFiles() (sandbox.Policy, *schema.Error) {
+	r := a.runner
+	policy := sandbox.Policy{
+		Isolated: a.config.Sandboxed, Home: r.files.Home(), Workspace: r.files.Workspace(),
+		Hide: r.host.Hide, Mounts: a.config.Mounts, Env: a.config.Env,
+		Deadline: r.host.Deadline, KillGrace: a.config.Timeouts.Kill,
+	}
+	if path := a.launch.Profile.Settings.Workspace.Path; path != "" {
+		var err error
+		if policy.Workspace, err = workspace.Pin(a.config.Roots, path); err != nil {
+			failure, _ := errors.AsType[*schema.Error](err)
+			return policy, failure
+		}
+		policy.KeepPath = true
+	}
+	return policy, r.restore(a.running, a.layers, a.launch.Saved)
+}
+
+func (a *agentRun) startProcesses(ctx context.Context, policy sandbox.Policy) (err error) {
+	r, profile, provider := a.runner, a.launch.Profile, a.config.Provider
+	if provider != nil {
+		if _, err := provider.Secret(); err != nil {
+			return schema.Errorf(schema.CodeProviderAuth, "%v", err)
+		}
+	}
+	if a.sandbox, err = sandbox.Start(ctx, policy); err != nil {
+		return err
+	}
+	if provider != nil {
+		api := a.config.Driver.Spec().API
+		listener, err := a.sandbox.Listen()
+		if err != nil {
+			return err
+		}
+		if a.proxy, err = proxy.Serve(listener, proxy.Model{URL: provider.URL, Routes: api.Routes, Secret: provider.Secret}, r.log); err != nil {
+			return err
+		}
+		a.sandbox.Setenv(api.URLEnv, a.proxy.URL())
+		a.sandbox.Setenv(provider.TokenEnv, a.proxy.Token())
+	}
+	agent, err := a.config.Driver.Start(ctx, harness.Launch{
+		Sandbox: a.sandbox, Command: a.config.Command, Args: profile.Settings.Args,
+		Model:          cmp.Or(profile.Settings.Model, a.config.Model),
+		Effort:         cmp.Or(profile.Settings.Effort, a.config.Effort),
+		Instructions:   cmp.Or(profile.Settings.Instructions, a.config.Instructions),
+		PlanMode:       profile.PlanMode,
+		TrustWorkspace: a.config.TrustWorkspace,
+		Resume:         a.launch.Saved.Conversation,
+		History: func(ctx context.Context) ([]schema.Item, error) {
+			return conversation(ctx, r.host.Conn, r.id, a.launch.Saved.ContextAfter)
+		},
+		Emit:     a.emit,
+		Delta:    func(itemID string, offset int, text string) { r.publishDelta(a.values.Epoch, itemID, offset, text) },
+		Progress: r.live.progress,
+		Log:      r.log,
+	})
+	if err == nil {
+		a.agent = agent
+	}
+	return err
+}
+
+func (a *agentRun) emit(event harness.Event) {
+	event, err := bound(a.running, a.values, event)
+	if err != nil {
+		event = harness.Exited{Message: "the agent's output could not be stored"}
+	}
+	a.pass(session.Agent{Event: event})
+}
+
+func (a *agentRun) pass(input session.Input) {
+	select {
+	case a.events <- input:
+	case <-a.running.Done():
+	}
+}
+
+func (a *agentRun) do(effect session.Effect) session.Done {
+	ctx, cancel := context.WithTimeout(a.running, a.config.Timeouts.Launch)
+	defer cancel()
+	var done session.Done
+	switch effect := effect.(type) {
+	case session.Do:
+		done.Op = effect.Op
+	case session.Continue:
+		var note string
+		note, done.Err = reminder(ctx, a.runner.host.Conn, a.runner.id, effect)
+		done.Op = harness.Send{Turn: effect.Turn.ID, Content: schema.TextContent(note)}
+	}
+	switch op := done.Op.(type) {
+	case harness.SetModel:
+		done.Op = harness.SetModel{Model: cmp.Or(op.Model, a.config.Model)}
+	case harness.SetEffort:
+		done.Op = harness.SetEffort{Effort: cmp.Or(op.Effort, a.config.Effort)}
+	}
+	if done.Err == nil {
+		done.Err = a.agent.Do(ctx, done.Op)
+	}
+	if done.Err != nil && a.running.Err() == nil && !errors.Is(done.Err, harness.ErrNotSent) {
+		a.runner.log.Warn().Err(done.Err).Type("op", done.Op).Msg("the agent did not take an op")
+	}
+	return done
+}
+
+func (a *agentRun) close() *schema.Error {
+	if a.agent != nil {
+		ctx, cancel := context.WithTimeout(a.work, a.config.Timeouts.Kill)
+		if err := a.agent.Close(ctx); err != nil {
+			a.runner.log.Debug().Err(err).Msg("the agent did not quit by itself")
+		}
+		cancel()
+	}
+	if a.proxy != nil {
+		_ = a.proxy.Close() // its listener ends with the sandbox in any case
+	}
+	if a.sandbox == nil {
+		return nil
+	}
+	if err := a.sandbox.Close(); err != nil {
+		a.runner.log.Error().Err(err).Msg("processes may have survived")
+		return schema.Errorf(schema.CodeTimeout, "some of the session's processes could not be killed")
+	}
+	return nil
+}

@@ -1,0 +1,96 @@
+package runner
+
+import (
+	"context"
+	"time"
+
+	"github.com/drover/drover/bus/store"
+	"github.com/drover/drover/schema"
+	"github.com/drover/drover/worker/session"
+)
+
+const (
+	readPause = 50 * time.Millisecond
+	// maxMisses is how often a rung command is looked for in vain before its bell
+	// is left to ring again.
+	maxMisses = 40
+)
+
+type commandReader struct {
+	// cursor is the last command that the machine has been given.
+	cursor store.Position
+	// unread holds from a claim until the stream seems to have no more, since
+	// the last owner took its bells with it.
+	unread  bool
+	misses  int
+	retryAt time.Time
+}
+
+// admit gives the machine the commands that bells have announced. It reads them
+// from the stream, in order, whatever order the bells came in.
+func (r *Runner) admit(ctx context.Context) error {
+	reader, stream := &r.commands, r.host.Worker.CommandStream()
+	r.takeBells(func(bell store.Bell) bool { return bell.Stream != stream })
+	if time.Now().Before(reader.retryAt) {
+		return nil
+	}
+	reader.retryAt = time.Time{}
+	for n := 0; reader.unread || r.rungPast(reader.cursor); n++ {
+		if n == maxBatch || r.machine.Final() {
+			reader.retryAt = time.Now()
+			return nil
+		}
+		command, found, err := r.host.Conn.NextCommand(ctx, r.id, stream, reader.cursor)
+		if found {
+			if err := r.admitOne(ctx, command); err != nil {
+				return err
+			}
+			continue
+		}
+		if reader.unread && err == nil {
+			reader.unread = false
+			continue
+		}
+		if reader.misses++; reader.misses%maxMisses == 0 {
+			r.log.Warn().Err(err).Msg("cannot read a command that was announced")
+			r.takeBells(func(bell store.Bell) bool { return !reader.cursor.Covers(bell.Position) })
+		}
+		reader.retryAt = time.Now().Add(readPause)
+		return nil
+	}
+	return nil
+}
+
+func (r *Runner) admitOne(ctx context.Context, command store.Command) error {
+	input := session.Command{
+		Request: schema.ParseCommand(command.Name, command.Body),
+		Seq:     command.Seq, DefaultID: command.DefaultID(), StorageFull: r.host.Worker.StorageFull(),
+	}
+	if input.Name == schema.CommandDelete {
+		// A deletion keeps its own entry, so nothing else may be in it.
+		if err := r.commit(ctx); err != nil {
+			return err
+		}
+	}
+	settings := r.machine.State().Profile.Settings
+	if !r.machine.State().Exists() {
+		settings = input.Settings()
+	}
+	if settings.Agent != "" {
+		var err error
+		if input.Offer, err = r.host.Worker.Offer(ctx, settings); err != nil {
+			return err
+		}
+	}
+	r.commands.cursor, r.commands.misses = command.Position, 0
+	r.handle(input)
+	return nil
+}
+
+// acknowledge removes from the stream the commands that the log has.
+func (r *Runner) acknowledge() {
+	committed := r.journal.log.Head().Cursor
+	for _, bell := range r.takeBells(func(bell store.Bell) bool { return committed.Covers(bell.Position) }) {
+		r.host.Conn.Ack(bell)
+	}
+}

@@ -1,0 +1,208 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/rs/zerolog"
+
+	"github.com/drover/drover/bus/store"
+	"github.com/drover/drover/schema"
+	"github.com/drover/drover/worker/session"
+)
+
+// snapshotEvery bounds the entries that a claim must read.
+const snapshotEvery = 128
+
+// ErrLeaseLost says that the worker's lease deadline has passed.
+var ErrLeaseLost = errors.New("the worker's lease ran out")
+
+type journal struct {
+	log           *store.Log
+	sinceSnapshot int
+	// erase is a deletion that is committed and not yet carried out.
+	erase *store.Erasure
+	// layers are the committed checkpoint. littered says that others are stored.
+	layers   []schema.Blob
+	littered bool
+}
+
+// claim wins the log, and finishes what the last owner left of its outbox or of
+// a deletion.
+func (r *Runner) claim(ctx context.Context) error {
+	before, state := r.journal.log.Head(), r.machine.State()
+	r.journal.layers, r.journal.littered = state.Saved.Layers, state.Activity.Worker != ""
+	for event, err := range retriedEvents(ctx, r.host.Conn, r.id, before, before.Published) {
+		if err == nil {
+			err = r.publisher.send(batch{events: []store.Logged{event}})
+		}
+		if err != nil {
+			return err
+		}
+	}
+	_, offered := r.host.Agents[state.Profile.Settings.Agent]
+	r.handle(session.Claimed{FilesKept: offered && state.Saved.Token != "" && r.files.Holds(state.Saved.Token)})
+	step := r.machine.TakeStep(before.StreamSeq == 0 || r.journal.sinceSnapshot >= snapshotEvery)
+	if err := r.append(ctx, step); err != nil {
+		return err
+	}
+	return r.follow(ctx, step)
+}
+
+// commit stores the machine's step, and only then acts on it.
+func (r *Runner) commit(ctx context.Context) error {
+	step := r.machine.TakeStep(r.journal.sinceSnapshot >= snapshotEvery)
+	if step.Deleted {
+		if err := r.prepareErase(ctx); err != nil {
+			return err
+		}
+	}
+	if step.Record != nil || len(step.Events) > 0 {
+		if err := r.append(ctx, step); err != nil {
+			return err
+		}
+	}
+	return r.follow(ctx, step)
+}
+
+func (r *Runner) append(ctx context.Context, step session.Step) error {
+	entry := store.Step{
+		Epoch: r.machine.Epoch(), Published: r.publisher.outbox.Published(), Cursor: r.commands.cursor,
+		Erase: r.journal.erase, Snapshot: step.Snapshot,
+	}
+	var err error
+	if step.Record != nil {
+		if entry.Record, err = schema.Encode(step.Record); err != nil {
+			return err
+		}
+	}
+	for _, event := range step.Events {
+		data, err := encodeEvent(ctx, r.blobs(store.BlobValue), event)
+		if err != nil {
+			return err
+		}
+		entry.Events = append(entry.Events, data)
+	}
+	events, err := r.journal.log.Append(ctx, entry)
+	if err != nil {
+		return err
+	}
+	if r.journal.sinceSnapshot++; step.Snapshot {
+		r.journal.sinceSnapshot = 0
+	}
+	state := r.machine.State()
+	r.live.update(state.Activity.Turn, r.machine.Closing(), step.Events)
+	for _, event := range step.Events {
+		r.logEvent(event)
+	}
+	row := store.Row{
+		Summary: state.Summary(r.id), Holder: state.Saved.Holder, Deleted: !state.Exists(), LogSeq: r.journal.log.Head().StreamSeq,
+	}
+	if step.Released {
+		row.Due = state.Expiry()
+	}
+	if !state.Exists() && r.journal.erase == nil {
+		return r.publisher.send(batch{events: events})
+	}
+	return r.publisher.send(batch{events: events, row: &row})
+}
+
+// follow does all that a committed step calls for.
+func (r *Runner) follow(ctx context.Context, step session.Step) error {
+	if !r.host.Worker.Alive() {
+		return ErrLeaseLost
+	}
+	if r.journal.erase != nil {
+		if err := r.erase(ctx); err != nil {
+			return err
+		}
+	}
+	r.collectLayers(ctx)
+	r.live.update(r.machine.State().Activity.Turn, r.machine.Closing(), nil)
+	for _, effect := range step.Effects {
+		r.perform(effect)
+	}
+	r.acknowledge()
+	r.host.Worker.Report(r, r.slotUse())
+	if r.released = step.Released; !r.released {
+		return nil
+	}
+	// Without this last watermark, a wake after the events have expired from
+	// their stream would publish the newest of them again.
+	if err := r.publisher.flush(); err != nil || r.publisher.outbox.Published() == r.journal.log.Head().Published {
+		return err
+	}
+	return r.mark(ctx)
+}
+
+// mark appends an entry that only brings the log's mark up to date.
+func (r *Runner) mark(ctx context.Context) error {
+	head := r.journal.log.Head()
+	_, err := r.journal.log.Append(ctx, store.Step{Epoch: head.Epoch, Published: r.publisher.outbox.Published(), Cursor: head.Cursor})
+	r.journal.sinceSnapshot++
+	return err
+}
+
+// prepareErase ends all work and fixes what a deletion will purge.
+func (r *Runner) prepareErase(ctx context.Context) error {
+	r.work.stop()
+	r.work, r.agent, r.saving = newGroup(ctx), nil, false
+	if err := r.publisher.flush(); err != nil {
+		return err
+	}
+	events, err := r.publisher.outbox.End(ctx)
+	head := r.journal.log.Head()
+	r.journal.erase = &store.Erasure{Log: head.StreamSeq + 1, Events: events, Epoch: head.Epoch}
+	return err
+}
+
+// erase carries out a committed deletion. Its events go first: were the stream
+// left with none, a stale owner could publish erased ones again.
+func (r *Runner) erase(ctx context.Context) error {
+	if err := r.files.Remove(); err != nil {
+		r.log.Error().Err(err).Msg("cannot remove a deleted session's files")
+	}
+	if err := r.publisher.flush(); err != nil {
+		return err
+	}
+	if err := r.host.Conn.Erase(ctx, r.id, *r.journal.erase); err != nil {
+		return err
+	}
+	r.journal.erase, r.journal.layers = nil, nil
+	return r.mark(ctx)
+}
+
+// collectLayers removes the layers that the committed checkpoint does not need.
+// None may be on its way into the log meanwhile.
+func (r *Runner) collectLayers(ctx context.Context) {
+	journal, layers := &r.journal, r.machine.State().Saved.Layers
+	journal.littered = journal.littered || len(journal.layers) > 0 && !slices.Contains(layers, journal.layers[0])
+	if journal.layers = layers; !journal.littered || r.saving {
+		return
+	}
+	journal.littered = false
+	if err := r.blobs(store.BlobLayer).Collect(ctx, layers); err != nil {
+		r.log.Warn().Err(err).Msg("old checkpoints are left for the next collection")
+	}
+}
+
+func (r *Runner) blobs(kind store.BlobKind) store.Blobs {
+	return store.Blobs{Conn: r.host.Conn, Session: r.id, Kind: kind, Epoch: r.machine.Epoch()}
+}
+
+// logEvent writes an event's outline, and nothing that a user or an agent wrote.
+func (r *Runner) logEvent(event schema.Event) {
+	level := zerolog.DebugLevel
+	switch class := event.Type.Class(); {
+	case event.Type == schema.EventSessionRecovered:
+		level = zerolog.WarnLevel
+	case event.Type.IsEnding() || class == schema.ClassLifecycle || event.Error != nil:
+		level = zerolog.InfoLevel
+	}
+	line := r.host.Log.WithLevel(level).Str("session", r.id).Str("turn", event.Turn).Uint64("seq", event.Seq)
+	if event.Error != nil {
+		line.Str("code", string(event.Error.Code))
+	}
+	line.Msg(string(event.Type))
+}

@@ -1,0 +1,78 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+
+	"github.com/drover/drover/bus/store"
+	"github.com/drover/drover/schema"
+	"github.com/drover/drover/worker/session"
+	"github.com/drover/drover/worker/workspace"
+)
+
+const checkpointAttempts = 3
+
+// restore makes this worker's copy the current one, unless it is already.
+func (r *Runner) restore(ctx context.Context, layers store.Blobs, saved session.Saved) *schema.Error {
+	if r.files.Holds(saved.Token) {
+		return nil
+	}
+	err := r.files.Restore(ctx, layers, saved.Layers, saved.Token)
+	if err == nil {
+		return nil
+	}
+	if ctx.Err() == nil {
+		r.log.Error().Err(err).Msg("cannot restore the checkpoint")
+	}
+	var failure *schema.Error
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		failure = schema.Errorf(schema.CodeCheckpointFailed, "the session's checkpoint is missing from the object store")
+	case errors.Is(err, workspace.ErrVersion):
+		return schema.Errorf(schema.CodeCheckpointFailed, "the session's checkpoint needs a later release than this worker's")
+	case errors.Is(err, workspace.ErrCorrupt), errors.Is(err, store.ErrFormat):
+		failure = schema.Errorf(schema.CodeCheckpointFailed, "the session's checkpoint is damaged")
+	default:
+		failure = schema.Errorf(schema.CodeWorkspaceFailed, "the session's files could not be restored; the worker's log says why")
+	}
+	failure.Retryable = failure.Code == schema.CodeWorkspaceFailed
+	return failure
+}
+
+func (r *Runner) checkpoint(effect session.Checkpoint) {
+	r.saving = true
+	ctx, layers, settings := r.work.ctx, r.blobs(store.BlobLayer), effect.Settings
+	selection := workspace.Selection{
+		StateFiles: r.host.Agents[settings.Agent].Driver.Spec().StateFiles,
+		Workspace:  settings.Workspace.Path == "",
+		Exclude:    settings.Workspace.Exclude,
+	}
+	r.work.wait.Go(func() { r.report(ctx, r.save(ctx, layers, effect.Saved, selection)) })
+}
+
+func (r *Runner) save(ctx context.Context, blobs store.Blobs, saved session.Saved, selection workspace.Selection) session.Checkpointed {
+	if !r.files.Holds(saved.Token) {
+		// The launch never got as far as the files, so nothing has changed them.
+		return session.Checkpointed{Layers: saved.Layers}
+	}
+	cause := "the worker's log says why"
+	for attempt := 0; attempt < checkpointAttempts && ctx.Err() == nil; attempt++ {
+		layers, err := r.files.Save(ctx, blobs, saved.Layers, selection)
+		if err == nil {
+			return session.Checkpointed{Layers: layers}
+		}
+		if ctx.Err() == nil {
+			r.log.Error().Err(err).Msg("cannot save a checkpoint")
+		}
+		if errors.Is(err, store.ErrFull) {
+			cause = store.ErrFull.Error()
+			break
+		}
+		if errors.Is(err, workspace.ErrTooLarge) {
+			cause = "they are too large or too many; remove some, or leave them out with workspace.exclude"
+			break
+		}
+	}
+	return session.Checkpointed{Error: schema.Errorf(schema.CodeCheckpointFailed, "the session's files are only on this worker and could not be saved: %s", cause)}
+}

@@ -1,0 +1,121 @@
+package runner
+
+import (
+	"context"
+	"reflect"
+	"time"
+
+	"github.com/drover/drover/bus/store"
+)
+
+// batch is what one log entry gives readers.
+type batch struct {
+	events []store.Logged
+	row    *store.Row
+	// done is closed once all before it is out.
+	done chan struct{}
+}
+
+// publisher copies a session's log to the event stream and to its row, beside
+// the appends. When it falls far behind, it holds them up.
+type publisher struct {
+	outbox  *store.Outbox
+	rows    *store.RowWriter
+	written store.Row
+	batches chan batch
+	ctx     context.Context
+	cancel  context.CancelCauseFunc
+	stopped chan struct{}
+}
+
+func startPublisher(ctx context.Context, conn *store.Conn, id string, published uint64) *publisher {
+	p := &publisher{
+		outbox: conn.Outbox(id, published), rows: conn.RowWriter(id),
+		batches: make(chan batch, 16), stopped: make(chan struct{}),
+	}
+	p.ctx, p.cancel = context.WithCancelCause(ctx)
+	go func() {
+		defer close(p.stopped)
+		p.cancel(p.run())
+	}()
+	return p
+}
+
+func (p *publisher) stop() {
+	p.cancel(nil)
+	<-p.stopped
+}
+
+func (p *publisher) send(b batch) error {
+	select {
+	case p.batches <- b:
+		return nil
+	case <-p.ctx.Done():
+		return context.Cause(p.ctx)
+	}
+}
+
+// flush returns once all that was sent is out.
+func (p *publisher) flush() error {
+	done := make(chan struct{})
+	if err := p.send(batch{done: done}); err != nil {
+		return err
+	}
+	select {
+	case <-done:
+		return nil
+	case <-p.ctx.Done():
+		return context.Cause(p.ctx)
+	}
+}
+
+func (p *publisher) run() error {
+	var row *store.Row
+	for {
+		var b batch
+		select {
+		case b = <-p.batches:
+		case <-p.ctx.Done():
+			return nil
+		}
+		if b.row != nil {
+			row = b.row
+		}
+		// Whoever hears that a session was created, changed or deleted finds it so
+		// in a list. A mere change of status does not hold events up.
+		if row != nil && !reflect.DeepEqual(withoutStatus(*row), withoutStatus(p.written)) {
+			if err := p.writeRow(row); err != nil {
+				return err
+			}
+		}
+		for _, event := range b.events {
+			if err := p.outbox.Publish(p.ctx, event); err != nil {
+				return err
+			}
+		}
+		if len(p.batches) == 0 || b.done != nil {
+			if err := p.writeRow(row); err != nil {
+				return err
+			}
+		}
+		if b.done != nil {
+			close(b.done)
+		}
+	}
+}
+
+func withoutStatus(row store.Row) store.Row {
+	row.Status, row.Reason, row.UpdatedAt, row.LogSeq, row.Holder = "", "", time.Time{}, 0, ""
+	return row
+}
+
+func (p *publisher) writeRow(row *store.Row) error {
+	if row == nil {
+		return nil
+	}
+	if p.written.LogSeq = row.LogSeq; reflect.DeepEqual(*row, p.written) {
+		return nil
+	}
+	p.written = *row
+	return store.AwaitRoom(p.ctx, func() error { return p.rows.Write(p.ctx, *row) })
+}

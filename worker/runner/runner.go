@@ -1,0 +1,312 @@
+// Package runner is one session's loop on the worker that owns it. It feeds the
+// state machine, commits each step to the log and then performs its effects.
+package runner
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/drover/drover/bus/store"
+	"github.com/drover/drover/schema"
+	"github.com/drover/drover/worker/config"
+	"github.com/drover/drover/worker/sandbox"
+	"github.com/drover/drover/worker/session"
+	"github.com/drover/drover/worker/workspace"
+)
+
+// maxBatch bounds the agent events, and the commands, that share a log entry.
+const maxBatch = 16
+
+// Host is what a worker gives all its runners.
+type Host struct {
+	Conn *store.Conn
+	// Name is the worker's.
+	Name      string
+	Agents    map[string]config.Agent
+	Disk      *workspace.Disk
+	Deadline  *sandbox.Deadline
+	Hide      []string
+	ParkAfter time.Duration
+	Log       zerolog.Logger
+	Worker    Worker
+}
+
+// Worker is what a runner asks of the worker that it runs on.
+type Worker interface {
+	// Alive reports that the worker's lease deadline has not passed.
+	Alive() bool
+	// CommandStream is as in store.Position.
+	CommandStream() int64
+	StorageFull() bool
+	// Offer finds the agent of these settings on any live worker, or returns nil.
+	Offer(context.Context, schema.Settings) (*schema.Offer, error)
+	// Acquire returns why the session cannot have a slot here now, or "" if it
+	// has one. The runner is nudged when that may have changed.
+	Acquire(*Runner, Need) schema.Reason
+	// Report comes after each step.
+	Report(*Runner, SlotUse)
+}
+
+// Need is what decides where a session's agent can run.
+type Need struct {
+	Agent string
+	// Path is the folder of a path workspace, which pins the session to its Holder.
+	Path   string
+	Holder string
+}
+
+// NeedOf returns a session's need.
+func NeedOf(state *session.State) Need {
+	return Need{state.Profile.Settings.Agent, state.Profile.Settings.Workspace.Path, state.Saved.Holder}
+}
+
+// SlotUse is what a session does with a slot.
+type SlotUse int
+
+// The uses of a slot.
+const (
+	SlotNone SlotUse = iota
+	SlotWanted
+	SlotBusy
+	// SlotIdle can be had by parking the session.
+	SlotIdle
+	// SlotLeaving is about to be given up.
+	SlotLeaving
+)
+
+// Loaded is a session as its log has it.
+type Loaded struct {
+	Head    store.Head
+	State   session.State
+	records int
+}
+
+// Load folds a session's log from its newest snapshot.
+func Load(ctx context.Context, conn *store.Conn, id string) (Loaded, error) {
+	return store.Retried(ctx, func() (Loaded, error) {
+		head, err := conn.Head(ctx, id)
+		if err != nil {
+			return Loaded{}, err
+		}
+		records, err := conn.Records(ctx, id, head)
+		if err != nil {
+			return Loaded{}, err
+		}
+		state, err := session.Fold(records)
+		if err != nil {
+			err = fmt.Errorf("%w: %w", store.ErrFormat, err)
+		}
+		return Loaded{head, state, len(records)}, err
+	})
+}
+
+// Runner owns one session, from a claim until a release or a fault.
+type Runner struct {
+	host *Host
+	id   string
+	log  zerolog.Logger
+	mailbox
+	live live
+	// current is the agent once it is ready.
+	current atomic.Pointer[readyAgent]
+
+	// The rest belongs to the goroutine in Run.
+	machine   *session.Machine
+	journal   journal
+	commands  commandReader
+	files     *workspace.Copy
+	publisher *publisher
+	outcomes  chan session.Input
+	// work covers the agent and the checkpoint that are under way.
+	work     *group
+	agent    *agentRun
+	saving   bool
+	released bool
+}
+
+// group is goroutines that are ended together.
+type group struct {
+	ctx    context.Context
+	cancel context.CancelFunc
+	wait   sync.WaitGroup
+}
+
+func newGroup(ctx context.Context) *group {
+	g := &group{}
+	g.ctx, g.cancel = context.WithCancel(ctx)
+	return g
+}
+
+func (g *group) stop() {
+	g.cancel()
+	g.wait.Wait()
+}
+
+// New prepares to claim a session. The caller has read its log and, after that,
+// taken its lease.
+func New(host *Host, id string, loaded Loaded) *Runner {
+	owner := session.Owner{Session: id, Worker: host.Name, Epoch: loaded.Head.Epoch + 1, ParkAfter: host.ParkAfter}
+	r := &Runner{
+		host: host, id: id,
+		mailbox:  mailbox{wake: make(chan struct{}, 1)},
+		machine:  session.New(owner, loaded.State, loaded.Head.Seq),
+		journal:  journal{log: host.Conn.Log(id, loaded.Head), sinceSnapshot: loaded.records, erase: loaded.Head.Erase},
+		commands: commandReader{cursor: loaded.Head.Cursor, unread: true},
+		outcomes: make(chan session.Input),
+	}
+	r.log = host.Log.With().Str("session", id).Logger().Hook(&r.live)
+	return r
+}
+
+// Run claims the session and returns nil once its release is in the log and all
+// its events are published. However it returns, no process is left.
+func (r *Runner) Run(ctx context.Context) (err error) {
+	if r.files, err = r.host.Disk.Open(r.id); err != nil {
+		return err
+	}
+	defer r.files.Close()
+	defer r.host.Worker.Report(r, SlotNone)
+	r.publisher = startPublisher(ctx, r.host.Conn, r.id, r.journal.log.Head().Published)
+	defer r.publisher.stop()
+	r.work = newGroup(ctx)
+	defer func() { r.work.stop() }()
+
+	if err := r.claim(ctx); err != nil {
+		return err
+	}
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	for !r.released {
+		if err := r.turnOver(ctx, timer); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// HasWork reports, after Run, that the session needs another owner.
+func (r *Runner) HasWork() bool { return r.machine.State().HasWork() }
+
+// turnOver takes the inputs that are there, commits them, and waits for more.
+func (r *Runner) turnOver(ctx context.Context, timer *time.Timer) error {
+	for _, input := range r.takeInputs() {
+		r.handle(input)
+	}
+	if !r.machine.Final() {
+		r.seekSlot()
+		if err := r.admit(ctx); err != nil {
+			return err
+		}
+	}
+	if err := r.commit(ctx); err != nil || r.released {
+		return err
+	}
+
+	due := r.machine.Deadline()
+	// A session that does not exist leaves at once, unless a command may create it.
+	if retry := r.commands.retryAt; !retry.IsZero() && (due.IsZero() || retry.Before(due) || !r.machine.State().Exists()) {
+		due = retry
+	}
+	if timer.Stop(); !due.IsZero() {
+		timer.Reset(time.Until(due))
+	}
+	select {
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case <-r.wake:
+	case <-timer.C:
+		if r.machine.State().Exists() || r.commands.retryAt.IsZero() {
+			r.handle(session.Tick{LastSign: r.live.lastSign()})
+		}
+	case outcome := <-r.outcomes:
+		if _, saved := outcome.(session.Checkpointed); saved {
+			r.saving = false
+		}
+		r.handle(outcome)
+	case event := <-r.agentEvents():
+		r.handle(event)
+		for n := 1; n < maxBatch && len(r.agentEvents()) > 0; n++ {
+			r.handle(<-r.agentEvents())
+		}
+	}
+	if r.machine.Final() {
+		return r.commit(ctx)
+	}
+	return nil
+}
+
+func (r *Runner) agentEvents() <-chan session.Input {
+	if r.agent == nil || r.machine.Closing() || r.machine.Final() {
+		return nil
+	}
+	return r.agent.events
+}
+
+func (r *Runner) handle(input session.Input) {
+	if !r.machine.Final() {
+		r.machine.Handle(time.Now(), input)
+		r.seekSlot()
+	}
+}
+
+func (r *Runner) seekSlot() {
+	if !r.machine.NeedsSlot() {
+		return
+	}
+	if r.agent != nil {
+		// The slot of an agent that has ended goes to whoever has waited longest.
+		r.agent = nil
+		r.host.Worker.Report(r, SlotNone)
+	}
+	need := NeedOf(r.machine.State())
+	if reason := r.host.Worker.Acquire(r, need); reason != "" {
+		r.machine.Handle(time.Now(), session.Denied{Reason: reason})
+		return
+	}
+	agent := r.host.Agents[need.Agent]
+	r.machine.Handle(time.Now(), session.Granted{
+		Offer: agent.Offer, Approvals: agent.Approvals, Timeouts: agent.Timeouts, Quiet: agent.Driver.Spec().Quiet,
+	})
+}
+
+func (r *Runner) slotUse() SlotUse {
+	switch m := r.machine; {
+	case m.NeedsSlot():
+		return SlotWanted
+	case !m.HoldsSlot():
+		return SlotNone
+	case !m.Idle():
+		return SlotBusy
+	case m.Leaving():
+		return SlotLeaving
+	default:
+		return SlotIdle
+	}
+}
+
+// perform starts an effect and does not wait for it.
+func (r *Runner) perform(effect session.Effect) {
+	switch effect := effect.(type) {
+	case session.Launch:
+		r.launch(effect)
+	case session.Kill:
+		r.agent.quit()
+	case session.Checkpoint:
+		r.checkpoint(effect)
+	default:
+		r.agent.enqueue(effect)
+	}
+}
+
+// report hands the loop an effect's outcome, unless all work has been abandoned.
+func (r *Runner) report(work context.Context, outcome session.Input) {
+	select {
+	case r.outcomes <- outcome:
+	case <-work.Done():
+	}
+}

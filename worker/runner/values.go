@@ -1,0 +1,90 @@
+package runner
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+
+	"github.com/drover/drover/bus/store"
+	"github.com/drover/drover/schema"
+	"github.com/drover/drover/worker/harness"
+)
+
+// An agent's output is hostile. These bound what it can put beside the values
+// that go into blobs.
+const (
+	maxAgentName = 256
+	maxAgentList = 16
+)
+
+func spill(ctx context.Context, blobs store.Blobs, event *schema.Event) error {
+	return event.Spill(func(data []byte) (schema.Blob, error) {
+		blob, err := blobs.Put(ctx, bytes.NewReader(data))
+		if errors.Is(err, store.ErrFull) {
+			// Waiting for room would also hold up the delete that makes it.
+			return schema.Blob{}, nil
+		}
+		return blob, err
+	})
+}
+
+func encodeEvent(ctx context.Context, blobs store.Blobs, event schema.Event) ([]byte, error) {
+	if err := spill(ctx, blobs, &event); err != nil {
+		return nil, err
+	}
+	data, err := schema.Encode(event)
+	if err == nil && len(data) <= store.MaxEventSize {
+		return data, nil
+	}
+	// An event that can never be published would block all after it.
+	return schema.Encode(schema.Event{
+		Type: event.Type, Session: event.Session, Seq: event.Seq, Time: event.Time, Epoch: event.Epoch, Turn: event.Turn,
+		Error: schema.Errorf(schema.CodeTooLarge, "the rest of this event could not be stored"),
+	})
+}
+
+// bound cuts an agent's event down to what the machine may keep.
+func bound(ctx context.Context, blobs store.Blobs, event harness.Event) (harness.Event, error) {
+	switch event := event.(type) {
+	case harness.Output:
+		clip(maxAgentName, &event.Item.ID, &event.Item.CallID, &event.Item.Name)
+		err := spill(ctx, blobs, &schema.Event{Item: &event.Item})
+		return event, err
+	case harness.ApprovalAsked:
+		holder := schema.Event{ApprovalRequest: event.Request}
+		if !json.Valid(holder.Input) {
+			holder.Input = nil
+		}
+		holder.Options = holder.Options[:min(len(holder.Options), maxAgentList)]
+		for i := range holder.Options {
+			clip(maxAgentName, &holder.Options[i].ID, &holder.Options[i].Label)
+		}
+		clip(schema.MaxNameSize, &holder.Tool, &holder.Summary)
+		err := spill(ctx, blobs, &holder)
+		event.Request = holder.ApprovalRequest
+		return event, err
+	case harness.TurnEnded:
+		event.Usage = boundUsage(event.Usage)
+		return event, nil
+	case harness.CompactionEnded:
+		event.Usage = boundUsage(event.Usage)
+		return event, nil
+	default:
+		return event, nil
+	}
+}
+
+func boundUsage(usage []schema.Usage) []schema.Usage {
+	usage = usage[:min(len(usage), maxAgentList)]
+	for i := range usage {
+		clip(maxAgentName, &usage[i].Model)
+	}
+	return usage
+}
+
+func clip(size int, texts ...*string) {
+	for _, text := range texts {
+		*text = schema.Clip(*text, size)
+	}
+}

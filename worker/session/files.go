@@ -1,0 +1,76 @@
+package session
+
+import (
+	"slices"
+	"time"
+
+	"github.com/drover/drover/schema"
+)
+
+// checkpointRetry is the pause after a checkpoint that failed.
+const checkpointRetry = 30 * time.Second
+
+// files is how this worker's copy stands to the checkpoint.
+type files struct {
+	// held says that the copy here is the current one.
+	held bool
+	// stale says that it may have changed since the last checkpoint began.
+	stale  bool
+	saving bool
+	// savedAt is when the running checkpoint began, or else the wait for the next.
+	savedAt time.Time
+	// failure is why the last checkpoint failed, until another is due.
+	failure *schema.Error
+}
+
+// working reports whether something may be changing the files now.
+func (m *Machine) working() bool {
+	activity := &m.state.Activity
+	return m.process.phase == ready && (activity.Background || activity.Compacting || activity.Turn != nil && !activity.Turn.Paused)
+}
+
+func (m *Machine) unsaved() bool {
+	return m.files.held && (m.files.stale || m.files.saving || m.working())
+}
+
+func (m *Machine) checkpoint() {
+	if m.files.saving {
+		return
+	}
+	if m.files.stale, m.files.failure = false, nil; m.files.held {
+		m.files.saving, m.files.savedAt = true, m.now
+		m.effect(Checkpoint{m.state.Profile.Settings, m.state.Saved})
+	}
+}
+
+// flushFiles works towards a checkpoint of the files as they are, and reports
+// whether that is committed or has failed.
+func (m *Machine) flushFiles() bool {
+	if m.files.stale && m.files.failure == nil {
+		m.checkpoint()
+	}
+	return !m.files.saving
+}
+
+func (c Checkpointed) applyTo(m *Machine) {
+	if c.Error != nil {
+		m.files.stale = true
+	} else if !slices.Equal(c.Layers, m.state.Saved.Layers) {
+		m.state.Saved.Layers, m.state.Saved.At = c.Layers, m.files.savedAt.UTC()
+	}
+	m.files.saving, m.files.savedAt, m.files.failure = false, m.now, c.Error
+}
+
+// checkpointDue is when the next checkpoint that no ending asks for begins.
+func (m *Machine) checkpointDue() time.Time {
+	switch {
+	case m.files.saving || m.Closing() || m.process.phase == dying:
+		return time.Time{}
+	case m.files.failure != nil:
+		return m.files.savedAt.Add(checkpointRetry)
+	case m.working():
+		return m.files.savedAt.Add(m.process.grant.Timeouts.Checkpoint)
+	default:
+		return time.Time{}
+	}
+}

@@ -1,0 +1,163 @@
+package session
+
+import (
+	"slices"
+
+	"github.com/drover/drover/schema"
+	"github.com/drover/drover/worker/harness"
+)
+
+var cancelled = outcome{cancelled: true}
+
+func (m *Machine) admitInterrupt(ref Ref, target string) *schema.Error {
+	activity := &m.state.Activity
+	turn := activity.Turn
+	if turn != nil && (target == "" || target == turn.ID) {
+		if m.turn.cut != nil || m.turn.end != nil {
+			m.answer(result(ref, schema.OutcomeNoop, nil), ref)
+			return nil
+		}
+		activity.Waiters = append(activity.Waiters, Waiter{Ref: ref})
+		m.cutTurn(cancelled)
+		return nil
+	}
+	outcome := schema.OutcomeApplied
+	i := slices.IndexFunc(m.state.Jobs, func(j Job) bool { return j.isMessage() && (target == "" || j.ID == target) })
+	switch {
+	case i >= 0 && turn != nil && turn.steer(m.state.Jobs[i].Key) != nil:
+		return schema.Errorf(schema.CodeInvalid, "message %q was steered into turn %q; interrupt that one", target, turn.ID)
+	case i >= 0:
+		m.drop(m.state.Jobs[i], nil)
+	case target == "" && len(activity.Approvals) > 0:
+		m.cancelApprovals()
+	default:
+		outcome = schema.OutcomeNoop
+	}
+	m.answer(result(ref, outcome, nil), ref)
+	return nil
+}
+
+func (m *Machine) answerInterrupts(end outcome) {
+	for _, waiter := range m.takeWaiters(func(w Waiter) bool { return !w.Repeat && w.Command == schema.CommandInterrupt }) {
+		switch {
+		case m.process.survived != nil:
+			m.answer(result(waiter.Ref, schema.OutcomeFailed, m.process.survived), waiter.Ref)
+		case end.cancelled:
+			m.answer(result(waiter.Ref, schema.OutcomeApplied, nil), waiter.Ref)
+		default: // the turn came to its own end first
+			m.answer(result(waiter.Ref, schema.OutcomeNoop, nil), waiter.Ref)
+		}
+	}
+}
+
+func (w Waiter) isStop() bool { return !w.Repeat && w.Command == schema.CommandStop }
+
+func (m *Machine) stopping() bool {
+	return slices.ContainsFunc(m.state.Activity.Waiters, Waiter.isStop)
+}
+
+func (m *Machine) admitStop(ref Ref) {
+	activity := &m.state.Activity
+	repeated, queue := m.stopping(), m.state.queue()
+	idle := !m.state.HasWork() && m.process.phase == off && m.process.survived == nil
+	for _, job := range queue {
+		m.drop(job, nil)
+	}
+	m.process.warm = false
+	waiter := Waiter{Ref: ref, Noop: idle || repeated && len(queue) == 0}
+	if idle || repeated && len(activity.Waiters) >= schema.MaxQueued {
+		m.answerStop(waiter)
+		return
+	}
+	activity.Waiters = append(activity.Waiters, waiter)
+	activity.StopKey = activity.LastKey
+	m.cutTurn(cancelled)
+}
+
+// advanceStop comes once the turn has ended.
+func (m *Machine) advanceStop() bool {
+	activity := &m.state.Activity
+	if m.process.phase != off {
+		m.kill(nil)
+		return false
+	}
+	// A steer that the agent gave back is in the queue again.
+	for _, job := range m.state.queue() {
+		if job.Key <= activity.StopKey {
+			m.drop(job, nil)
+		}
+	}
+	if !m.flushFiles() {
+		return false
+	}
+	for _, waiter := range m.takeWaiters(Waiter.isStop) {
+		m.answerStop(waiter)
+	}
+	activity.Failure, activity.Stopped, activity.StopKey = m.process.survived, true, 0
+	return true
+}
+
+func (m *Machine) answerStop(waiter Waiter) {
+	switch {
+	case m.process.survived != nil:
+		m.answer(result(waiter.Ref, schema.OutcomeFailed, m.process.survived), waiter.Ref)
+	case waiter.Noop:
+		m.answer(result(waiter.Ref, schema.OutcomeNoop, nil), waiter.Ref)
+	default:
+		m.answer(result(waiter.Ref, schema.OutcomeApplied, nil), waiter.Ref)
+	}
+}
+
+func (a Abort) applyTo(m *Machine) {
+	activity := &m.state.Activity
+	switch {
+	case activity.Turn != nil && !activity.Turn.Paused:
+		m.cutTurn(outcome{err: a.Error})
+	case activity.Control != 0 || activity.Compacting:
+		m.kill(a.Error)
+	}
+}
+
+func (m *Machine) admitDelete(ref Ref) {
+	if !m.state.Exists() {
+		m.answer(result(ref, schema.OutcomeNoop, nil), ref)
+		return
+	}
+	m.abandonAll()
+	m.answer(result(ref, schema.OutcomeApplied, nil), ref)
+	m.erase(schema.Event{Type: schema.EventSessionDeleted, Actor: ref.Actor})
+}
+
+// abandonAll answers all that is open, without a word of what is to be erased.
+func (m *Machine) abandonAll() {
+	activity := &m.state.Activity
+	deleted := schema.Errorf(schema.CodeCancelled, "the session was deleted")
+	m.cancelApprovals()
+	m.compactionEnded(harness.CompactionEnded{Error: deleted})
+	if activity.Turn != nil {
+		m.state.Reply = Reply{}
+		m.finishTurn(cancelled)
+	}
+	if activity.Control != 0 {
+		m.finishControl(*m.state.job(activity.Control), schema.OutcomeFailed, deleted)
+	}
+	for _, job := range m.state.queue() {
+		m.drop(job, nil)
+	}
+	for _, waiter := range m.takeWaiters(Waiter.isStop) {
+		m.answerStop(waiter)
+	}
+}
+
+// erase leaves only what lets the id be used again.
+func (m *Machine) erase(deleted schema.Event) {
+	deleted.Usage = m.state.Activity.Usage
+	m.emit(deleted)
+	m.state = State{
+		Activity: Activity{Worker: m.owner.Worker},
+		Receipts: take(&m.state.Receipts, func(r Receipt) bool { return r.Lasting }),
+	}
+	m.process, m.files, m.recovering = process{}, files{}, false
+	m.owner.Epoch++
+	m.step.Effects, m.step.Deleted = nil, true
+}

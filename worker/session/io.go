@@ -1,0 +1,129 @@
+package session
+
+import (
+	"time"
+
+	"github.com/drover/drover/schema"
+	"github.com/drover/drover/worker/config"
+	"github.com/drover/drover/worker/harness"
+)
+
+// Input is something that happened to a session.
+type Input interface{ applyTo(*Machine) }
+
+// Claimed is an owner's first input.
+type Claimed struct {
+	// FilesKept says that this worker has the copy that Saved.Token names.
+	FilesKept bool
+}
+
+// Command is the next command in the stream.
+type Command struct {
+	schema.Request
+	Seq       uint64
+	DefaultID string
+	// Offer is the agent as some live worker provides it, or nil if none does.
+	Offer *schema.Offer
+	// StorageFull refuses what would store more.
+	StorageFull bool
+}
+
+// Granted answers NeedsSlot: the agent may run here, under these rules.
+type Granted struct {
+	Offer     schema.Offer
+	Approvals config.Approvals
+	Timeouts  config.Timeouts
+	// Quiet is as in harness.Spec.
+	Quiet bool
+}
+
+// Denied answers NeedsSlot until a Granted follows.
+type Denied struct{ Reason schema.Reason }
+
+// Launched answers a Launch, unless a Kill came first.
+type Launched struct{ Error *schema.Error }
+
+// Agent is an event of the running agent. None is given while Closing is true.
+type Agent struct{ Event harness.Event }
+
+// Done answers a Do or a Continue, unless a Kill came first.
+type Done struct {
+	Op  harness.Op
+	Err error
+}
+
+// Killed answers a Kill. With an Error, something may still be running.
+type Killed struct{ Error *schema.Error }
+
+// Checkpointed answers a Checkpoint.
+type Checkpointed struct {
+	Layers []schema.Blob
+	Error  *schema.Error
+}
+
+// Tick comes when the Deadline has passed.
+type Tick struct {
+	// LastSign is when the agent last showed life in a way that is no Event.
+	LastSign time.Time
+}
+
+// Warm asks for the agent to be started although it has no work.
+type Warm struct{}
+
+// Leave asks the owner to let the session go. To be parked it must be idle, to
+// be moved it must be waiting, and to be drained it finishes what it has begun.
+type Leave struct{ Reason schema.Reason }
+
+// Abort fails what the agent is doing. Queued work stays.
+type Abort struct{ Error *schema.Error }
+
+// Effect is something to do once the step that holds it is committed.
+type Effect interface{ isEffect() }
+
+// Launch readies the files and starts the agent.
+type Launch struct {
+	Profile Profile
+	Saved   Saved
+}
+
+// Do hands an op to the agent.
+type Do struct{ Op harness.Op }
+
+// Continue tells the agent of a turn that a crash has cut, as a harness.Send.
+type Continue struct {
+	Turn Turn
+	// Asked holds the turn's message and those that joined it.
+	Asked []schema.Content
+	// SavedAt is the time of the checkpoint, or zero if there is none.
+	SavedAt time.Time
+}
+
+// Kill ends every process of the session, or its launch.
+type Kill struct{}
+
+// Checkpoint saves the files on top of what is committed.
+type Checkpoint struct {
+	Settings schema.Settings
+	Saved    Saved
+}
+
+func (Launch) isEffect()     {}
+func (Do) isEffect()         {}
+func (Continue) isEffect()   {}
+func (Kill) isEffect()       {}
+func (Checkpoint) isEffect() {}
+
+// Step is what the inputs since the last one have led to.
+type Step struct {
+	// Record is nil if the State is unchanged.
+	Record *Record
+	// Snapshot says that Record holds the whole State.
+	Snapshot bool
+	Events   []schema.Event
+	Effects  []Effect
+	// Deleted says that every process must be killed and every earlier effect
+	// abandoned before this is committed, and all that is stored erased after.
+	Deleted bool
+	// Released makes this the owner's last step.
+	Released bool
+}

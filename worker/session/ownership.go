@@ -1,0 +1,114 @@
+package session
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/drover/drover/schema"
+)
+
+func (c Claimed) applyTo(m *Machine) {
+	activity := &m.state.Activity
+	previous := activity.Worker
+	activity.Worker, m.quietSince = m.owner.Worker, m.now
+	if !m.state.Exists() {
+		return
+	}
+	m.emit(schema.Event{Type: schema.EventSessionClaimed, Worker: m.owner.Worker})
+	m.files = files{held: c.FilesKept, stale: c.FilesKept && activity.Unsaved}
+	rolledBack := activity.Unsaved && !c.FilesKept
+	if rolledBack {
+		// The copy that is reported lost must not come back if its worker does.
+		m.state.Saved.Token = ""
+	}
+	if previous != "" || rolledBack {
+		m.recover(previous, rolledBack)
+	}
+}
+
+// recover reports and ends what the last owner left open.
+func (m *Machine) recover(previous string, rolledBack bool) {
+	activity := &m.state.Activity
+	turn := activity.Turn
+	cut := turn != nil && !turn.Paused
+	lost := []schema.Loss{}
+	if cut {
+		lost = append(lost, schema.Loss{Kind: schema.LostTurn, Message: fmt.Sprintf("turn %q was cut short", turn.ID)})
+	}
+	if rolledBack {
+		lost = append(lost, m.rollback())
+	}
+	if activity.Background {
+		lost = append(lost, schema.Loss{Kind: schema.LostProcesses, Message: "background processes have ended"})
+	}
+	m.emit(schema.Event{Type: schema.EventSessionRecovered, Worker: previous, Lost: lost})
+
+	cause := schema.Errorf(schema.CodeWorkerLost, "worker %s was lost", previous)
+	m.agentGone(cause)
+	// A change can safely be made twice, so it goes back into the queue.
+	activity.Control = 0
+	if cut {
+		m.abandonCalls(turn)
+		if turn.Lives > 0 {
+			turn.Lives--
+			turn.Paused = true
+		} else {
+			m.finishTurn(outcome{err: cause})
+		}
+	}
+	if activity.Turn != nil {
+		turn.RolledBack = rolledBack || turn.RolledBack && !cut
+	}
+	m.recovering = len(m.state.Jobs) > 0
+}
+
+func (m *Machine) rollback() schema.Loss {
+	since := "the session began"
+	if at := m.state.Saved.At; !at.IsZero() {
+		since = "the checkpoint of " + at.Format(time.RFC3339)
+	}
+	if m.state.Profile.Settings.Workspace.Path != "" {
+		return schema.Loss{Kind: schema.LostAgentState, Message: "the agent has forgotten what happened after " + since}
+	}
+	return schema.Loss{Kind: schema.LostFiles, Message: "changes to the files and to the agent's memory after " + since + " are gone"}
+}
+
+// Idle reports that the session would be parked if asked.
+func (m *Machine) Idle() bool {
+	return !m.state.HasWork() && !m.state.Activity.Background && m.process.phase != starting
+}
+
+// Leaving reports that the session is on its way to being released.
+func (m *Machine) Leaving() bool { return m.leaving != "" }
+
+func (l Leave) applyTo(m *Machine) {
+	switch {
+	case m.leaving == schema.ReasonDrained:
+	case l.Reason == schema.ReasonDrained,
+		l.Reason == schema.ReasonParked && m.Idle(),
+		l.Reason == schema.ReasonMoved && m.NeedsSlot():
+		m.leaving, m.process.warm = l.Reason, false
+	}
+}
+
+// advanceLeave comes once the agent has finished what it had begun.
+func (m *Machine) advanceLeave() bool {
+	if m.process.phase != off {
+		m.kill(schema.Errorf(schema.CodeWorkerDrained, "worker %s is shutting down", m.owner.Worker))
+		return false
+	}
+	if !m.flushFiles() {
+		return false
+	}
+	if m.files.failure != nil && m.leaving != schema.ReasonDrained {
+		// The only whole copy is here, so the session stays.
+		m.leaving, m.quietSince = "", m.now
+		return true
+	}
+	m.settle()
+	if m.state.Exists() {
+		m.emit(schema.Event{Type: schema.EventSessionReleased, Worker: m.owner.Worker, Reason: m.leaving})
+	}
+	m.state.Activity.Worker, m.step.Released = "", true
+	return false
+}

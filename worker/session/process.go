@@ -1,0 +1,233 @@
+package session
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/drover/drover/schema"
+	"github.com/drover/drover/worker/harness"
+)
+
+type phase int
+
+const (
+	off phase = iota
+	starting
+	ready
+	dying
+)
+
+// process is the agent and all else in its sandbox.
+type process struct {
+	phase phase
+	// grant is set while the session has a slot, and denied while it waits for one.
+	grant  *Granted
+	denied schema.Reason
+	warm   bool
+	// trial is the key of a change that the launch includes before it is confirmed.
+	trial    uint64
+	lastSign time.Time
+	// survived is set if the last kill may have left something.
+	survived *schema.Error
+}
+
+// wantsAgent reports whether the next thing to do needs a running agent.
+func (m *Machine) wantsAgent() bool {
+	return len(m.state.Jobs) > 0 || m.process.warm
+}
+
+// NeedsSlot reports that the session waits for a Granted. The runner gives that
+// or a Denied before it takes the step.
+func (m *Machine) NeedsSlot() bool {
+	return m.wantsAgent() && m.process.phase == off && m.process.grant == nil &&
+		m.leaving == "" && !m.stopping() && !m.Closing() && !m.step.Released
+}
+
+// HoldsSlot reports that the last Granted is still in use.
+func (m *Machine) HoldsSlot() bool { return m.process.grant != nil }
+
+func (g Granted) applyTo(m *Machine) {
+	if m.NeedsSlot() {
+		m.process.grant, m.process.denied = &g, ""
+	}
+}
+
+func (d Denied) applyTo(m *Machine) { m.process.denied = d.Reason }
+
+func (Warm) applyTo(m *Machine) {
+	m.process.warm = m.state.Exists() && m.process.phase != ready && m.leaving == "" && !m.stopping()
+	m.quietSince = m.now
+}
+
+func (m *Machine) launch() {
+	m.process.phase, m.process.survived = starting, nil
+	if !m.files.held {
+		m.state.Saved.Token = fmt.Sprintf("%d-%d", m.owner.Epoch, m.now.UnixNano())
+		m.files.held = true
+	}
+	m.state.Saved.Holder = m.owner.Worker
+	profile := m.state.Profile
+	// Were a change not tried at launch, a setting that fails the launch could
+	// never be put right.
+	if len(m.state.Jobs) > 0 {
+		if _, _, changed := m.state.Jobs[0].control(profile); !sameChoices(changed, profile) {
+			m.process.trial, profile = m.state.Jobs[0].Key, changed
+		}
+	}
+	m.effect(Launch{profile, m.state.Saved})
+}
+
+func (l Launched) applyTo(m *Machine) {
+	if m.process.phase != starting {
+		return
+	}
+	m.process.warm, m.recovering = false, false
+	if l.Error == nil {
+		m.process.phase, m.state.Activity.Failure, m.state.Activity.Stopped = ready, nil, false
+		return
+	}
+	m.kill(nil)
+	if turn := m.state.Activity.Turn; turn != nil {
+		m.finishTurn(outcome{err: l.Error})
+	} else if len(m.state.Jobs) > 0 {
+		m.drop(m.state.Jobs[0], l.Error)
+	}
+	m.state.Activity.Failure = l.Error
+}
+
+// kill ends every process. What the agent was doing fails with cause; nil means
+// that a caller asked for this.
+func (m *Machine) kill(cause *schema.Error) {
+	if m.process.phase == off || m.process.phase == dying {
+		return
+	}
+	m.files.stale = m.files.stale || m.process.phase == ready
+	m.process.phase, m.process.trial, m.turn.steering = dying, 0, 0
+	m.effect(Kill{})
+	activity := &m.state.Activity
+	if activity.Background && cause != nil {
+		m.emit(schema.Event{Type: schema.EventBackgroundEnded, Error: cause})
+	}
+	cause = cmp.Or(cause, schema.Errorf(schema.CodeCancelled, "the session was stopped"))
+	m.agentGone(cause)
+	m.controlDone(cause)
+	if turn := activity.Turn; turn != nil && !turn.Paused && !m.Closing() {
+		m.abandonCalls(turn)
+		m.closeTurn(*cmp.Or(m.turn.cut, &outcome{err: cause}))
+	}
+}
+
+// agentGone closes what only the agent could have.
+func (m *Machine) agentGone(cause *schema.Error) {
+	m.state.Activity.Background = false
+	m.cancelApprovals()
+	m.compactionEnded(harness.CompactionEnded{Error: cause})
+}
+
+func (k Killed) applyTo(m *Machine) {
+	if m.process.phase != dying {
+		return
+	}
+	m.process = process{warm: m.process.warm, survived: k.Error}
+	if k.Error != nil {
+		m.state.Activity.Failure = k.Error
+		if m.Closing() && m.turn.end.cancelled {
+			m.turn.end = &outcome{err: k.Error}
+		}
+	}
+}
+
+// beginWork starts the clocks that run while the agent is at work.
+func (m *Machine) beginWork() {
+	if m.process.lastSign = m.now; !m.files.saving && !m.state.Activity.Background {
+		m.files.savedAt = m.now
+	}
+	if m.leaving == schema.ReasonParked {
+		m.leaving = ""
+	}
+}
+
+func (a Agent) applyTo(m *Machine) {
+	if m.process.phase != starting && m.process.phase != ready {
+		return
+	}
+	m.process.lastSign = m.now
+	switch event := a.Event.(type) {
+	case harness.Conversation:
+		m.state.Saved.Conversation = event.ID
+	case harness.StateLost:
+		m.emit(schema.Event{Type: schema.EventSessionRecovered, Lost: []schema.Loss{{Kind: schema.LostAgentState, Message: event.Message}}})
+	case harness.Exited:
+		if m.process.phase == starting {
+			Launched{schema.Errorf(schema.CodeLaunchFailed, "%s", event.Message)}.applyTo(m)
+		}
+		m.kill(schema.Errorf(schema.CodeAgentExited, "%s", event.Message))
+	case harness.Background:
+		m.state.Activity.Background = event.Active
+		if !event.Active {
+			m.files.stale, m.quietSince = true, m.now
+		}
+	default:
+		if m.process.phase == ready {
+			m.agentWorked(event)
+		}
+	}
+}
+
+func (m *Machine) agentWorked(event harness.Event) {
+	switch event := event.(type) {
+	case harness.TurnStarted:
+		m.startOwnTurn()
+	case harness.Output:
+		m.output(event)
+	case harness.Steered:
+		m.steered(event.Turn, event.Taken)
+	case harness.TurnEnded:
+		m.turnEnded(event)
+	case harness.ApprovalAsked:
+		m.approvalAsked(event)
+	case harness.ApprovalWithdrawn:
+		m.resolveApprovals(func(open OpenApproval) bool { return open.Ref == event.Ref }, schema.DecisionCancelled, "")
+	case harness.CompactionStarted:
+		m.compactionStarted()
+	case harness.CompactionEnded:
+		m.compactionEnded(event)
+	case harness.PlanModeChanged:
+		profile := m.state.Profile
+		profile.PlanMode = event.Enabled
+		m.update(profile, "")
+	}
+}
+
+func (d Done) applyTo(m *Machine) {
+	if m.process.phase != ready {
+		return
+	}
+	refusal, refused := errors.AsType[*schema.Error](d.Err)
+	steer, isSteer := d.Op.(harness.Steer)
+	if isSteer {
+		m.turn.steering--
+		if refused || errors.Is(d.Err, harness.ErrNotSent) {
+			m.steered(steer.Turn, false)
+			return
+		}
+	}
+	if d.Err != nil && !refused {
+		m.kill(schema.Errorf(schema.CodeAgentExited, "the agent stopped answering"))
+		return
+	}
+	switch op := d.Op.(type) {
+	case harness.Send:
+		if refused {
+			m.turnEnded(harness.TurnEnded{Turn: op.Turn, Error: refusal})
+		}
+	case harness.Compact:
+		if refused {
+			m.compactionEnded(harness.CompactionEnded{Error: refusal})
+		}
+	case harness.SetModel, harness.SetEffort, harness.SetPlanMode:
+		m.controlDone(refusal)
+	}
+}

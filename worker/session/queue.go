@@ -1,0 +1,120 @@
+package session
+
+import (
+	"slices"
+
+	"github.com/drover/drover/schema"
+)
+
+func (m *Machine) admitMessage(ref Ref, message *schema.Message, offer *schema.Offer) *schema.Error {
+	var ignored []string
+	var err *schema.Error
+	if m.state.Exists() {
+		ignored, err = m.ignoredSettings(message.Settings)
+	} else {
+		err = m.checkNew(message.Settings, offer)
+	}
+	switch {
+	case err != nil:
+		return err
+	case message.IfBusy == schema.IfBusySteer && offer != nil && !offer.Can(schema.AbilitySteer):
+		return offer.Require(schema.AbilitySteer)
+	case message.IfBusy == schema.IfBusyReject && m.busy():
+		return schema.Errorf(schema.CodeBusy, "the session has other work")
+	case m.countWaiting(true) >= schema.MaxQueued:
+		return schema.Errorf(schema.CodeQueueFull, "%d messages are queued already", schema.MaxQueued)
+	case !m.state.Exists():
+		m.create(message.Settings, ref.Actor)
+	}
+
+	job := Job{Ref: ref, Content: message.Blocks(), Metadata: message.Metadata, AcceptedSeq: m.seq + 1}
+	if message.Timeout > 0 {
+		job.Deadline = m.now.UTC().Add(message.Timeout.Duration())
+	}
+	job = m.enqueue(job)
+	accepted := result(ref, schema.OutcomeAccepted, nil)
+	accepted.Turn, accepted.Metadata, accepted.Ignored = job.ID, job.Metadata, ignored
+	m.answer(accepted, ref)
+	m.emitFor(job, schema.Event{Type: schema.EventMessageAccepted, Content: job.Content})
+	if message.IfBusy == schema.IfBusySteer {
+		m.steer(job)
+	}
+	return nil
+}
+
+func (m *Machine) busy() bool {
+	return m.state.Activity.Turn != nil || m.state.Activity.Compacting ||
+		slices.ContainsFunc(m.state.Jobs, func(j Job) bool { return j.isMessage() || j.Command == schema.CommandCompact })
+}
+
+// countWaiting counts the messages, or else the controls, behind the running turn.
+func (m *Machine) countWaiting(messages bool) (count int) {
+	turn := m.state.Activity.Turn
+	for _, job := range m.state.Jobs {
+		if job.isMessage() == messages && (turn == nil || turn.Key != job.Key) {
+			count++
+		}
+	}
+	return count
+}
+
+func (m *Machine) enqueue(job Job) Job {
+	m.state.Activity.LastKey++
+	job.Key = m.state.Activity.LastKey
+	m.state.Jobs = append(m.state.Jobs, job)
+	if m.leaving == schema.ReasonParked {
+		m.leaving = ""
+	}
+	return job
+}
+
+func (m *Machine) dequeue(key uint64) {
+	take(&m.state.Jobs, func(j Job) bool { return j.Key == key })
+}
+
+// advanceQueue begins the next job, or the launch that it needs.
+func (m *Machine) advanceQueue() bool {
+	paused := m.state.Activity.Turn != nil
+	switch {
+	case !paused && len(m.state.Jobs) > 0 && m.finishWithoutAgent(m.state.Jobs[0]):
+		return true
+	case !m.wantsAgent():
+		if m.process.phase == starting {
+			m.kill(nil)
+		}
+		if m.process.phase == off {
+			m.process = process{}
+		}
+		return false
+	case m.process.phase == off && m.process.grant != nil:
+		m.launch()
+	case m.process.phase != ready:
+	case paused:
+		m.continueTurn()
+	case m.state.Jobs[0].isMessage():
+		m.startTurn(m.state.Jobs[0])
+	default:
+		return m.startControl(m.state.Jobs[0])
+	}
+	return false
+}
+
+// drop finishes a job that has not been begun, because of err or, if that is
+// nil, because it was cancelled.
+func (m *Machine) drop(job Job, err *schema.Error) {
+	switch {
+	case job.isMessage():
+		m.endMessage(job, outcome{cancelled: err == nil, err: err}.event())
+	case err == nil:
+		m.finishControl(job, schema.OutcomeRejected, schema.Errorf(schema.CodeCancelled, "the session was stopped first"))
+	default:
+		m.finishControl(job, schema.OutcomeFailed, err)
+	}
+}
+
+// endMessage gives a message its one ending.
+func (m *Machine) endMessage(job Job, ending schema.Event) {
+	m.emitFor(job, ending)
+	m.dequeue(job.Key)
+	m.state.Activity.Failure, m.state.Activity.ActiveAt = ending.Error, m.now.UTC()
+}

@@ -1,0 +1,64 @@
+package session
+
+import (
+	"slices"
+
+	"github.com/drover/drover/schema"
+)
+
+// settle publishes the status if it has changed.
+func (m *Machine) settle() {
+	activity := &m.state.Activity
+	if !m.state.Exists() {
+		return
+	}
+	status, reason := m.status()
+	if status == activity.Status && reason == activity.Reason {
+		return
+	}
+	activity.Status, activity.Reason, activity.StatusAt = status, reason, m.now.UTC()
+	event := schema.Event{Type: schema.EventStatus, Status: status, Reason: reason}
+	if status == schema.StatusFailed {
+		event.Error = activity.Failure
+	}
+	m.emit(event)
+}
+
+func (m *Machine) status() (schema.Status, schema.Reason) {
+	activity := &m.state.Activity
+	var recovering schema.Reason
+	if m.recovering {
+		recovering = schema.ReasonRecovering
+	}
+	resting := activity.Status == schema.StatusIdle || activity.Status == schema.StatusFailed
+	switch {
+	case len(activity.Approvals) > 0:
+		return schema.StatusWaiting, schema.ReasonApproval
+	case activity.Turn != nil && !activity.Turn.Paused:
+		return schema.StatusRunning, ""
+	case activity.Compacting:
+		return schema.StatusRunning, schema.ReasonCompacting
+	case m.process.phase == starting:
+		return schema.StatusStarting, recovering
+	case m.state.HasWork():
+		switch {
+		case m.process.denied != "" && m.wantsAgent():
+			return schema.StatusQueued, m.process.denied
+		case m.leaving == schema.ReasonDrained && len(m.state.Jobs) > 0:
+			return schema.StatusQueued, schema.ReasonDrained
+		case m.NeedsSlot():
+			// The runner answers within this step.
+		case resting && slices.ContainsFunc(m.state.Jobs, Job.isMessage):
+			return schema.StatusQueued, ""
+		case activity.Status == schema.StatusWaiting || activity.Reason == schema.ReasonCompacting:
+			return schema.StatusRunning, ""
+		}
+		return activity.Status, activity.Reason
+	case activity.Failure != nil:
+		return schema.StatusFailed, ""
+	case activity.Stopped:
+		return schema.StatusIdle, schema.ReasonStopped
+	default:
+		return schema.StatusIdle, ""
+	}
+}

@@ -1,0 +1,258 @@
+package worker
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/drover/drover/bus/store"
+	"github.com/drover/drover/schema"
+	"github.com/drover/drover/worker/runner"
+	"github.com/drover/drover/worker/session"
+)
+
+const (
+	// announceGap is the least time between heartbeats that report a change of load.
+	announceGap = 200 * time.Millisecond
+	// lastCall is how long after the drain timeout sessions get to be stored.
+	lastCall = 2 * time.Minute
+)
+
+// tenure is the time that a worker spends under one identity. All that the
+// worker owns, it owns through a tenure, and loses with it.
+type tenure struct {
+	worker *Worker
+	host   runner.Host
+	conn   *store.Conn
+	id     string
+	ctx    context.Context
+	end    context.CancelCauseFunc
+	tasks  sync.WaitGroup
+
+	heartbeat *store.Heartbeat
+	deadline  atomic.Pointer[time.Time]
+	// changed asks for an early heartbeat.
+	changed  chan struct{}
+	doorbell atomic.Pointer[store.Doorbell]
+	fullness atomic.Int32
+
+	fleet  fleet
+	slots  slots
+	leases *store.Mirror[store.Lease]
+	rows   rowIndex
+	// routing and answering bound the requests that are out to the broker.
+	routing, answering chan struct{}
+
+	mu       sync.Mutex
+	sessions map[string]*attendance
+	// closed refuses new tasks.
+	closed bool
+	// vacated is nudged when a session is let go.
+	vacated chan struct{}
+}
+
+// newTenure makes one attempt, within setup, at a tenure that lasts within ctx.
+func (w *Worker) newTenure(ctx, setup context.Context) (*tenure, error) {
+	conn := w.host.Conn
+	if predecessor := w.data.predecessor(); predecessor != "" {
+		if err := conn.DropHeartbeat(setup, predecessor); err != nil {
+			return nil, err
+		}
+	}
+	t := &tenure{
+		worker: w, host: w.host, conn: conn, id: w.host.Name + "-" + strings.ToLower(rand.Text()[:8]),
+		heartbeat: conn.Heartbeat(w.options.Lease), changed: make(chan struct{}, 1), vacated: make(chan struct{}, 1),
+		leases: conn.Leases(), rows: rowIndex{mirror: conn.Rows(), due: map[string]time.Time{}},
+		routing: make(chan struct{}, 32), answering: make(chan struct{}, 64), sessions: map[string]*attendance{},
+	}
+	t.host.Worker, t.fleet.suspects = t, map[string]time.Time{}
+	t.slots = slots{capacity: w.options.Slots, holders: map[*runner.Runner]*holder{}, changed: t.announce}
+	if err := w.data.storeID(t.id); err != nil {
+		return nil, schema.Errorf(schema.CodeInvalid, "write the data folder: %v", err)
+	}
+	doorbell, err := conn.Doorbell(setup)
+	if err != nil {
+		return nil, err
+	}
+	t.doorbell.Store(doorbell)
+	if err := t.renew(setup); err != nil {
+		return nil, errors.New("first heartbeat: " + err.Error())
+	}
+	if err := t.fleet.refresh(setup, conn); err != nil {
+		return nil, err
+	}
+	t.ctx, t.end = context.WithCancelCause(ctx)
+	return t, nil
+}
+
+// run returns nil after a drain. However it returns, no process is left.
+func (t *tenure) run() error {
+	defer t.end(nil)
+	stopServing, err := t.conn.Serve(t.id, store.Handlers{Ring: t.attend, Drain: t.worker.Drain, Ask: t.answer})
+	if err != nil {
+		return err
+	}
+	listening, stopListening := context.WithCancel(t.ctx)
+	listened := make(chan struct{})
+	t.spawn(func() {
+		defer close(listened)
+		t.listen(listening)
+	})
+	t.spawn(t.keepAlive)
+	t.spawn(func() { t.every(sweepEvery, t.sweepLeases) })
+	t.spawn(func() { t.every(sweepEvery, t.sweepRows) })
+	_ = t.conn.NATS.FlushTimeout(time.Second) // so that Ready means subscribed
+	t.host.Log.Info().Str("id", t.id).Int("slots", t.slots.capacity).Msg("ready")
+	t.worker.markReady()
+
+	select {
+	case <-t.ctx.Done():
+	case <-t.worker.draining:
+		t.drain()
+	}
+	stopListening()
+	<-listened
+	stopServing()
+	err = context.Cause(t.ctx)
+
+	t.mu.Lock()
+	t.closed = true
+	t.mu.Unlock()
+	t.end(nil)
+	t.tasks.Wait()
+	// With every process dead, the others need not wait for the heartbeat to expire.
+	farewell, cancel := context.WithTimeout(context.WithoutCancel(t.ctx), time.Second)
+	defer cancel()
+	_ = t.conn.DropHeartbeat(farewell, t.id)
+	return err
+}
+
+// spawn runs a task that the tenure waits for, unless it is over.
+func (t *tenure) spawn(task func()) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !t.closed {
+		t.tasks.Go(task)
+	}
+}
+
+// pause reports whether the tenure outlasts a wait.
+func (t *tenure) pause(d time.Duration) bool {
+	select {
+	case <-t.ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}
+
+func (t *tenure) every(d time.Duration, task func()) {
+	for task(); t.pause(d); task() {
+	}
+}
+
+func nudge(signal chan<- struct{}) {
+	select {
+	case signal <- struct{}{}:
+	default:
+	}
+}
+
+// Alive implements runner.Worker.
+func (t *tenure) Alive() bool { return time.Now().Before(*t.deadline.Load()) }
+
+func (t *tenure) announce() { nudge(t.changed) }
+
+// describe returns what the heartbeat says.
+func (t *tenure) describe() schema.Worker {
+	self := schema.Worker{
+		ID: t.id, Name: t.host.Name, Slots: t.slots.capacity, Draining: t.worker.isDraining(), StartedAt: t.worker.startedAt,
+	}
+	for _, agent := range t.worker.options.Agents {
+		self.Agents = append(self.Agents, agent.Offer)
+	}
+	self.Running, self.Busy = t.slots.load()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	self.Sessions = len(t.sessions)
+	return self
+}
+
+func (t *tenure) renew(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, t.worker.options.Lease/4)
+	defer cancel()
+	until, err := t.heartbeat.Renew(ctx, t.describe())
+	if err != nil {
+		return err
+	}
+	if old := t.deadline.Load(); old != nil && !t.Alive() {
+		return store.ErrConflict // the sandboxes have ended already
+	}
+	t.deadline.Store(&until)
+	return t.host.Deadline.Extend(until)
+}
+
+// keepAlive renews the heartbeat, and ends the tenure when that is too late.
+func (t *tenure) keepAlive() {
+	expiry := time.AfterFunc(time.Until(*t.deadline.Load()), func() { t.end(runner.ErrLeaseLost) })
+	defer expiry.Stop()
+	interval := t.worker.options.Lease / 5
+	for lastGood, lastChange := time.Now(), time.Now(); t.pause(announceGap); {
+		select {
+		case <-t.ctx.Done():
+			return
+		case <-t.changed:
+		case <-time.After(time.Until(lastGood.Add(interval))):
+		}
+		switch err := t.renew(t.ctx); {
+		case err == nil:
+			lastGood, lastChange = time.Now(), time.Now()
+			expiry.Reset(time.Until(*t.deadline.Load()))
+		case errors.Is(err, store.ErrConflict):
+			t.end(runner.ErrLeaseLost)
+		case time.Since(lastChange) > 2*interval && t.ctx.Err() == nil:
+			// This server may be cut off from the rest, which could still be reached.
+			t.host.Log.Warn().Err(err).Msg("heartbeats keep failing; changing server")
+			lastChange = time.Now().Add(-interval)
+			_ = t.conn.NATS.ForceReconnect()
+		}
+	}
+}
+
+// drain returns once every session has been let go, or the tenure has ended.
+func (t *tenure) drain() {
+	t.host.Log.Info().Msg("draining")
+	t.announce()
+	t.postToAll(session.Leave{Reason: schema.ReasonDrained})
+	timeout := time.NewTimer(t.worker.options.DrainTimeout)
+	defer timeout.Stop()
+	for timedOut := false; t.describe().Sessions > 0; {
+		select {
+		case <-t.ctx.Done():
+			return
+		case <-t.vacated:
+		case <-timeout.C:
+			if timedOut {
+				t.host.Log.Error().Msg("some sessions could not be stored, and will be recovered")
+				return
+			}
+			timedOut = true
+			timeout.Reset(lastCall)
+			t.postToAll(session.Abort{Error: schema.Errorf(schema.CodeWorkerDrained, "worker %s shut down before the work was done", t.host.Name)})
+		}
+	}
+}
+
+func (t *tenure) postToAll(input session.Input) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, a := range t.sessions {
+		if a.runner != nil {
+			a.runner.Post(input)
+		}
+	}
+}

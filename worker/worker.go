@@ -1,0 +1,215 @@
+// Package worker claims sessions and runs them. Any number of workers share one
+// broker, and any of them may die at any moment.
+package worker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/drover/drover/bus"
+	"github.com/drover/drover/bus/store"
+	"github.com/drover/drover/schema"
+	"github.com/drover/drover/worker/config"
+	"github.com/drover/drover/worker/runner"
+	"github.com/drover/drover/worker/sandbox"
+	"github.com/drover/drover/worker/workspace"
+)
+
+// The defaults of Options.
+const (
+	DefaultSlots        = 16
+	DefaultLease        = 20 * time.Second
+	DefaultParkAfter    = 10 * time.Minute
+	DefaultDrainTimeout = 10 * time.Minute
+	DefaultMaxDisk      = 20 << 30
+)
+
+// Options describe a worker. A zero number or duration takes its default.
+type Options struct {
+	Bus bus.Options
+	// DataDir holds the sessions' files. One worker at a time can use it.
+	DataDir string
+	// Name defaults to one made of the host's name and DataDir.
+	Name   string
+	Agents []config.Agent
+	// Slots caps the agents that run at once.
+	Slots int
+	// Lease is how long after its last heartbeat the worker's sessions are taken over.
+	Lease time.Duration
+	// ParkAfter is how long an idle session keeps its processes.
+	ParkAfter time.Duration
+	// DrainTimeout is how long a drain waits for turns to finish.
+	DrainTimeout time.Duration
+	// MaxDisk is the size, in bytes, above which parked sessions' files are evicted.
+	MaxDisk int64
+	// Hide lists files and folders, besides DataDir, that no sandbox may see.
+	Hide []string
+	Log  zerolog.Logger
+}
+
+func (o Options) withDefaults() Options {
+	o.Slots = cmp.Or(o.Slots, DefaultSlots)
+	o.Lease = cmp.Or(o.Lease, DefaultLease)
+	o.ParkAfter = cmp.Or(o.ParkAfter, DefaultParkAfter)
+	o.DrainTimeout = cmp.Or(o.DrainTimeout, DefaultDrainTimeout)
+	o.MaxDisk = cmp.Or(o.MaxDisk, DefaultMaxDisk)
+	return o
+}
+
+func (o Options) validate() error {
+	switch {
+	case o.DataDir == "":
+		return errors.New("a worker needs a data folder")
+	case len(o.Agents) == 0:
+		return errors.New("a worker needs at least one agent")
+	case o.Name != "" && (schema.ValidateSession(o.Name) != nil || len(o.Name) > 64):
+		return fmt.Errorf("the name %q must be at most 64 letters, digits, - and _", o.Name)
+	case o.Lease < 2*time.Second || o.Lease%time.Second != 0:
+		return fmt.Errorf("the lease is %s; it must be whole seconds, and at least 2s", o.Lease)
+	case o.Slots < 0 || o.ParkAfter < 0 || o.DrainTimeout < 0 || o.MaxDisk < 0:
+		return errors.New("slots, times and sizes cannot be negative")
+	default:
+		return nil
+	}
+}
+
+// Worker is one member of a fleet.
+type Worker struct {
+	options   Options
+	data      *dataDir
+	host      runner.Host
+	startedAt time.Time
+
+	ready, draining      chan struct{}
+	markReady, markDrain func()
+}
+
+// New checks the options and the sandbox, locks the data folder and connects.
+// The caller then calls Run, once.
+func New(ctx context.Context, options Options) (_ *Worker, err error) {
+	options = options.withDefaults()
+	if err := options.validate(); err != nil {
+		return nil, err
+	}
+	if slices.ContainsFunc(options.Agents, func(a config.Agent) bool { return a.Sandboxed }) {
+		if err := sandbox.Check(ctx); err != nil {
+			return nil, err
+		}
+	}
+	w := &Worker{options: options, startedAt: time.Now().UTC(), ready: make(chan struct{}), draining: make(chan struct{})}
+	w.markReady, w.markDrain = sync.OnceFunc(func() { close(w.ready) }), sync.OnceFunc(func() { close(w.draining) })
+	if w.data, err = openDataDir(options.DataDir); err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			w.close()
+		}
+	}()
+	name := cmp.Or(options.Name, w.data.defaultName())
+	w.host = runner.Host{
+		Name: name, Agents: map[string]config.Agent{}, Hide: append(slices.Clone(options.Hide), w.data.path),
+		ParkAfter: options.ParkAfter, Log: options.Log.With().Str("worker", name).Logger(),
+	}
+	for _, agent := range options.Agents {
+		w.host.Agents[agent.Name] = agent
+	}
+	if w.host.Disk, err = workspace.OpenDisk(filepath.Join(w.data.path, "sessions"), options.MaxDisk); err != nil {
+		return nil, err
+	}
+	if w.host.Deadline, err = sandbox.NewDeadline(w.data.path); err != nil {
+		return nil, err
+	}
+	if w.host.Conn, err = options.Bus.Dial(); err != nil {
+		return nil, err
+	}
+	return w, nil
+}
+
+func (w *Worker) close() {
+	if w.host.Conn != nil {
+		w.host.Conn.Close()
+	}
+	if w.host.Deadline != nil {
+		w.host.Deadline.Close()
+	}
+	w.data.close()
+}
+
+// Name is how events and lists name the worker.
+func (w *Worker) Name() string { return w.host.Name }
+
+// Ready is closed once the worker takes commands and answers queries.
+func (w *Worker) Ready() <-chan struct{} { return w.ready }
+
+// Drain has the worker take nothing new, hand its sessions over as their turns
+// end, and return from Run. It does not wait.
+func (w *Worker) Drain() { w.markDrain() }
+
+func (w *Worker) isDraining() bool {
+	select {
+	case <-w.draining:
+		return true
+	default:
+		return false
+	}
+}
+
+// Run creates the streams that are missing and works until it is drained. If the
+// context ends first, every process is killed at once, as in a crash.
+func (w *Worker) Run(ctx context.Context) error {
+	defer w.close()
+	for ctx.Err() == nil && !w.isDraining() {
+		t, err := w.beginTenure(ctx)
+		if err == nil {
+			err = t.run()
+		}
+		switch {
+		case errors.Is(err, runner.ErrLeaseLost):
+			w.host.Log.Error().Msg("the lease ran out: all sessions are dropped and their processes killed")
+		case err != nil && ctx.Err() == nil && !w.isDraining():
+			return err
+		}
+	}
+	return nil
+}
+
+// beginTenure waits for the broker, for ever if need be, and takes a new identity.
+func (w *Worker) beginTenure(ctx context.Context) (*tenure, error) {
+	waiting, cancel := context.WithCancel(ctx)
+	var watcher sync.WaitGroup
+	defer watcher.Wait()
+	defer cancel()
+	watcher.Go(func() {
+		select {
+		case <-w.draining:
+			cancel()
+		case <-waiting.Done():
+		}
+	})
+
+	conn := w.host.Conn
+	for {
+		attempt, cancel := context.WithTimeout(waiting, 10*time.Second)
+		err := conn.Setup(attempt, store.Sizes{})
+		var t *tenure
+		if err == nil {
+			t, err = store.Retried(attempt, func() (*tenure, error) { return w.newTenure(ctx, attempt) })
+		}
+		late := attempt.Err() != nil
+		cancel()
+		if err == nil || !late || waiting.Err() != nil {
+			return t, err
+		}
+		w.host.Log.Warn().Err(err).Msg("waiting for the broker")
+		_ = conn.NATS.ForceReconnect() // this server may be the one that is cut off
+	}
+}
