@@ -115,8 +115,10 @@ func TestAnEditThatKeepsSizeAndTimeIsNoticed(t *testing.T) {
 		r := newRig(t)
 		r.write("workspace/file", "one")
 		r.save()
-		for r.index.entries["workspace/file"].Racy {
-			r.savesNothing()
+		saved := r.index.entries["workspace/file"]
+		time.Sleep(saved.Stamp.unsettledFor(time.Now()) + time.Millisecond)
+		if r.savesNothing(); saved.Racy {
+			t.Fatal("a settled file would be read again")
 		}
 		edit(r)
 		r.saves("workspace/file")
