@@ -175,11 +175,6 @@ type ProcessInfo struct {
 	Started uint64
 }
 
-// Same says whether the two describe one process, whoever its parent is by now.
-func (p ProcessInfo) Same(other ProcessInfo) bool {
-	return p.PID == other.PID && p.Started == other.Started
-}
-
 // Processes lists all live processes but the supervisor, parents first.
 func (s *Sandbox) Processes() ([]ProcessInfo, error) {
 	answer, err := s.call(request{Op: opList})

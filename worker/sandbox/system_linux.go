@@ -2,9 +2,12 @@ package sandbox
 
 import (
 	"bytes"
+	"encoding/binary"
 	"os"
 	"strconv"
+	"sync"
 	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -37,41 +40,81 @@ func sleepUntil(at time.Duration) error {
 	return unix.ClockNanosleep(deadlineClock, unix.TIMER_ABSTIME, &until, nil)
 }
 
-// processTable is not complete if a process went away while it was read.
+// elders are the entries of /proc known to be older than this process, and so no
+// descendants. A reused PID gets another inode. Only a subreaper sees any.
+var elders = struct {
+	sync.Mutex
+	entries map[procEntry]bool
+	started uint64
+}{}
+
+type procEntry struct {
+	pid   int
+	inode uint64
+}
+
+// processTable leaves out what is older than this process. It is not complete if
+// a process went away while it was read.
 func processTable() (table []tableEntry, complete bool, err error) {
-	proc, err := os.Open("/proc")
+	proc, err := unix.Open("/proc", unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	if err != nil {
-		return nil, false, err
+		return nil, false, os.NewSyscallError("open /proc", err)
 	}
-	defer proc.Close()
-	names, err := proc.Readdirnames(0)
+	defer unix.Close(proc)
+	entries, err := listProc(proc)
 	if err != nil {
-		return nil, false, err
+		return nil, false, os.NewSyscallError("read /proc", err)
 	}
-	complete = true
+	elders.Lock()
+	defer elders.Unlock()
 	self := os.Getpid()
-	var buffer [1024]byte
-	for _, name := range names {
-		if name[0] > '9' {
-			continue
-		}
-		pid, _ := strconv.Atoi(name)
-		if pid == self {
-			continue
-		}
-		fd, err := unix.Openat(int(proc.Fd()), name+"/stat", unix.O_RDONLY|unix.O_CLOEXEC, 0)
-		n := 0
-		if err == nil {
-			n, _ = unix.Read(fd, buffer[:])
-			unix.Close(fd)
-		}
-		if entry, ok := parseStat(pid, buffer[:max(n, 0)]); ok {
-			table = append(table, entry)
-		} else {
+	if elders.entries == nil {
+		own, _ := readStat(proc, self)
+		elders.started = own.Started
+	}
+	known := elders.entries
+	elders.entries, complete = make(map[procEntry]bool, len(known)), true
+	for _, entry := range entries {
+		if known[entry] || entry.pid == self {
+			elders.entries[entry] = true
+		} else if stat, ok := readStat(proc, entry.pid); !ok {
 			complete = false
+		} else if stat.Started < elders.started {
+			elders.entries[entry] = true
+		} else {
+			table = append(table, stat)
 		}
 	}
 	return table, complete, nil
+}
+
+// listProc reads getdents64(2) itself, since os.ReadDir drops the inodes.
+func listProc(proc int) (entries []procEntry, err error) {
+	const sizeAt, nameAt = unsafe.Offsetof(unix.Dirent{}.Reclen), unsafe.Offsetof(unix.Dirent{}.Name)
+	var buffer [8 << 10]byte
+	for {
+		n, err := unix.Getdents(proc, buffer[:])
+		if n <= 0 {
+			return entries, err
+		}
+		for rest := buffer[:n]; len(rest) > 0; rest = rest[binary.NativeEndian.Uint16(rest[sizeAt:]):] {
+			if name, _, _ := bytes.Cut(rest[nameAt:], []byte{0}); name[0] >= '1' && name[0] <= '9' {
+				pid, _ := strconv.Atoi(string(name))
+				entries = append(entries, procEntry{pid, binary.NativeEndian.Uint64(rest)})
+			}
+		}
+	}
+}
+
+func readStat(proc, pid int) (tableEntry, bool) {
+	fd, err := unix.Openat(proc, strconv.Itoa(pid)+"/stat", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return tableEntry{}, false
+	}
+	defer unix.Close(fd)
+	var buffer [1 << 10]byte
+	n, _ := unix.Read(fd, buffer[:])
+	return parseStat(pid, buffer[:max(n, 0)])
 }
 
 // parseStat reads proc_pid_stat(5), whose second field is a name of any bytes.

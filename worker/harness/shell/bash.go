@@ -37,16 +37,19 @@ const (
 	// source, leaves set -e in force inside it.
 	sourceCommand = `\builtin source %s </dev/null >|%s 2>&1 && \builtin :` + "\n"
 
-	// reportCommand takes the mark. Its last step eats the line after it, so a
-	// bash that cannot report (set -n) meets a syntax error and exits.
-	reportCommand = `__drover=$?; \unset -f builtin; \builtin enable source printf declare trap read unset : &&` +
-		`\builtin printf '%[1]s%%s\0' "${PWD-}" >&0 && \builtin declare -px >&0 &&` +
-		`\builtin printf '\0%%03d%[1]s' "$__drover" >&0 &&` +
-		`\builtin unset __drover && \builtin trap - TERM && \builtin read -r _` + "\n)\n"
+	// reportCommand follows each line. The function's last step eats the line after
+	// it, so a bash that cannot report (set -n) meets a syntax error and exits.
+	reportCommand = `\__drover $?` + "\n)\n"
+
+	// reportFunction takes the mark. It is a function since bash reads its commands
+	// a byte at a time.
+	reportFunction = `__drover() { unset -f builtin; builtin enable source printf declare trap read : && ` +
+		`builtin printf '%[1]s%%s\0' "${PWD-}" >&0 && builtin declare -px >&0 && ` +
+		`builtin printf '\0%%03d%[1]s' "$1" >&0 && builtin trap - TERM && builtin read -r _; }; readonly -f __drover; `
 
 	// tamePagers covers pagers that are called by name, which copy to a pipe unpaged.
 	tamePagers = `for __drover in less more; do type -P $__drover && ` +
-		`eval "$__drover()"' { command $FUNCNAME "$@" | command cat; return ${PIPESTATUS[0]}; }'; done; `
+		`eval "$__drover()"' { command $FUNCNAME "$@" | command cat; return ${PIPESTATUS[0]}; }'; done; unset __drover; `
 
 	// exitTrap takes the mark, carryFile, exitFile and a list of all variables. It
 	// starts no process, and leaves out the variables that bash keeps itself.
@@ -95,7 +98,7 @@ func newBash(ctx context.Context, box *sandbox.Sandbox, args []string) (*bash, e
 		variables = append(variables, `"${!`+string(initial)+`@}"`)
 	}
 	trap := fmt.Sprintf(exitTrap, b.mark, b.path(carryFile), b.path(exitFile), strings.Join(variables, " "))
-	first, err := b.exchange(ctx, tamePagers+`trap `+quote(trap)+" EXIT\n", nil)
+	first, err := b.exchange(ctx, fmt.Sprintf(reportFunction, b.mark)+tamePagers+`trap `+quote(trap)+" EXIT\n", nil)
 	if errors.Is(err, errExited) {
 		err = schema.Errorf(schema.CodeLaunchFailed, "bash exited with code %d as it started", process.ExitCode())
 	}
@@ -121,7 +124,7 @@ func (b *bash) exchange(ctx context.Context, line string, interrupted <-chan str
 		defer close(read)
 		// Without its socket bash ends, or has become another program. Either way
 		// the process's end is what counts.
-		if _, err := b.conn.Write(fmt.Appendf([]byte(line), reportCommand, b.mark)); err != nil {
+		if _, err := b.conn.Write([]byte(line + reportCommand)); err != nil {
 			return
 		}
 		if r, err := b.readReport(); err == nil {

@@ -2,8 +2,8 @@
 // state carries over from one to the next.
 //
 // Bash takes commands on a socket and reports on it when a script has ended, so
-// no output can pass for a report. Each script writes to a terminal of its own,
-// so nothing that it leaves running can write into a later result.
+// no output can pass for a report. A script that leaves anything running gives
+// up its terminal with it, so nothing can write into a later result.
 package shell
 
 import (
@@ -32,8 +32,9 @@ const (
 	carryFile = ownDir + "/carry"
 )
 
-// backgroundPoll is how often a session with background work is checked for its end.
-const backgroundPoll = 500 * time.Millisecond
+// idlePoll is how often background work is checked for its end, and how long an
+// unused terminal is kept, since a machine has only a few thousand.
+const idlePoll = 500 * time.Millisecond
 
 // Driver is the harness named shell.
 type Driver struct{}
@@ -58,6 +59,7 @@ type agent struct {
 
 	// The rest belongs to the loop. After an exit, bash is nil until the next turn.
 	bash       *bash
+	terminal   *terminal
 	state      state
 	carry      bool
 	background bool
@@ -138,13 +140,14 @@ func (a *agent) loop() {
 	var err error
 	for err == nil {
 		var poll <-chan time.Time
-		if a.background {
-			poll = time.After(backgroundPoll)
+		if a.background || a.terminal != nil {
+			poll = time.After(idlePoll)
 		}
 		select {
 		case turn := <-a.turns:
 			err = a.run(turn)
 		case <-poll:
+			a.retireTerminal()
 			err = a.reportBackground()
 		case <-a.Sandbox.Done():
 			err = sandbox.ErrClosed
@@ -152,6 +155,7 @@ func (a *agent) loop() {
 			err = a.life.Err()
 		}
 	}
+	a.retireTerminal()
 	if a.bash != nil {
 		a.bash.close()
 	}

@@ -29,42 +29,67 @@ var (
 	readBuffers  = sync.Pool{New: func() any { return new([16 << 10]byte) }}
 )
 
-// terminal is where one script writes.
+// terminal is where scripts write, one at a time. It serves the next only if no
+// process of an earlier one is left.
 type terminal struct {
 	*sandbox.PTY
 	texts chan string
 }
 
-// openTerminal collects a script's output until finish. After that it discards
-// what the script's background processes write, until the last has let go.
-func (a *agent) openTerminal(delta func(offset int, text string)) (*terminal, error) {
-	pty, err := a.Sandbox.OpenPTY(terminalSize)
-	if err != nil {
-		return nil, err
-	}
-	if _, err := term.MakeRaw(int(pty.Slave.Fd())); err != nil {
-		pty.Master.Close()
-		pty.Slave.Close()
-		return nil, fmt.Errorf("set up a terminal: %w", err)
-	}
-	t := &terminal{PTY: pty, texts: make(chan string, 1)}
-	a.goroutines.Go(func() {
-		defer t.Master.Close()
-		text := &transcript{delta: delta}
-		held := t.collect(text)
-		t.texts <- text.finish()
-		if held {
-			_ = t.Master.SetReadDeadline(time.Time{})
-			defer context.AfterFunc(a.life, func() { _ = t.Master.SetReadDeadline(longAgo) })()
-			_, _ = io.Copy(io.Discard, t.Master)
+// record starts to collect a script's output on a.terminal, which it opens if need be.
+func (a *agent) record(delta func(offset int, text string)) error {
+	if a.terminal == nil {
+		pty, err := a.Sandbox.OpenPTY(terminalSize)
+		if err != nil {
+			return err
 		}
+		a.terminal = &terminal{PTY: pty, texts: make(chan string, 1)}
+	}
+	t := a.terminal
+	if _, err := term.MakeRaw(int(t.Slave.Fd())); err != nil {
+		return fmt.Errorf("set up a terminal: %w", err)
+	}
+	_ = t.Master.SetReadDeadline(time.Time{})
+	a.goroutines.Go(func() {
+		text := &transcript{delta: delta}
+		t.collect(text)
+		t.texts <- text.finish()
 	})
-	return t, nil
+	return nil
 }
 
-// collect reads until no process holds the terminal or, if one still does, until
-// the deadline that finish sets.
-func (t *terminal) collect(text *transcript) (held bool) {
+// finishRecording returns all that the script, which has ended, wrote.
+func (a *agent) finishRecording(reusable bool) string {
+	t := a.terminal
+	if reusable {
+		_ = t.Master.SetReadDeadline(longAgo)
+		return <-t.texts
+	}
+	_ = t.Master.SetReadDeadline(time.Now().Add(linger))
+	t.Slave.Close()
+	text := <-t.texts
+	a.retireTerminal()
+	return text
+}
+
+// retireTerminal discards what background processes write, until the last has let go.
+func (a *agent) retireTerminal() {
+	t := a.terminal
+	if t == nil {
+		return
+	}
+	a.terminal = nil
+	t.Slave.Close()
+	_ = t.Master.SetReadDeadline(time.Time{})
+	a.goroutines.Go(func() {
+		defer t.Master.Close()
+		defer context.AfterFunc(a.life, func() { _ = t.Master.SetReadDeadline(longAgo) })()
+		_, _ = io.Copy(io.Discard, t.Master)
+	})
+}
+
+// collect reads until no process holds the terminal, or until its deadline.
+func (t *terminal) collect(text *transcript) {
 	buffer := readBuffers.Get().(*[16 << 10]byte)
 	defer readBuffers.Put(buffer)
 	for {
@@ -73,10 +98,10 @@ func (t *terminal) collect(text *transcript) (held bool) {
 		if errors.Is(err, os.ErrDeadlineExceeded) {
 			break
 		} else if err != nil {
-			return false
+			return
 		}
 	}
-	// On a busy machine the time can be up with the script's own output unread.
+	// What the script wrote before the deadline may be unread still.
 	if conn, err := t.Master.SyscallConn(); err == nil {
 		_ = conn.Control(func(fd uintptr) {
 			for left := terminalBuffer; left > 0; {
@@ -89,12 +114,4 @@ func (t *terminal) collect(text *transcript) (held bool) {
 			}
 		})
 	}
-	return true
-}
-
-// finish returns all that the script, which has ended, wrote.
-func (t *terminal) finish() string {
-	_ = t.Master.SetReadDeadline(time.Now().Add(linger))
-	t.Slave.Close()
-	return <-t.texts
 }

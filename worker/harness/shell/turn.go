@@ -44,13 +44,12 @@ func (a *agent) run(t *turn) error {
 	}
 	t.script = ""
 	item := schema.Item{ID: "msg_" + rand.Text(), Type: schema.ItemMessage, Role: schema.RoleAssistant}
-	output, err := a.openTerminal(func(offset int, text string) { a.Delta(item.ID, offset, text) })
-	if err != nil {
+	if err := a.record(func(offset int, text string) { a.Delta(item.ID, offset, text) }); err != nil {
 		return err
 	}
 
 	ended := harness.TurnEnded{Turn: t.id}
-	result, err := a.bash.source(a.life, scriptFile, output.Path, t.interrupted)
+	result, err := a.bash.source(a.life, scriptFile, a.terminal.Path, t.interrupted)
 	switch {
 	case err == nil:
 		ended.ExitCode = &result.status
@@ -69,10 +68,17 @@ func (a *agent) run(t *turn) error {
 			a.buryBash(true)
 		}
 	}
-	if item.Text = output.finish(); item.Text != "" && a.life.Err() == nil {
+	// With no job at the script's end, nothing can start one or write any more.
+	alone := false
+	if err == nil {
+		var jobs []sandbox.ProcessInfo
+		jobs, err = a.jobs()
+		alone = err == nil && len(jobs) == 0
+	}
+	if item.Text = a.finishRecording(alone && a.bash != nil); item.Text != "" && a.life.Err() == nil {
 		a.Emit(harness.Output{Item: item})
 	}
-	if err == nil {
+	if err == nil && (!alone || a.background) {
 		err = a.reportBackground()
 	}
 	if err != nil {
