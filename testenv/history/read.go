@@ -1,0 +1,102 @@
+package history
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/drover/drover/bus/store"
+	"github.com/drover/drover/schema"
+)
+
+// Streams is what a fleet's public streams hold at one time.
+type Streams struct {
+	// Events are in the order that they were published.
+	Events []schema.Event
+	// LastCommand is the sequence of the last command that the broker stored.
+	LastCommand uint64
+	// Unread counts the commands that no worker has acknowledged.
+	Unread uint64
+
+	published map[string][][]byte
+}
+
+// Read takes the streams as they are. The commands are counted first, so that
+// each of those that is finished has its result among the events.
+func Read(ctx context.Context, conn *store.Conn) (Streams, error) {
+	js, err := jetstream.New(conn.NATS)
+	if err != nil {
+		return Streams{}, err
+	}
+	name := strings.ToUpper(string(conn.Fleet))
+	commands, err := js.Stream(ctx, name+"_CMD")
+	if err != nil {
+		return Streams{}, err
+	}
+	state := commands.CachedInfo().State
+	s := Streams{LastCommand: state.LastSeq, Unread: state.Msgs, published: map[string][][]byte{}}
+
+	events, err := js.Stream(ctx, name+"_EVT")
+	if err != nil {
+		return s, err
+	}
+	for seq := uint64(1); ; {
+		msg, err := events.GetMsg(ctx, seq, jetstream.WithGetMsgSubject(">"))
+		if errors.Is(err, jetstream.ErrMsgNotFound) {
+			return s, nil
+		}
+		var event schema.Event
+		if err == nil {
+			err = json.Unmarshal(msg.Data, &event)
+		}
+		if err != nil {
+			return s, err
+		}
+		if want := conn.Fleet.EventSubject(event.Session, event.Type.Class()); msg.Subject != want {
+			return s, fmt.Errorf("event %d of %s is on %s, not on %s", event.Seq, event.Session, msg.Subject, want)
+		}
+		s.Events, s.published[event.Session] = append(s.Events, event), append(s.published[event.Session], msg.Data)
+		seq = msg.Sequence + 1
+	}
+}
+
+// Check reports every broken promise: one result for each command and one ending
+// for each message, order, and one writer for each session's history, which the
+// event stream must hold exactly as the log does.
+func (s Streams) Check(ctx context.Context, conn *store.Conn) error {
+	faults := []error{Check(s.Events), CheckResults(s.Events, s.LastCommand)}
+	if s.Unread > 0 {
+		faults = append(faults, fmt.Errorf("%d commands were never acknowledged", s.Unread))
+	}
+	for id, published := range s.published {
+		if id != schema.InvalidSession {
+			faults = append(faults, compareWithLog(ctx, conn, id, published))
+		}
+	}
+	return errors.Join(faults...)
+}
+
+func compareWithLog(ctx context.Context, conn *store.Conn, id string, published [][]byte) error {
+	head, err := conn.Head(ctx, id)
+	if err != nil {
+		return err
+	}
+	for logged, err := range conn.Events(ctx, id, head, 0, 0) {
+		if err != nil {
+			return err
+		}
+		if len(published) == 0 || !bytes.Equal(published[0], logged.Data) {
+			return fmt.Errorf("session %s: event %d is not published as it is in the log", id, logged.Seq)
+		}
+		published = published[1:]
+	}
+	if len(published) > 0 {
+		return fmt.Errorf("session %s: %d published events are not in the log", id, len(published))
+	}
+	return nil
+}

@@ -1,0 +1,79 @@
+package testenv
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/drover/drover/testenv/programs"
+)
+
+// FreeAddress returns a loopback address that a process can listen on, and again
+// after a restart: its port lies below those that outgoing connections take.
+func FreeAddress(t testing.TB) string {
+	t.Helper()
+	for range 100 {
+		address := fmt.Sprint("127.0.0.1:", 10000+rand.N(22000))
+		if listener, err := net.Listen("tcp", address); err == nil {
+			listener.Close()
+			return address
+		}
+	}
+	t.Fatal("no port is free")
+	return ""
+}
+
+// Server is a real nats-server process on loopback.
+type Server struct {
+	Address string
+	URL     string
+	// Dir holds its store and its log.
+	Dir string
+
+	t       testing.TB
+	args    []string
+	process *exec.Cmd
+}
+
+// StartServer runs a stock `nats-server -js`, with any further arguments, until
+// the test ends.
+func StartServer(t testing.TB, args ...string) *Server {
+	t.Helper()
+	s := &Server{Address: FreeAddress(t), Dir: t.TempDir(), t: t}
+	host, port, _ := net.SplitHostPort(s.Address)
+	s.URL = "nats://" + s.Address
+	s.args = append([]string{programs.NATSServer(t), "-js", "-a", host, "-p", port, "-sd", s.Dir, "-l", filepath.Join(s.Dir, "log")}, args...)
+	t.Cleanup(s.Kill)
+	s.Start()
+	return s
+}
+
+// Start runs a killed server again on its store, and waits until it takes connections.
+func (s *Server) Start() {
+	s.t.Helper()
+	s.process = exec.Command(s.args[0], s.args[1:]...)
+	s.process.Stderr = os.Stderr
+	if err := s.process.Start(); err != nil {
+		s.t.Fatal(err)
+	}
+	Eventually(s.t, func() error {
+		conn, err := nats.Connect(s.URL, nats.NoReconnect())
+		conn.Close()
+		return err
+	})
+}
+
+// Kill is kill -9. It does nothing to a server that is not running.
+func (s *Server) Kill() {
+	if s.process != nil && s.process.Process != nil {
+		_ = s.process.Process.Kill() // it may have exited
+		_ = s.process.Wait()         // the signal is no error here
+	}
+	s.process = nil
+}

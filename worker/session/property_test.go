@@ -1,0 +1,309 @@
+package session_test
+
+import (
+	"bytes"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"slices"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/drover/drover/schema"
+	"github.com/drover/drover/testenv"
+	"github.com/drover/drover/testenv/history"
+	"github.com/drover/drover/worker/harness"
+	"github.com/drover/drover/worker/session"
+)
+
+// TestMain fixes the seed. Pass -rapid.seed=0 to explore.
+func TestMain(m *testing.M) {
+	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "100", "rapid.steps": "120"} {
+		if err := flag.Set(name, value); err != nil {
+			panic(err)
+		}
+	}
+	os.Exit(m.Run())
+}
+
+// world plays the runner, the agent and the callers around a machine, at random.
+type world struct {
+	*rig
+	launching, alive, killing bool
+	saving                    *session.Checkpoint
+	// ops await their Done. turn is the last one sent, and steers those in it.
+	ops    []harness.Op
+	turn   string
+	steers []string
+	// handed holds each message that the agent may have seen.
+	handed map[string]bool
+	// unsaved says that a turn has worked on the files since a checkpoint began.
+	unsaved, savingWork bool
+	checked             int
+}
+
+func TestAnyMixOfCommandsAgentEventsAndRestartsKeepsThePromises(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		w := &world{rig: newRig(t), handed: map[string]bool{}}
+		w.holdSaves = true
+		t.Repeat(map[string]func(*rapid.T){
+			"command": w.sendCommand, "message": w.sendMessage,
+			"outcome": w.finishEffect, "outcome again": w.finishEffect, "outcome once more": w.finishEffect,
+			"agent": w.playAgent, "agent again": w.playAgent,
+			"worker": w.playWorker,
+			"":       func(*rapid.T) { w.observe() },
+		})
+		w.windDown()
+		if err := errors.Join(history.Check(w.events), history.CheckResults(w.events, w.commands)); err != nil {
+			t.Fatalf("%v\n%s", err, numbered(w.events))
+		}
+		results := slices.DeleteFunc(slices.Clone(w.events), func(e schema.Event) bool { return e.Type != schema.EventCommandResult })
+		equal(t, uint64(len(results)), w.commands)
+	})
+}
+
+func numbered(events []schema.Event) string {
+	var text bytes.Buffer
+	for _, event := range events {
+		fmt.Fprintln(&text, event.Seq, event.Turn, event.ID, testenv.Outline([]schema.Event{event}))
+	}
+	return text.String()
+}
+
+func pick[T any](t *rapid.T, choices ...T) T { return rapid.SampledFrom(choices).Draw(t, "choice") }
+
+func (w *world) sendMessage(t *rapid.T) {
+	id := fmt.Sprint("m", w.commands-min(w.commands, pick[uint64](t, 0, 0, 0, 0, 1, 2)))
+	w.message(id, pick(t, `"if_busy":"queue"`, `"if_busy":"steer"`, `"if_busy":"reject"`, `"timeout":30`, `"on_crash":"continue"`, `"on_crash":"continue"`))
+}
+
+func (w *world) sendCommand(t *rapid.T) {
+	id := pick(t, "", "", fmt.Sprint("c", w.commands), fmt.Sprint("c", w.commands/3))
+	request := "stale"
+	if open := w.machine.State().Activity.Approvals; len(open) > 0 {
+		request = open[0].Request
+	}
+	command := pick(t,
+		[2]string{"create", `,"agent":"a"`}, [2]string{"interrupt", ""}, [2]string{"interrupt", fmt.Sprintf(`,"turn":"m%d"`, w.commands-1)},
+		[2]string{"stop", ""}, [2]string{"compact", ""}, [2]string{"clear", ""},
+		[2]string{"model_change", `,"model":"x"`}, [2]string{"model_change", `,"model":null`},
+		[2]string{"effort_change", `,"effort":"low"`}, [2]string{"plan_mode_change", `,"enabled":true`},
+		[2]string{"update", `,"ttl":5000,"labels":{"k":"v"}`}, [2]string{"approval", `,"decision":"allow","request":"` + request + `"`},
+		[2]string{"message", `,"text":5`}, [2]string{pick(t, "delete", "stop", "nope"), ""},
+	)
+	w.command(schema.CommandName(command[0]), fmt.Sprintf(`{"id":%q%s}`, id, command[1]))
+}
+
+var errAny = schema.Errorf(schema.CodeProviderError, "it went wrong")
+
+func (w *world) finishEffect(t *rapid.T) {
+	fails := pick(t, false, false, false, false, false, true)
+	switch {
+	case w.saving != nil && pick(t, true, false):
+		w.finishSave(fails)
+	case w.killing:
+		w.killing = false
+		w.give(session.Killed{Error: pick(t, nil, nil, nil, nil, nil, nil, errAny)})
+	case w.launching:
+		w.launching, w.alive = false, !fails
+		w.give(session.Launched{Error: map[bool]*schema.Error{true: errAny}[fails]})
+	case len(w.ops) > 0:
+		done := session.Done{Op: w.ops[0]}
+		if w.ops = w.ops[1:]; fails {
+			done.Err = pick[error](t, errAny, harness.ErrNotSent, schema.Errorf(schema.CodeUnsupported, "no"))
+		}
+		if steer, ok := done.Op.(harness.Steer); ok && fails {
+			w.withdraw(steer.Turn)
+		}
+		w.give(done)
+	}
+}
+
+func (w *world) withdraw(id string) {
+	if i := slices.Index(w.steers, id); i >= 0 {
+		w.steers = slices.Delete(w.steers, i, i+1)
+		delete(w.handed, id)
+	}
+}
+
+func (w *world) finishSave(fails bool) {
+	outcome := session.Checkpointed{Layers: append(slices.Clone(w.saving.Saved.Layers), schema.Blob{ID: fmt.Sprint(len(w.events))})}
+	if fails {
+		outcome = session.Checkpointed{Error: schema.Errorf(schema.CodeCheckpointFailed, "no room")}
+		w.unsaved = w.unsaved || w.savingWork
+	}
+	w.saving, w.savingWork = nil, false
+	w.give(outcome)
+}
+
+func (w *world) playAgent(t *rapid.T) {
+	if !w.alive || w.machine.Closing() {
+		return
+	}
+	if len(w.steers) > 0 && pick(t, true, false) {
+		steered := harness.Steered{Turn: w.steers[0], Taken: pick(t, true, false)}
+		if steered.Taken {
+			w.steers = w.steers[1:]
+		} else {
+			w.withdraw(steered.Turn)
+		}
+		w.agent(steered)
+		return
+	}
+	usage := []schema.Usage{{Model: "x", InputTokens: 1}}
+	event := pick[harness.Event](t,
+		harness.TurnEnded{Turn: w.turn, Usage: usage}, harness.TurnEnded{Turn: w.turn}, harness.TurnEnded{Turn: w.turn, Cancelled: true},
+		harness.TurnEnded{Turn: w.turn, Error: errAny}, harness.TurnEnded{}, harness.TurnStarted{},
+		harness.Conversation{ID: "c"}, harness.Conversation{ID: "d"}, said("hello"), called("call"),
+		asked("r", schema.ApprovalTool), harness.ApprovalWithdrawn{Ref: "r"},
+		harness.CompactionStarted{}, harness.CompactionEnded{Usage: usage}, harness.CompactionEnded{Error: errAny},
+		harness.PlanModeChanged{}, harness.Background{Active: true}, harness.Background{}, harness.Exited{Message: "gone"},
+	)
+	if _, ended := event.(harness.TurnEnded); ended && w.machine.State().Activity.Turn != nil {
+		w.unsaved = true
+	}
+	w.agent(event)
+}
+
+func (w *world) playWorker(t *rapid.T) {
+	switch pick(t, "wait", "wait", "wait", "slots", "snapshots", "warm", "leave", "abort", "crash") {
+	case "wait":
+		w.wait(pick(t, time.Second, 15*time.Second, 20*time.Minute, 3*time.Hour))
+	case "slots":
+		w.deny = pick(t, "", "", schema.ReasonNoSlot, schema.ReasonNoWorker)
+		w.give(session.Tick{})
+	case "snapshots":
+		w.snapshot = !w.snapshot
+	case "warm":
+		w.give(session.Warm{})
+	case "leave":
+		w.give(session.Leave{Reason: pick(t, schema.ReasonParked, schema.ReasonMoved, schema.ReasonDrained)})
+	case "abort":
+		w.give(session.Abort{Error: errAny})
+	case "crash":
+		w.restart(pick(t, true, false))
+	}
+}
+
+func (w *world) restart(filesKept bool) {
+	w.forget()
+	w.claim(filesKept)
+}
+
+func (w *world) forget() { *w = world{rig: w.rig, handed: w.handed, checked: w.checked} }
+
+// observe checks the last step, and takes up its effects.
+func (w *world) observe() {
+	t := w.t
+	folded := w.fold()
+	if got, want := encode(normal(folded)), encode(normal(*w.machine.State())); !bytes.Equal(got, want) {
+		t.Fatalf("the log folds to\n%s\nbut the state is\n%s", got, want)
+	}
+	for _, event := range w.events[w.checked:] {
+		switch {
+		case event.Type == schema.EventSessionDeleted:
+			w.forget()
+			clear(w.handed)
+		case event.Type == schema.EventResponseCompleted && (w.unsaved || w.savingWork):
+			t.Fatalf("turn %s completed before its checkpoint", event.Turn)
+		}
+	}
+	w.checked = len(w.events)
+	for _, effect := range w.effects {
+		w.perform(effect)
+	}
+	w.effects = nil
+	if running := w.launching || w.alive || w.killing; running != w.machine.HoldsSlot() {
+		t.Fatalf("an agent runs: %t; a slot is held: %t", running, !running)
+	}
+	if w.released {
+		if w.machine.HoldsSlot() || w.saving != nil {
+			t.Fatalf("the session was released with work under way")
+		}
+		w.restart(len(w.events)%2 == 0)
+		w.observe()
+	}
+}
+
+func normal(s session.State) session.State {
+	s.Jobs, s.Receipts = append([]session.Job{}, s.Jobs...), append([]session.Receipt{}, s.Receipts...)
+	return s
+}
+
+func (w *world) perform(effect session.Effect) {
+	t := w.t
+	switch effect := effect.(type) {
+	case session.Launch:
+		if w.launching || w.alive || w.killing {
+			t.Fatalf("a second agent was launched")
+		}
+		w.launching = true
+	case session.Kill:
+		w.launching, w.alive, w.killing, w.ops, w.steers = false, false, true, nil, nil
+	case session.Checkpoint:
+		if w.saving != nil {
+			t.Fatalf("two checkpoints run at once")
+		}
+		w.saving, w.savingWork, w.unsaved = &effect, w.unsaved, false
+	case session.Continue:
+		w.turn, w.ops = effect.Turn.ID, append(w.ops, harness.Send{Turn: effect.Turn.ID})
+	case session.Do:
+		if !w.alive {
+			t.Fatalf("%T went to no agent", effect.Op)
+		}
+		w.ops = append(w.ops, effect.Op)
+		switch op := effect.Op.(type) {
+		case harness.Send:
+			w.turn, w.steers = op.Turn, nil
+			w.hand(op.Turn, op.Content)
+		case harness.Steer:
+			w.steers = append(w.steers, op.Turn)
+			w.hand(op.Turn, op.Content)
+		}
+	}
+}
+
+func (w *world) hand(id string, content schema.Content) {
+	if w.handed[id] || content.Text() != "text of "+id {
+		w.t.Fatalf("message %s reached the agent twice, or changed: %q\n%s", id, content.Text(), numbered(w.events))
+	}
+	w.handed[id] = true
+}
+
+// windDown lets everything succeed, and the session must then come to rest.
+func (w *world) windDown() {
+	w.deny = ""
+	w.give(session.Tick{})
+	for range 2000 {
+		w.observe()
+		activity := w.machine.State().Activity
+		switch {
+		case w.saving != nil:
+			w.finishSave(false)
+		case w.killing:
+			w.killing = false
+			w.give(session.Killed{})
+		case w.launching:
+			w.launching, w.alive = false, true
+			w.give(session.Launched{})
+		case len(w.ops) > 0:
+			done := session.Done{Op: w.ops[0]}
+			w.ops = w.ops[1:]
+			w.give(done)
+		case !w.machine.State().HasWork():
+			return
+		case !w.alive:
+			w.t.Fatalf("the session has work, and does nothing\n%s", numbered(w.events))
+		case activity.Compacting:
+			w.agent(harness.CompactionEnded{})
+		case len(activity.Approvals) > 0:
+			w.agent(harness.ApprovalWithdrawn{Ref: "r"})
+		default:
+			w.agent(harness.TurnEnded{Turn: w.turn})
+		}
+	}
+	w.t.Fatalf("the session does not come to rest\n%s", numbered(w.events))
+}
