@@ -1,0 +1,52 @@
+package main
+
+import (
+	"context"
+	"slices"
+
+	"github.com/spf13/pflag"
+
+	"github.com/drover/drover/worker/config"
+	"github.com/drover/drover/worker/sandbox"
+)
+
+// agentFlags say which agents a worker of this process offers.
+type agentFlags struct {
+	config    string
+	noSandbox bool
+}
+
+func (a *agentFlags) add(flags *pflag.FlagSet) {
+	flags.StringVar(&a.config, "config", "", "a YAML `file` of agents (default: those found on PATH)")
+	flags.BoolVar(&a.noSandbox, "no-sandbox", false, "give agents this user's files and network")
+}
+
+func (a *agentFlags) load(options config.Options) ([]config.Agent, error) {
+	options.Drivers, options.NoSandbox = drivers, a.noSandbox
+	if a.config == "" {
+		agents := config.Discover(options)
+		if len(agents) == 0 {
+			return nil, exitf(exitRejected, "no agent's program is on PATH, not even bash")
+		}
+		return agents, nil
+	}
+	agents, err := config.Load(a.config, options)
+	if err != nil {
+		return nil, exitError{exitRejected, err}
+	}
+	return agents, nil
+}
+
+// checkSandbox says why the agents cannot have the sandbox that they ask for.
+func checkSandbox(ctx context.Context, agents []config.Agent) error {
+	if !slices.ContainsFunc(agents, func(agent config.Agent) bool { return agent.Sandboxed }) {
+		return nil
+	}
+	return sandbox.Check(ctx)
+}
+
+// hidden lists what no sandbox may see: drover's state, and those of the files that are named.
+func hidden(files ...string) []string {
+	state, _ := statePath() // without a home there is none
+	return slices.DeleteFunc(append(files, state), func(path string) bool { return path == "" })
+}

@@ -1,0 +1,153 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/spf13/cobra"
+)
+
+// flagValue is checked as it is set, so that an error names its flag or variable.
+type flagValue struct {
+	kind, text string
+	repeatable bool
+	set        func(string) error
+}
+
+func (v *flagValue) Type() string   { return v.kind }
+func (v *flagValue) String() string { return v.text }
+
+func (v *flagValue) Set(text string) error {
+	v.text = text
+	return v.set(text)
+}
+
+func parsed[T any](target *T, kind, preset string, parse func(string) (T, error)) *flagValue {
+	return &flagValue{kind: kind, text: preset, set: func(text string) (err error) {
+		*target, err = parse(text)
+		return err
+	}}
+}
+
+func checked[T ~string](target *T, kind string, check func(T) error) *flagValue {
+	return parsed(target, kind, string(*target), func(text string) (T, error) { return T(text), check(T(text)) })
+}
+
+func choice[T ~string](target *T, choices ...T) *flagValue {
+	names := make([]string, len(choices))
+	for i, choice := range choices {
+		names[i] = string(choice)
+	}
+	return checked(target, strings.Join(names, "|"), func(value T) error {
+		if !slices.Contains(choices, value) {
+			return fmt.Errorf("must be one of %s", strings.Join(names, ", "))
+		}
+		return nil
+	})
+}
+
+func file(target *string) *flagValue {
+	return checked(target, "file", func(path string) error {
+		_, err := os.Stat(path)
+		return err
+	})
+}
+
+func duration(target *time.Duration, preset time.Duration) *flagValue {
+	*target = preset
+	text := ""
+	if preset != 0 {
+		text = preset.String()
+	}
+	return parsed(target, "duration", text, func(text string) (time.Duration, error) {
+		d, err := time.ParseDuration(text)
+		if err != nil || d <= 0 {
+			return 0, errors.New("must be a time above zero with its unit, such as 90s or 1h30m")
+		}
+		return d, nil
+	})
+}
+
+func count(target *int, preset, least int) *flagValue {
+	*target = preset
+	return parsed(target, "n", strconv.Itoa(preset), func(text string) (int, error) {
+		n, err := strconv.Atoi(text)
+		if err != nil || n < least {
+			return 0, fmt.Errorf("must be a whole number, at least %d", least)
+		}
+		return n, nil
+	})
+}
+
+func repeated(kind string, add func(string) error) *flagValue {
+	return &flagValue{kind: kind, repeatable: true, set: add}
+}
+
+func list(target *[]string, kind string) *flagValue {
+	return repeated(kind, func(text string) error {
+		*target = append(*target, text)
+		return nil
+	})
+}
+
+func pairs(kind string, add func(key, value string)) *flagValue {
+	return repeated(kind, func(text string) error {
+		key, value, found := strings.Cut(text, "=")
+		if !found || key == "" {
+			return fmt.Errorf("must be %s", kind)
+		}
+		add(key, value)
+		return nil
+	})
+}
+
+func labels[M ~map[string]string](target *M) *flagValue {
+	*target = M{}
+	return pairs("key=value", func(key, value string) { (*target)[key] = value })
+}
+
+var sizeUnits = map[string]float64{
+	"": 1, "b": 1,
+	"kb": 1e3, "mb": 1e6, "gb": 1e9, "tb": 1e12,
+	"kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30, "tib": 1 << 40,
+	"k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40,
+}
+
+func parseSize(text string) (int64, error) {
+	digits := strings.TrimRightFunc(text, unicode.IsLetter)
+	number, err := strconv.ParseFloat(strings.TrimSpace(digits), 64)
+	size := number * sizeUnits[strings.ToLower(text[len(digits):])]
+	if err != nil || size < 1 || size >= math.MaxInt64 {
+		return 0, errors.New("must be a size above zero, such as 500MB or 20GiB")
+	}
+	return int64(size), nil
+}
+
+func formatSize(bytes int64) string {
+	size, units := float64(bytes), []string{"B", "KiB", "MiB", "GiB", "TiB"}
+	for ; size >= 1024 && len(units) > 1; units = units[1:] {
+		size /= 1024
+	}
+	return strings.TrimSuffix(fmt.Sprintf("%.1f", size), ".0") + units[0]
+}
+
+// arguments answers a wrong number of arguments with the command's usage.
+func arguments(least, most int) cobra.PositionalArgs {
+	return func(command *cobra.Command, args []string) error {
+		switch {
+		case len(args) < least:
+			return fmt.Errorf("an argument is missing; usage: %s", command.UseLine())
+		case len(args) > most:
+			return fmt.Errorf("too many arguments; usage: %s", command.UseLine())
+		default:
+			return nil
+		}
+	}
+}

@@ -1,0 +1,47 @@
+// Command drover runs coding agents and shells as durable sessions, and is the
+// command line of a fleet that does so.
+package main
+
+import (
+	"os"
+
+	"github.com/spf13/cobra"
+)
+
+func main() {
+	out := newConsole(os.Stdout, os.Stderr)
+	root := newRoot(out)
+	// Whatever fails before a command begins is a matter of usage.
+	begun := false
+	root.PersistentPreRunE = func(command *cobra.Command, _ []string) error {
+		err := applyEnvironment(command.Flags(), os.Getenv)
+		begun = err == nil
+		return err
+	}
+	err := root.Execute()
+	if err != nil && !begun {
+		err = exitError{exitRejected, err}
+	}
+	os.Exit(report(out, err))
+}
+
+func newRoot(out *console) *cobra.Command {
+	cobra.EnableCommandSorting = false
+	root := &cobra.Command{
+		Use:           "drover",
+		Short:         "Run coding agents and shells as durable sessions",
+		Example:       "  drover run --agent shell 'uname -a'",
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetUsageTemplate(root.UsageTemplate() + "\nEach flag has a variable: --log-level is DROVER_LOG_LEVEL.\n")
+	group := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title})
+		for _, command := range commands {
+			command.GroupID = title
+			root.AddCommand(command)
+		}
+	}
+	group("Run a fleet:", workerCommand())
+	return root
+}

@@ -1,0 +1,42 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+)
+
+// lastMoment is how long the process may outlive a second signal, should it be
+// stuck in a write. Sandboxes end by themselves when it exits.
+const lastMoment = 3 * time.Second
+
+var errInterrupted = exitError{exitCancelled, errors.New("interrupted")}
+
+// signals are two requests to end: the first in good order, the second at once.
+// Each context's cause is errInterrupted.
+type signals struct{ first, second context.Context }
+
+// catchSignals takes over the signals for the rest of the process's life.
+func catchSignals() signals {
+	second, endSecond := context.WithCancelCause(context.Background())
+	first, endFirst := context.WithCancelCause(second)
+	caught := make(chan os.Signal, 2)
+	signal.Notify(caught, syscall.SIGINT, syscall.SIGTERM)
+	if !signal.Ignored(syscall.SIGHUP) {
+		signal.Notify(caught, syscall.SIGHUP)
+	}
+	// A write to a closed pipe is then an error, and children still get the signal.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	go func() {
+		<-caught
+		endFirst(errInterrupted)
+		<-caught
+		endSecond(errInterrupted)
+		time.Sleep(lastMoment)
+		os.Exit(exitCancelled)
+	}()
+	return signals{first, second}
+}

@@ -1,0 +1,116 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"strconv"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/drover/drover/worker"
+	"github.com/drover/drover/worker/config"
+)
+
+// workerFlags are what drover worker and drover dev have in common.
+type workerFlags struct {
+	options worker.Options
+	agents  agentFlags
+	roots   []string
+	log     logFlags
+}
+
+func (w *workerFlags) add(flags *pflag.FlagSet) {
+	options := &w.options
+	w.agents.add(flags)
+	flags.Var(count(&options.Slots, worker.DefaultSlots, 1), "slots", "how many agents a worker runs at once")
+	flags.Var(duration(&options.Lease, worker.DefaultLease), "lease", "how soon a silent worker's sessions are taken over")
+	flags.Var(duration(&options.ParkAfter, worker.DefaultParkAfter), "park-after", "how long an idle session keeps its processes")
+	flags.Var(duration(&options.DrainTimeout, worker.DefaultDrainTimeout), "drain-timeout", "how long a drain waits for turns to finish")
+	flags.Var(parsed(&options.MaxDisk, "size", formatSize(worker.DefaultMaxDisk), parseSize), "max-disk", "the size above which parked sessions' files are evicted")
+	flags.Var(repeated("folder", w.addRoot), "workspace-root", "a folder in which sessions may work in place (repeatable)")
+	w.log.add(flags, "the least level that is logged (default info)")
+}
+
+func (w *workerFlags) addRoot(path string) error {
+	if info, err := os.Stat(path); err != nil || !info.IsDir() {
+		return errors.New("must be a folder that exists")
+	}
+	w.roots = append(w.roots, path)
+	return nil
+}
+
+// resolve reads the configuration, and refuses agents whose sandbox does not work.
+func (w *workerFlags) resolve(ctx context.Context, secrets ...string) (options worker.Options, err error) {
+	options = w.options
+	options.Log, options.Hide = w.log.logger(os.Stderr), hidden(append(secrets, w.agents.config)...)
+	if options.Agents, err = w.agents.load(config.Options{Roots: w.roots}); err != nil {
+		return options, err
+	}
+	if err := checkSandbox(ctx, options.Agents); err != nil {
+		return options, cmp.Or(context.Cause(ctx), exitf(exitRejected, "%w; or pass --no-sandbox to run agents unconfined", err))
+	}
+	return options, nil
+}
+
+func workerCommand() *cobra.Command {
+	var broker brokerFlags
+	var settings workerFlags
+	command := &cobra.Command{
+		Use:   "worker",
+		Short: "Run a fleet's sessions",
+		Long:  "Run a fleet's sessions. SIGTERM or Ctrl-C drains the worker; a second one kills its agents and ends it.",
+		Args:  arguments(0, 0),
+		RunE:  func(*cobra.Command, []string) error { return runWorker(&broker, &settings) },
+	}
+	flags := command.Flags()
+	broker.add(flags, natsUsage)
+	settings.add(flags)
+	flags.StringVar(&settings.options.DataDir, "data", "", "the `folder` for sessions' files (default: the first free one in your state folder)")
+	flags.StringVar(&settings.options.Name, "name", "", "the worker's name (default: made of the host's name and --data)")
+	return command
+}
+
+func runWorker(broker *brokerFlags, settings *workerFlags) error {
+	signals := catchSignals()
+	options, err := settings.resolve(signals.second, broker.creds, broker.tlsKey)
+	if err != nil {
+		return err
+	}
+	if options.Bus, err = broker.options(); err != nil {
+		return err
+	}
+	// A trial tells a broker that is away from options that are wrong.
+	trial, err := dial(options.Bus)
+	if err != nil {
+		return err
+	}
+	trial.Close()
+	w, err := newWorker(signals.second, options)
+	if err != nil {
+		return exitError{exitRejected, err}
+	}
+	defer context.AfterFunc(signals.first, w.Drain)()
+	if err := w.Run(signals.second); err != nil {
+		return exitError{exitFailed, err}
+	}
+	return context.Cause(signals.second)
+}
+
+// newWorker takes the first numbered folder that is free, unless it is given one.
+func newWorker(ctx context.Context, options worker.Options) (*worker.Worker, error) {
+	if options.DataDir != "" {
+		return worker.New(ctx, options)
+	}
+	for number := 1; ; number++ {
+		var err error
+		if options.DataDir, err = statePath("workers", strconv.Itoa(number)); err != nil {
+			return nil, err
+		}
+		if w, err := worker.New(ctx, options); !errors.Is(err, worker.ErrDataInUse) {
+			return w, err
+		}
+	}
+}
