@@ -3,6 +3,7 @@ package model
 import (
 	"encoding/json"
 	"net/http"
+	"regexp"
 	"strings"
 )
 
@@ -63,9 +64,10 @@ func (r anthropicRequest) conversation() (entries conversation, media []string) 
 				entries = append(entries, entry{entryResult, block.Content.text()})
 			case block.Source.MediaType != "":
 				media = append(media, block.Source.MediaType)
+			case block.Type == "thinking":
 			case message.Role == "assistant":
 				entries = append(entries, entry{entryAnswer, block.Text})
-			case message.Role == "system" || strings.HasPrefix(block.Text, "<system-reminder>"):
+			case message.Role == "system" || claudeCodeContext.MatchString(block.Text):
 				entries = append(entries, entry{entryContext, block.Text})
 			default:
 				entries = append(entries, entry{entryPrompt, block.Text})
@@ -74,6 +76,9 @@ func (r anthropicRequest) conversation() (entries conversation, media []string) 
 	}
 	return entries, media
 }
+
+// claudeCodeContext matches what Claude Code says in the user's name.
+var claudeCodeContext = regexp.MustCompile(`^(<system-reminder>|Your response above was cut off)`)
 
 // claudeCodeCompaction opens Claude Code's request for a summary.
 const claudeCodeCompaction = "CRITICAL: Respond with TEXT ONLY"

@@ -13,7 +13,8 @@ type entryKind int
 const (
 	// entryPrompt is the user's own text.
 	entryPrompt entryKind = iota
-	// entryContext is text that the agent added, which may quote a steered message.
+	// entryContext is text that the agent added, which may quote a steered message
+	// or a finished task.
 	entryContext
 	entryAnswer
 	entryCall
@@ -39,27 +40,31 @@ func (c conversation) String() string {
 // prompt returns the text that scripts the turn, and what came after it.
 func (c conversation) prompt() (string, conversation) {
 	for i, e := range slices.Backward(c) {
-		steers := e.kind == entryContext && i > 0 && c[:i].inToolRound() && directivePattern.MatchString(e.text)
-		if e.kind == entryPrompt || steers {
+		quotes := e.kind == entryContext && c[:i].last() != entryPrompt && directivePattern.MatchString(e.text)
+		if e.kind == entryPrompt || quotes {
 			return e.text, c[i+1:]
 		}
 	}
 	return "", c
 }
 
-func (c conversation) inToolRound() bool {
+// last is the kind of the last entry that is not context.
+func (c conversation) last() entryKind {
 	for _, e := range slices.Backward(c) {
 		if e.kind != entryContext {
-			return e.kind == entryResult
+			return e.kind
 		}
 	}
-	return false
+	return entryContext
 }
 
 // next returns the steps of the next answer: those up to the first tool call
 // that has not been made yet.
 func (c conversation) next() []step {
 	prompt, since := c.prompt()
+	if since.last() == entryAnswer {
+		return []step{{verbSay, "noted"}}
+	}
 	steps := slices.DeleteFunc(parse(prompt), func(s step) bool { return s.verb == verbCompacting })
 	closing := prompt
 	if len(steps) > 0 {

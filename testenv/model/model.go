@@ -10,8 +10,9 @@
 // An argument may be a quoted Go string, which can hide brackets as \x5b and
 // \x5d. A prompt without directives is echoed. A script that ends with nothing
 // to say answers "done", or "done: " and the last tool's output. A steered
-// message with directives replaces the rest of the script. A model whose name
-// starts with "nope" does not exist.
+// message with directives replaces the rest of the script. A turn that the agent
+// starts by itself follows the directives in its notice, or answers "noted". A
+// model whose name starts with "nope" does not exist.
 package model
 
 import (
@@ -26,7 +27,7 @@ import (
 )
 
 // Key is the only key that the model takes.
-const Key = "sk-scripted-model-key"
+const Key = "made-up-provider-key"
 
 // The usage of every answer. The counts do not overlap.
 const (

@@ -29,6 +29,7 @@ func TestScriptAdvancesWithTheConversation(t *testing.T) {
 		"second call":      {conversation{script, call, result, {entryContext, "note"}}, []step{{verbShell, "two"}}},
 		"end":              {conversation{script, call, result, call, result}, []step{{verbSay, "done: out"}}},
 		"steered":          {conversation{script, call, result, {entryContext, Say("b")}}, []step{{verbSay, "b"}}},
+		"woken":            {conversation{script, {entryAnswer, "a"}, {entryContext, "a task ended"}}, []step{{verbSay, "noted"}}},
 		"after a cut turn": {conversation{script, call, result, {entryPrompt, "next"}}, []step{{verbSay, "next"}}},
 	} {
 		if got := test.given.next(); !slices.Equal(got, test.want) {
