@@ -1,0 +1,81 @@
+package claude
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/drover/drover/schema"
+	"github.com/drover/drover/worker/harness"
+)
+
+// compaction is one that was asked for, which is a run of its own, or an
+// automatic one, which is part of a turn's run.
+type compaction struct {
+	// uuid is the /compact message's.
+	uuid      string
+	started   bool
+	succeeded bool
+	err       *schema.Error
+}
+
+func (c *compaction) automatic() bool { return c.uuid == "" }
+
+// compacting reports whether the CLI's current run is a /compact.
+func (a *agent) compacting() bool { return a.compaction != nil && a.compaction.started }
+
+func (a *agent) compact() <-chan error {
+	if a.compaction != nil {
+		return settled(schema.Errorf(schema.CodeBusy, "Claude Code is compacting already"))
+	}
+	m := newMessage("/compact")
+	a.compaction = &compaction{uuid: m.UUID}
+	return a.peer.Write(m)
+}
+
+func (a *agent) compactionLifecycle(state string) {
+	if state == "started" {
+		a.compaction.started = true
+	} else if !a.compaction.started {
+		a.endCompaction(nil)
+	}
+}
+
+func (a *agent) compactionStatus(f *frame) {
+	if f.Status == "compacting" && a.compaction == nil {
+		a.compaction = &compaction{}
+		a.emit(harness.CompactionStarted{})
+	}
+	c := a.compaction
+	if c == nil || f.CompactResult == "" || !c.automatic() && !c.started {
+		return
+	}
+	if c.succeeded = f.CompactResult == "success"; !c.succeeded {
+		c.fail(cmp.Or(f.CompactError, "the compaction failed"))
+	}
+	// One that was asked for is on disk only at its result.
+	if c.automatic() {
+		a.endCompaction(nil)
+	}
+}
+
+// fail keeps the first reason given.
+func (c *compaction) fail(text string) {
+	switch {
+	case c.err != nil:
+	case strings.Contains(text, "messages to compact") || text == "too_few_groups":
+		c.err = schema.Errorf(schema.CodeInvalid, "the conversation is too short to compact")
+	default:
+		c.err = apiError(statusIn(text), text)
+	}
+}
+
+func (a *agent) endCompaction(usage []schema.Usage) {
+	c := a.compaction
+	a.compaction = nil
+	ended := harness.CompactionEnded{Usage: usage}
+	if !c.succeeded {
+		c.fail("Claude Code did not finish the compaction")
+		ended.Error = c.err
+	}
+	a.emit(ended)
+}

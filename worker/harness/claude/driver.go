@@ -1,0 +1,175 @@
+// Package claude drives Claude Code over its headless stream-json protocol.
+//
+// One goroutine, the agent's loop, owns all protocol state and emits every
+// event. It never waits for the CLI to read, and Do reaches it through closures.
+//
+// The CLI's unit of work, from "started" to "result", is called a run here. A
+// turn is one run or more: it stays open while the CLI has a message of it queued.
+package claude
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/google/uuid"
+
+	"github.com/drover/drover/schema"
+	"github.com/drover/drover/worker/harness"
+	"github.com/drover/drover/worker/sandbox"
+)
+
+// Paths are relative to the home.
+const (
+	configDir        = ".claude"
+	projectName      = "session"
+	transcriptDir    = configDir + "/projects/" + projectName
+	plansDir         = configDir + "/plans"
+	instructionsFile = configDir + "/drover-instructions.md"
+)
+
+const (
+	defaultModel = "default"
+	modeDefault  = "default"
+	modePlan     = "plan"
+	// keepTranscripts turns off the CLI's clean-up by age, which has no switch.
+	keepTranscripts = `{"cleanupPeriodDays":36500}`
+	// unparkableTools need timers or peers that end with the process.
+	unparkableTools = "CronCreate,CronDelete,CronList,ScheduleWakeup,Workflow,Monitor,SendMessage,ListAgents"
+)
+
+var efforts = []string{"low", "medium", "high", "xhigh", "max"}
+
+// Driver starts Claude Code.
+type Driver struct{}
+
+// Spec implements harness.Driver.
+func (Driver) Spec() harness.Spec {
+	return harness.Spec{
+		Program: "claude",
+		Abilities: []schema.Ability{
+			schema.AbilitySteer, schema.AbilityCompact, schema.AbilityModel, schema.AbilityEffort,
+			schema.AbilityPlanMode, schema.AbilityInstructions, schema.AbilityContinue,
+		},
+		Efforts:    slices.Clone(efforts),
+		StateFiles: []string{transcriptDir, plansDir},
+		API: &harness.ModelAPI{
+			DefaultURL: "https://api.anthropic.com",
+			URLEnv:     "ANTHROPIC_BASE_URL",
+			KeyEnvs:    []string{"ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", loginEnv},
+			ModelEnv:   "ANTHROPIC_MODEL",
+			Routes:     []string{"POST /v1/messages", "POST /v1/messages/count_tokens"},
+			Login:      readLogin,
+			LoginEnv:   loginEnv,
+		},
+	}
+}
+
+// Start implements harness.Driver.
+func (Driver) Start(ctx context.Context, launch harness.Launch) (harness.Agent, error) {
+	if launch.Effort != "" && !slices.Contains(efforts, launch.Effort) {
+		return nil, launchFailed("Claude Code has no effort %q; it knows %s", launch.Effort, strings.Join(efforts, ", "))
+	}
+	if launch.Instructions != "" {
+		if err := sandbox.WriteFile(launch.Sandbox.HomeFiles(), instructionsFile, []byte(launch.Instructions)); err != nil {
+			return nil, fmt.Errorf("write the instructions: %w", err)
+		}
+	}
+	a, err := start(ctx, launch, origin{id: cmp.Or(launch.Resume, uuid.NewString()), resumed: launch.Resume != ""})
+	// Whatever is wrong with a transcript, the CLI exits with 1.
+	if exit, ok := errors.AsType[exitError](err); ok && exit.code == 1 && launch.Resume != "" {
+		a, err = startRebuilt(ctx, launch)
+	}
+	if err == nil {
+		return a, nil
+	}
+	launch.Log.Warn().Err(err).Msg("Claude Code did not start")
+	exit, exited := errors.AsType[exitError](err)
+	switch {
+	case schema.CodeOf(err) == schema.CodeLaunchFailed:
+		return nil, err
+	case exited:
+		return nil, launchFailed("Claude Code exited with status %d before it was ready", exit.code)
+	case ctx.Err() != nil:
+		return nil, launchFailed("Claude Code timed out before it was ready")
+	default:
+		return nil, launchFailed("Claude Code could not be started")
+	}
+}
+
+func launchFailed(format string, args ...any) error {
+	return schema.Errorf(schema.CodeLaunchFailed, format, args...)
+}
+
+// origin is the conversation that a process starts with.
+type origin struct {
+	id      string
+	resumed bool
+	// lost says what became of the conversation that this one replaces.
+	lost string
+}
+
+func start(ctx context.Context, launch harness.Launch, from origin) (*agent, error) {
+	earlier, err := launch.Sandbox.Processes()
+	if err != nil {
+		return nil, fmt.Errorf("list processes: %w", err)
+	}
+	peer, err := harness.StartPeer(launch.Sandbox, command(launch, from), launch.Log)
+	if err != nil {
+		return nil, fmt.Errorf("run the program: %w", err)
+	}
+	a := newAgent(launch, peer, from, earlier)
+	if err := a.handshake(ctx, from); err != nil {
+		_ = a.Close(ctx)
+		return nil, err
+	}
+	return a, nil
+}
+
+func command(launch harness.Launch, from origin) sandbox.Command {
+	home, mode := launch.Sandbox.Home(), modeDefault
+	if launch.PlanMode {
+		mode = modePlan
+	}
+	// A resumed conversation would otherwise keep its old model, mode and system prompt.
+	args := append(slices.Clone(launch.Command),
+		"--print", "--verbose", "--input-format=stream-json", "--output-format=stream-json",
+		"--include-partial-messages", "--forward-subagent-text", "--permission-prompt-tool=stdio",
+		"--model="+cmp.Or(launch.Model, defaultModel), "--permission-mode="+mode, "--system-prompt-snapshot=off",
+		"--disallowedTools="+unparkableTools, "--settings="+keepTranscripts,
+	)
+	env := []string{
+		"CLAUDE_CONFIG_DIR=" + path.Join(home, configDir),
+		"CLAUDE_CODE_PROJECT_DIR_NAME=" + projectName,
+		"CLAUDE_CODE_EMIT_SESSION_STATE_EVENTS=1",
+		"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1",
+		"DISABLE_AUTOUPDATER=1",
+	}
+	if from.resumed {
+		args = append(args, "--resume="+from.id)
+	} else {
+		args = append(args, "--session-id="+from.id)
+	}
+	if launch.Effort != "" {
+		args = append(args, "--effort="+launch.Effort)
+	}
+	if launch.Instructions != "" {
+		args = append(args, "--append-system-prompt-file="+path.Join(home, instructionsFile))
+	}
+	if !launch.TrustWorkspace {
+		// Leaving out the project's settings also drops its CLAUDE.md. As an added
+		// folder, the workspace gives that text and nothing that runs.
+		args = append(args, "--setting-sources=user", "--strict-mcp-config", "--add-dir="+launch.Sandbox.Workspace())
+		env = append(env, "CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD=1")
+	}
+	return sandbox.Command{Args: append(args, launch.Args...), Env: env}
+}
+
+type exitError struct{ code int }
+
+func (e exitError) Error() string { return "Claude Code exited with status " + strconv.Itoa(e.code) }

@@ -1,0 +1,181 @@
+package claude
+
+import (
+	"encoding/json"
+	"strings"
+
+	"github.com/drover/drover/schema"
+)
+
+// frame is a line of the CLI's output. Type and Subtype say which fields are set.
+type frame struct {
+	Type      string `json:"type"`
+	Subtype   string `json:"subtype"`
+	SessionID string `json:"session_id"`
+	// Parent is set on a sub-agent's frames.
+	Parent string `json:"parent_tool_use_id"`
+
+	RequestID string            `json:"request_id"`
+	Request   permissionRequest `json:"request"`
+	Response  controlResponse   `json:"response"`
+
+	CommandUUID string `json:"command_uuid"`
+	State       string `json:"state"`
+
+	Message struct {
+		Model   string `json:"model"`
+		Content blocks `json:"content"`
+	} `json:"message"`
+	Error string      `json:"error"`
+	Event streamEvent `json:"event"`
+
+	Status         string `json:"status"`
+	PermissionMode string `json:"permissionMode"`
+	CompactResult  string `json:"compact_result"`
+	CompactError   string `json:"compact_error"`
+	Attempt        int    `json:"attempt"`
+	ErrorStatus    int    `json:"error_status"`
+	Tasks          []task `json:"tasks"`
+
+	result
+}
+
+type task struct {
+	// Ambient tasks are the CLI's housekeeping.
+	Ambient bool `json:"ambient"`
+}
+
+type streamEvent struct {
+	Type  string `json:"type"`
+	Delta struct {
+		Type string `json:"type"`
+		Text string `json:"text"`
+	} `json:"delta"`
+}
+
+type result struct {
+	IsError        bool                  `json:"is_error"`
+	Result         string                `json:"result"`
+	Errors         []string              `json:"errors"`
+	TerminalReason string                `json:"terminal_reason"`
+	APIErrorStatus int                   `json:"api_error_status"`
+	Usage          map[string]modelUsage `json:"model_usage_since_last_result"`
+}
+
+type modelUsage struct {
+	Input      int64    `json:"inputTokens"`
+	CacheRead  int64    `json:"cacheReadInputTokens"`
+	CacheWrite int64    `json:"cacheCreationInputTokens"`
+	Output     int64    `json:"outputTokens"`
+	CostUSD    *float64 `json:"costUSD"`
+	CostBasis  string   `json:"costBasis"`
+}
+
+type block struct {
+	Type      string          `json:"type"`
+	Text      string          `json:"text,omitempty"`
+	Thinking  string          `json:"thinking,omitempty"`
+	ID        string          `json:"id,omitempty"`
+	Name      string          `json:"name,omitempty"`
+	Input     json.RawMessage `json:"input,omitempty"`
+	ToolUseID string          `json:"tool_use_id,omitempty"`
+	Content   blocks          `json:"content,omitempty"`
+	IsError   bool            `json:"is_error,omitempty"`
+}
+
+// blocks is a list on the wire, or one string.
+type blocks []block
+
+// UnmarshalJSON keeps what it can of a shape that it does not know.
+func (b *blocks) UnmarshalJSON(data []byte) error {
+	if data[0] == '"' {
+		*b = blocks{{Type: "text"}}
+		return json.Unmarshal(data, &(*b)[0].Text)
+	}
+	_ = json.Unmarshal(data, (*[]block)(b))
+	return nil
+}
+
+func (b blocks) text() string {
+	texts := make([]string, len(b))
+	for i, block := range b {
+		texts[i] = block.Text
+		if block.Type != "text" {
+			texts[i] = "[" + block.Type + "]"
+		}
+	}
+	return strings.Join(texts, "\n")
+}
+
+type message struct {
+	Role    schema.Role `json:"role"`
+	Content blocks      `json:"content"`
+}
+
+func textMessage(role schema.Role, text string) message {
+	return message{role, blocks{{Type: "text", Text: text}}}
+}
+
+type userMessage struct {
+	Type    string  `json:"type"`
+	UUID    string  `json:"uuid"`
+	Message message `json:"message"`
+	// Literal turns off slash commands and @file mentions.
+	Literal bool `json:"client_composed,omitempty"`
+}
+
+// control is a request to the CLI.
+type control struct {
+	Subtype      string        `json:"subtype"`
+	CancelQueued bool          `json:"cancel_queued,omitempty"`
+	MessageUUID  string        `json:"message_uuid,omitempty"`
+	Model        string        `json:"model,omitempty"`
+	Mode         string        `json:"mode,omitempty"`
+	Settings     *flagSettings `json:"settings,omitempty"`
+}
+
+type flagSettings struct {
+	// A null Effort is the default.
+	Effort *string `json:"effortLevel"`
+}
+
+type controlFrame struct {
+	Type      string           `json:"type"`
+	RequestID string           `json:"request_id,omitempty"`
+	Request   *control         `json:"request,omitempty"`
+	Response  *controlResponse `json:"response,omitempty"`
+}
+
+type controlResponse struct {
+	Subtype   string          `json:"subtype"`
+	RequestID string          `json:"request_id"`
+	Response  json.RawMessage `json:"response,omitempty"`
+	Error     string          `json:"error,omitempty"`
+	ErrorCode string          `json:"error_code,omitempty"`
+}
+
+// controlReply is the union of the answers to the controls in use.
+type controlReply struct {
+	Models      []modelInfo `json:"models"`
+	InitialMode string      `json:"current_permission_mode"`
+	Model       string      `json:"model"`
+	Mode        string      `json:"mode"`
+	Applied     applied     `json:"applied"`
+}
+
+type applied struct {
+	Model  string `json:"model"`
+	Effort string `json:"effort"`
+}
+
+type modelInfo struct {
+	Value    string   `json:"value"`
+	Resolved string   `json:"resolvedModel"`
+	Efforts  []string `json:"supportedEffortLevels"`
+}
+
+type permissionRequest struct {
+	Subtype string          `json:"subtype"`
+	Tool    string          `json:"tool_name"`
+	Input   json.RawMessage `json:"input"`
+}

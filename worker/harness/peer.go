@@ -1,0 +1,188 @@
+package harness
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/drover/drover/worker/sandbox"
+)
+
+const (
+	// maxUnwritten is how many messages may wait for a peer that does not read.
+	maxUnwritten = 1024
+	// A peer's standard error is logged up to these sizes.
+	maxStderrLine  = 16 << 10
+	maxStderrTotal = 256 << 10
+)
+
+// Peer is a process that speaks JSON lines on its standard input and output.
+// Its standard error goes to the log.
+type Peer struct {
+	process  *sandbox.Process
+	grace    time.Duration
+	lines    chan Line
+	writes   chan write
+	stopping chan struct{}
+	stopOnce sync.Once
+	running  sync.WaitGroup
+}
+
+type write struct {
+	message any
+	done    chan error
+}
+
+// StartPeer runs a command that sets neither PTY nor Files. Stop is due.
+func StartPeer(box *sandbox.Sandbox, command sandbox.Command, log zerolog.Logger) (*Peer, error) {
+	process, err := box.Run(command)
+	if err != nil {
+		return nil, err
+	}
+	p := &Peer{
+		process: process, grace: box.KillGrace(),
+		lines: make(chan Line), writes: make(chan write, maxUnwritten), stopping: make(chan struct{}),
+	}
+	logged := make(chan struct{})
+	p.running.Go(func() {
+		defer close(logged)
+		p.logErrors(log)
+	})
+	p.running.Go(func() {
+		defer close(p.lines)
+		p.readOutput()
+		<-logged
+	})
+	p.running.Go(p.writeInput)
+	p.running.Go(func() {
+		if p.outlives(p.stopping) {
+			return
+		}
+		// Its children may hold the pipes open.
+		for _, pipe := range []*os.File{process.Stdin, process.Stdout, process.Stderr} {
+			_ = pipe.SetDeadline(time.Now())
+		}
+	})
+	return p, nil
+}
+
+// PID is the process's id in its sandbox.
+func (p *Peer) PID() int { return p.process.PID }
+
+// Lines gives the output. It is closed after the last line of a process that
+// has ended, and after Stop.
+func (p *Peer) Lines() <-chan Line { return p.lines }
+
+// ExitCode waits for the process to end.
+func (p *Peer) ExitCode() int { return p.process.ExitCode() }
+
+// Write queues a message and never blocks. The channel gives the outcome, unless
+// Stop comes first. A process that lets too many messages wait is killed.
+func (p *Peer) Write(message any) <-chan error {
+	done := make(chan error, 1)
+	select {
+	case p.writes <- write{message, done}:
+	default:
+		done <- errors.Join(errors.New("the process does not read its input"), p.process.Signal(syscall.SIGKILL))
+	}
+	return done
+}
+
+// Stop ends the input after what is queued, and discards further output. A
+// process that stays gets SIGTERM and then SIGKILL, each after the sandbox's
+// grace, or SIGKILL as soon as the context ends.
+func (p *Peer) Stop(ctx context.Context) error {
+	var err error
+	p.stopOnce.Do(func() {
+		close(p.stopping)
+		for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
+			patience, cancel := context.WithTimeout(ctx, p.grace)
+			if p.outlives(patience.Done()) {
+				_ = p.process.Signal(signal)
+			}
+			cancel()
+		}
+		if p.outlives(ctx.Done()) {
+			err = fmt.Errorf("wait for the process to end: %w", ctx.Err())
+		}
+		p.process.Close()
+		p.running.Wait()
+	})
+	return err
+}
+
+// outlives reports whether the process still runs when the channel closes.
+func (p *Peer) outlives(limit <-chan struct{}) bool {
+	select {
+	case <-p.process.Done():
+		return false
+	case <-limit:
+		return true
+	}
+}
+
+func (p *Peer) readOutput() {
+	for line := range Lines(leftovers{p.process.Stdout}, MaxLineSize) {
+		select {
+		case p.lines <- line:
+		case <-p.stopping:
+		}
+	}
+	select {
+	case <-p.process.Done():
+	case <-p.stopping:
+	case <-time.After(p.grace):
+		// Without its output it is of no use.
+		_ = p.process.Signal(syscall.SIGKILL)
+		p.outlives(p.stopping)
+	}
+}
+
+func (p *Peer) writeInput() {
+	defer p.process.Stdin.Close()
+	encoder := json.NewEncoder(p.process.Stdin)
+	for {
+		select {
+		case w := <-p.writes:
+			w.done <- encoder.Encode(w.message)
+		case <-p.stopping:
+			if len(p.writes) == 0 {
+				return
+			}
+		}
+	}
+}
+
+func (p *Peer) logErrors(log zerolog.Logger) {
+	stderr := leftovers{p.process.Stderr}
+	for line := range Lines(io.LimitReader(stderr, maxStderrTotal), maxStderrLine) {
+		log.Warn().Bytes("stderr", line.Data).Msg("the agent wrote to standard error")
+	}
+	_, _ = io.Copy(io.Discard, stderr)
+}
+
+// leftovers reads a pipe and, once its deadline has passed, only what is in it.
+type leftovers struct{ pipe *os.File }
+
+func (l leftovers) Read(buffer []byte) (int, error) {
+	n, err := l.pipe.Read(buffer)
+	if !errors.Is(err, os.ErrDeadlineExceeded) {
+		return n, err
+	}
+	raw, err := l.pipe.SyscallConn()
+	if err == nil {
+		err = raw.Control(func(fd uintptr) { n, _ = syscall.Read(int(fd), buffer) })
+	}
+	if err != nil || n <= 0 {
+		return 0, io.EOF
+	}
+	return n, nil
+}
