@@ -9,9 +9,14 @@ import (
 	"time"
 )
 
-// lastMoment is how long the process may outlive a second signal, should it be
-// stuck in a write. Sandboxes end by themselves when it exits.
-const lastMoment = 3 * time.Second
+const (
+	// echoTime is how long further signals count as the first one. A wrapper such
+	// as timeout(1) signals both the process and its group.
+	echoTime = 50 * time.Millisecond
+	// lastMoment is how long the process may outlive a second signal, should it be
+	// stuck in a write. Sandboxes end by themselves when it exits.
+	lastMoment = 3 * time.Second
+)
 
 var errInterrupted = exitError{exitCancelled, errors.New("interrupted")}
 
@@ -33,6 +38,10 @@ func catchSignals() signals {
 	go func() {
 		<-caught
 		endFirst(errInterrupted)
+		time.Sleep(echoTime)
+		for len(caught) > 0 {
+			<-caught
+		}
 		<-caught
 		endSecond(errInterrupted)
 		time.Sleep(lastMoment)

@@ -1,0 +1,147 @@
+package main
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/drover/drover/schema"
+)
+
+// briefSize bounds what is shown of a tool's arguments or output.
+const briefSize = 160
+
+func brief(text string) string { return oneLine(schema.Clip(strings.TrimSpace(text), briefSize)) }
+
+// joinPresent joins the parts that are not empty.
+func joinPresent(separator string, parts ...string) string {
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), separator)
+}
+
+// labelled is "name value", or nothing for no value.
+func labelled(name, value string) string {
+	if value == "" {
+		return ""
+	}
+	return name + " " + oneLine(value)
+}
+
+func describeError(err *schema.Error) string {
+	if err == nil {
+		return ""
+	}
+	return oneLine(err.Error())
+}
+
+// summarize says for people what an event holds besides its type.
+func summarize(event schema.Event) string {
+	switch {
+	case event.Type == schema.EventCommandResult:
+		return oneLine(string(event.Command) + " " + describeOutcome(event))
+	case event.Item != nil:
+		return describeItem(*event.Item)
+	case event.Type == schema.EventMessageAccepted:
+		return indented(event.Content.Text())
+	case event.Type == schema.EventStatus:
+		return joinPresent(": ", describeStatus(event.Status, event.Reason), describeError(event.Error))
+	case event.Request != "":
+		return oneLine(joinPresent(" ", event.Request, string(event.Decision), event.Summary))
+	case event.Settings != nil:
+		return describeSettings(*event.Settings, *cmp.Or(event.PlanMode, new(false)))
+	}
+	parts := []string{
+		labelled("turn", event.Turn), labelled("steered into", event.SteeredInto), labelled("worker", event.Worker),
+		string(event.Reason), describeError(event.Error), describeUsage(event.Usage),
+	}
+	if event.ExitCode != nil {
+		parts = append(parts, fmt.Sprint("exit status ", *event.ExitCode))
+	}
+	for _, loss := range event.Lost {
+		parts = append(parts, labelled("lost "+string(loss.Kind)+":", loss.Message))
+	}
+	return joinPresent("; ", parts...)
+}
+
+func describeStatus(status schema.Status, reason schema.Reason) string {
+	if reason == "" {
+		return string(status)
+	}
+	return fmt.Sprintf("%s (%s)", status, reason)
+}
+
+func describeSettings(settings schema.Settings, planMode bool) string {
+	mode := ""
+	if planMode {
+		mode = "plan mode"
+	}
+	return joinPresent(", ", labelled("agent", settings.Agent), labelled("model", settings.Model), labelled("effort", settings.Effort),
+		mode, labelled("title", settings.Title), labelled("labels", describeLabels(settings.Labels)))
+}
+
+func describeItem(item schema.Item) string {
+	switch {
+	case item.Type == schema.ItemCall:
+		return "→ " + oneLine(item.Name) + " " + brief(gist(item.Arguments))
+	case item.Type == schema.ItemCallOutput && item.IsError:
+		return "✗ " + brief(item.Output)
+	case item.Type == schema.ItemCallOutput:
+		return "← " + brief(item.Output)
+	case item.Type == schema.ItemError:
+		return "✗ " + describeError(item.Error)
+	case item.Type == schema.ItemMessage:
+		return indented(item.Text)
+	default:
+		return string(item.Type) + ": " + brief(item.Text)
+	}
+}
+
+// gist is the argument that says most about a tool call, by the names that tools commonly use.
+func gist(arguments string) string {
+	var fields map[string]json.RawMessage
+	_ = json.Unmarshal([]byte(arguments), &fields) // other arguments are shown as they are
+	for _, name := range []string{"command", "file_path", "pattern", "path", "url", "query", "description"} {
+		var value string
+		if json.Unmarshal(fields[name], &value) == nil && value != "" {
+			return value
+		}
+	}
+	return arguments
+}
+
+func describeUsage(usages []schema.Usage) string {
+	var parts []string
+	for _, usage := range usages {
+		part := fmt.Sprintf("%s: %d tokens in (%d cached), %d out", oneLine(usage.Model),
+			usage.InputTokens+usage.CachedInputTokens+usage.CacheWriteTokens, usage.CachedInputTokens, usage.OutputTokens)
+		if usage.CostUSD != nil {
+			part += fmt.Sprintf(", $%.4f", *usage.CostUSD)
+		}
+		parts = append(parts, part)
+	}
+	return strings.Join(parts, "; ")
+}
+
+func describeLabels(labels map[string]string) string {
+	var pairs []string
+	for _, key := range slices.Sorted(maps.Keys(labels)) {
+		pairs = append(pairs, key+"="+labels[key])
+	}
+	return strings.Join(pairs, ",")
+}
+
+func describeAge(since time.Time) string {
+	switch age := max(time.Since(since), 0); {
+	case age < 2*time.Minute:
+		return fmt.Sprintf("%ds ago", age/time.Second)
+	case age < 2*time.Hour:
+		return fmt.Sprintf("%dm ago", age/time.Minute)
+	case age < 48*time.Hour:
+		return fmt.Sprintf("%dh ago", age/time.Hour)
+	default:
+		return fmt.Sprintf("%dd ago", age/(24*time.Hour))
+	}
+}

@@ -1,0 +1,146 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/drover/drover/bus"
+	"github.com/drover/drover/ops/dev"
+	"github.com/drover/drover/schema"
+	"github.com/drover/drover/worker"
+	"github.com/drover/drover/worker/config"
+)
+
+const (
+	// localLease outlasts a laptop's sleep. The folder's lock is what proves ownership.
+	localLease = 30 * 24 * time.Hour
+	// localDrain bounds a turn that the agent begins by itself as the run ends.
+	localDrain = time.Second
+)
+
+// runLocally runs the turn in the current folder, on a broker and a worker of its own.
+func (r *run) runLocally() error {
+	here, err := os.Getwd()
+	if err == nil {
+		here, err = filepath.EvalSymlinks(here)
+	}
+	if err != nil {
+		return exitf(exitRejected, "find the current folder: %w", err)
+	}
+	r.message.Workspace.Path = here
+	agents, err := r.localAgents(here)
+	if err != nil {
+		return err
+	}
+	folder, err := awaitRunFolder(r.preparing, r.out, r.session)
+	if err != nil {
+		return err
+	}
+	defer folder.close()
+	err = r.runIn(folder, agents)
+	if folder.fresh && !r.turn.accepted {
+		return errors.Join(err, folder.remove())
+	}
+	code := schema.CodeOf(err)
+	if r.log.level == "" && (code == schema.CodeLaunchFailed || code == schema.CodeAgentExited || code == schema.CodeCheckpointFailed) {
+		return fmt.Errorf("%w (the worker's log is %s)", err, folder.logPath())
+	}
+	return err
+}
+
+func (r *run) runIn(folder *runFolder, agents []config.Agent) error {
+	log := os.Stderr
+	if r.log.level == "" {
+		var err error
+		if log, err = os.OpenFile(folder.logPath(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600); err != nil {
+			return err
+		}
+		defer log.Close()
+	}
+	options := dev.Options{Dir: folder.path, Workers: 1, Worker: worker.Options{
+		Name: "local", Agents: agents, Lease: localLease, DrainTimeout: localDrain,
+		Hide: hidden(r.agents.config), Log: r.log.logger(log),
+	}}
+	if !folder.fresh {
+		options.Prepare = r.stopLeftovers
+	}
+	fleet, err := dev.Start(r.signals.second, options)
+	if err != nil {
+		return causeOf(r.signals.second, exitError{exitFailed, err})
+	}
+	err = withLink(fleet.Context(), r.out, fleet.Bus(), r.client.patience, func(l *link) error {
+		return r.runOn(l, func(settings schema.Settings) error {
+			if there := settings.Workspace.Path; there != r.message.Workspace.Path {
+				return exitf(exitRejected, "session %s works in %s; run it from there", r.session, there)
+			}
+			return r.checkAgent(agents, settings.Agent)
+		})
+	})
+	return cmp.Or(err, fleet.Close())
+}
+
+// stopLeftovers keeps the message of a run that was killed from running now, unseen.
+func (r *run) stopLeftovers(ctx context.Context, client *bus.Client) error {
+	_, err := client.Send(ctx, r.session, &schema.Stop{})
+	return err
+}
+
+// localAgents are confined if this machine can do that, and otherwise run as the
+// user would run them by hand.
+func (r *run) localAgents(here string) ([]config.Agent, error) {
+	agents, err := r.agents.load(config.Options{Roots: []string{here}, HostLogin: true})
+	if err == nil && r.message.Agent != "" {
+		err = r.checkAgent(agents, r.message.Agent)
+	}
+	if err != nil {
+		return nil, err
+	}
+	noSandbox := checkSandbox(r.preparing, agents)
+	if err := context.Cause(r.preparing); err != nil {
+		return nil, err
+	}
+	if noSandbox != nil {
+		r.out.note("running without a sandbox, with your own files and network (%s)", flatten(noSandbox.Error()))
+	}
+	for i, agent := range agents {
+		if noSandbox != nil || !agent.Sandboxed {
+			agents[i].Sandboxed, agents[i].Env = false, append(ownEnvironment(agent), agent.Env...)
+		}
+	}
+	return agents, nil
+}
+
+func (r *run) checkAgent(agents []config.Agent, name string) error {
+	var names []string
+	for _, agent := range agents {
+		names = append(names, agent.Name)
+	}
+	if slices.Contains(names, name) {
+		return nil
+	}
+	if driver := drivers[name]; driver != nil && r.agents.config == "" {
+		return exitf(exitRejected, "the agent %s needs the program %s, which is not on PATH", name, driver.Spec().Program)
+	}
+	return exitf(exitRejected, "there is no agent %q here, only %s", name, strings.Join(names, ", "))
+}
+
+// ownEnvironment is the user's environment, less what describes this process. An
+// agent with a model keeps a home of its own, and reaches its key through the proxy.
+func ownEnvironment(agent config.Agent) []string {
+	withheld := []string{"PWD", "OLDPWD", "SHLVL", "_", "TERM"}
+	if api := agent.Driver.Spec().API; api != nil {
+		withheld = slices.Concat(withheld, api.KeyEnvs, []string{api.URLEnv, api.LoginEnv, "HOME"})
+	}
+	return slices.DeleteFunc(os.Environ(), func(entry string) bool {
+		name, _, _ := strings.Cut(entry, "=")
+		// With DROVER_SESSION, a drover run inside this one would wait for it for ever.
+		return slices.Contains(withheld, name) || strings.HasPrefix(name, variablePrefix)
+	})
+}

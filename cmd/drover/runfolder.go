@@ -1,0 +1,70 @@
+package main
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+// runFolder holds the broker, the worker and the log of one local session, and
+// is locked while it is open.
+type runFolder struct {
+	path string
+	lock *os.File
+	// fresh says that no run has used it before.
+	fresh bool
+}
+
+func runFolderPath(session string) (string, error) { return statePath("runs", session) }
+
+func openRunFolder(session string) (*runFolder, error) {
+	path, err := runFolderPath(session)
+	if err != nil {
+		return nil, err
+	}
+	lock, err := lockFile(filepath.Join(path, "lock"))
+	if err != nil {
+		return nil, err
+	}
+	entries, err := os.ReadDir(path)
+	return &runFolder{path: path, lock: lock, fresh: err == nil && len(entries) == 1}, nil
+}
+
+func awaitRunFolder(ctx context.Context, out *console, session string) (*runFolder, error) {
+	folder, err := openRunFolder(session)
+	if errors.Is(err, errLocked) {
+		out.note("another run is using session %s; waiting for it to end", session)
+	}
+	for errors.Is(err, errLocked) && pause(ctx, pollEvery) {
+		folder, err = openRunFolder(session)
+	}
+	return folder, causeOf(ctx, err)
+}
+
+func (f *runFolder) logPath() string { return filepath.Join(f.path, "log") }
+
+func (f *runFolder) close() { f.lock.Close() }
+
+// remove moves the folder away first, so that a run which waits for it starts with a new one.
+func (f *runFolder) remove() error {
+	doomed := filepath.Join(filepath.Dir(f.path), ".removed-"+rand.Text())
+	if err := os.Rename(f.path, doomed); err != nil {
+		return err
+	}
+	root, err := os.OpenRoot(doomed)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	// Tools leave folders that cannot be written, such as Go's module cache.
+	_ = fs.WalkDir(root.FS(), ".", func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() {
+			_ = root.Chmod(path, 0o700) // RemoveAll reports what is still in its way
+		}
+		return nil
+	})
+	return os.RemoveAll(doomed)
+}

@@ -1,0 +1,125 @@
+// Package dev runs a whole fleet, broker and workers, in one process.
+package dev
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"net/url"
+	"path/filepath"
+	"strconv"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/drover/drover/bus"
+	"github.com/drover/drover/ops/broker"
+	"github.com/drover/drover/schema"
+	"github.com/drover/drover/worker"
+)
+
+// Options describe a fleet.
+type Options struct {
+	// Dir holds all its data. The caller sees to it that one Fleet at a time uses it.
+	Dir string
+	// Listen is as for broker.Options. Clients need a token that is new at each start.
+	Listen  string
+	Fleet   schema.Fleet
+	Workers int
+	// Worker is the pattern of each worker, whose Name gets a number. Its Bus and
+	// DataDir are not used.
+	Worker worker.Options
+	// Prepare, if set, is called before any worker runs.
+	Prepare func(context.Context, *bus.Client) error
+}
+
+// Fleet is a running broker and its workers.
+type Fleet struct {
+	broker  *broker.Broker
+	token   string
+	name    schema.Fleet
+	workers []*worker.Worker
+	running *errgroup.Group
+	ctx     context.Context
+}
+
+// Start returns once every worker is ready. If the context ends, then or later,
+// the workers kill their agents and stop at once; Close is still due.
+func Start(ctx context.Context, options Options) (*Fleet, error) {
+	f := &Fleet{token: rand.Text(), name: options.Fleet}
+	f.running, f.ctx = errgroup.WithContext(ctx)
+	var err error
+	f.broker, err = broker.Start(broker.Options{
+		Dir: filepath.Join(options.Dir, "broker"), Listen: options.Listen, Token: f.token, Log: options.Worker.Log,
+	})
+	if err != nil {
+		return nil, err
+	}
+	err = f.setup(options.Prepare)
+	for number := 1; number <= options.Workers && err == nil; number++ {
+		err = f.addWorker(options, number)
+	}
+	if err != nil {
+		_ = f.Close() // a worker's failure is err already
+		return nil, err
+	}
+	return f, nil
+}
+
+func (f *Fleet) setup(prepare func(context.Context, *bus.Client) error) error {
+	client, err := bus.Connect(f.Bus())
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	if _, err := client.Setup(f.ctx, bus.Sizes{}); err != nil || prepare == nil {
+		return err
+	}
+	return prepare(f.ctx, client)
+}
+
+func (f *Fleet) addWorker(options Options, number int) error {
+	own := options.Worker
+	own.Bus, own.Name = f.Bus(), fmt.Sprintf("%s-%d", own.Name, number)
+	own.DataDir = filepath.Join(options.Dir, "workers", strconv.Itoa(number))
+	own.Hide = append([]string{options.Dir}, own.Hide...)
+	w, err := worker.New(f.ctx, own)
+	if err != nil {
+		return err
+	}
+	f.workers = append(f.workers, w)
+	f.running.Go(func() error { return w.Run(f.ctx) })
+	select {
+	case <-w.Ready():
+		return nil
+	case <-f.ctx.Done():
+		return context.Cause(f.ctx)
+	}
+}
+
+// Bus says how to connect to the fleet.
+func (f *Fleet) Bus() bus.Options {
+	options := f.broker.Bus()
+	options.Fleet = f.name
+	return options
+}
+
+// SecretURL is the address of a fleet that listens, with the token in it.
+func (f *Fleet) SecretURL() string {
+	address, _ := url.Parse(f.broker.Bus().URL) // the server made it
+	address.User = url.User(f.token)
+	return address.String()
+}
+
+// Context ends with that of Start, or with the error of a worker that fails.
+// A worker that is drained does not end it.
+func (f *Fleet) Context() context.Context { return f.ctx }
+
+// Close drains the workers, waits for them and stops the broker. It returns the
+// error of a worker that failed.
+func (f *Fleet) Close() error {
+	for _, w := range f.workers {
+		w.Drain()
+	}
+	defer f.broker.Close()
+	return f.running.Wait()
+}
