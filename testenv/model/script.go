@@ -37,7 +37,8 @@ func Fail(status int) string { return directive(verbFail, strconv.Itoa(status)) 
 // Overflow answers that the context is too long.
 func Overflow() string { return directive(verbOverflow, "") }
 
-// Cut drops the connection, and lets the agent's next attempt pass.
+// Cut drops the connection, and lets the agent's next attempt pass. The agent
+// may never read what came just before, unless a Hold lies between.
 func Cut() string { return directive(verbCut, "") }
 
 // Big says BigText(size).

@@ -58,7 +58,10 @@ func TestTurnGivesDeltasItemsAndItsOwnUsage(t *testing.T) {
 	}
 
 	before := len(rig.Deltas())
-	turn = rig.Run(model.Say("abc") + model.Cut() + model.Say("def"))
+	rig.Send(model.Say("abc") + model.Hold("shown") + model.Cut() + model.Say("def"))
+	rig.AwaitDelta("abc")
+	server.Release("shown")
+	turn = rig.Finish()
 	wantAnswer(t, turn, "abcdef")
 	restarts := 0
 	for _, delta := range rig.Deltas()[before:] {
