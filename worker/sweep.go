@@ -6,17 +6,10 @@ import (
 	"time"
 
 	"github.com/drover/drover/bus/store"
-	"github.com/drover/drover/schema"
 	"github.com/drover/drover/worker/runner"
-	"github.com/drover/drover/worker/session"
 )
 
-const (
-	sweepEvery = time.Second
-	// At these percentages of the broker's storage, new work is refused and
-	// running work is ended. What is left is for stops and deletions.
-	refuseAt, abortAt = 80, 95
-)
+const sweepEvery = time.Second
 
 // sweepLeases finds the sessions whose owner is gone, without waiting for a command.
 func (t *tenure) sweepLeases() {
@@ -33,9 +26,6 @@ func (t *tenure) sweepLeases() {
 	}
 	t.rebalance()
 }
-
-// StorageFull implements runner.Worker.
-func (t *tenure) StorageFull() bool { return t.fullness.Load() >= refuseAt }
 
 // rowIndex is every session's row, and what the sweep must do about them.
 type rowIndex struct {
@@ -74,15 +64,8 @@ func (x *rowIndex) takeChores() (due []string, moved bool) {
 	return due, moved
 }
 
-// sweepRows wakes parked sessions whose time has come, and looks after the disk
-// and the broker's storage.
+// sweepRows wakes parked sessions whose time has come, and looks after the disk.
 func (t *tenure) sweepRows() {
-	if fullness, err := t.conn.Fullness(t.ctx); err == nil {
-		t.fullness.Store(int32(100 * fullness))
-	}
-	if t.fullness.Load() >= abortAt {
-		t.postToAll(session.Abort{Error: errNoRoom})
-	}
 	// A copy that is let go after this point is not judged by an older row.
 	stored := t.host.Disk.Stored()
 	if t.rows.sync(t.ctx) != nil {
@@ -99,8 +82,6 @@ func (t *tenure) sweepRows() {
 		t.host.Log.Error().Err(err).Msg("cannot evict a parked session's files")
 	}
 }
-
-var errNoRoom = schema.Errorf(schema.CodeStorageFull, "the broker's storage is full")
 
 // removeUselessCopies removes the files of sessions that were deleted, or have
 // run elsewhere since.

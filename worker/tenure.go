@@ -38,7 +38,7 @@ type tenure struct {
 	// changed asks for an early heartbeat.
 	changed  chan struct{}
 	doorbell atomic.Pointer[store.Doorbell]
-	fullness atomic.Int32
+	storage  atomic.Pointer[store.Fullness]
 
 	fleet  fleet
 	slots  slots
@@ -79,6 +79,7 @@ func (w *Worker) newTenure(ctx, setup context.Context) (*tenure, error) {
 		return nil, err
 	}
 	t.doorbell.Store(doorbell)
+	t.storage.Store(&store.Fullness{})
 	if err := t.renew(setup); err != nil {
 		return nil, errors.New("first heartbeat: " + err.Error())
 	}
@@ -103,6 +104,7 @@ func (t *tenure) run() error {
 		t.listen(listening)
 	})
 	t.spawn(t.keepAlive)
+	t.spawn(func() { t.every(sweepEvery, t.watchStorage) })
 	t.spawn(func() { t.every(sweepEvery, t.sweepLeases) })
 	t.spawn(func() { t.every(sweepEvery, t.sweepRows) })
 	_ = t.conn.NATS.FlushTimeout(time.Second) // so that Ready means subscribed

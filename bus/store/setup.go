@@ -161,28 +161,27 @@ func (c *Conn) Streams(ctx context.Context) ([]StreamUsage, error) {
 	return all, nil
 }
 
-// Fullness is the used part, from 0 to 1, of the tightest limit on what sessions
-// store: the log's, the object store's or the account's.
-func (c *Conn) Fullness(ctx context.Context) (float64, error) {
+// Fullness is how much of what they may take, in percent, the log and the object
+// store have. The account's limit counts for both.
+type Fullness struct{ Log, Blobs int }
+
+// Fullness reads how near the fleet is to its storage limits.
+func (c *Conn) Fullness(ctx context.Context) (Fullness, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	account, err := c.js.AccountInfo(ctx)
 	if err != nil {
-		return 0, err
+		return Fullness{}, err
 	}
-	limits := []StreamUsage{{Bytes: account.Store, MaxBytes: account.Limits.MaxStore}}
-	for _, s := range []stream{c.log, c.blobs} {
-		usage, err := c.usage(ctx, s.name)
-		if err != nil {
-			return 0, err
-		}
-		limits = append(limits, usage)
+	log, logErr := c.usage(ctx, c.log.name)
+	blobs, blobsErr := c.usage(ctx, c.blobs.name)
+	shared := StreamUsage{Bytes: account.Store, MaxBytes: account.Limits.MaxStore}.percent()
+	return Fullness{max(shared, log.percent()), max(shared, blobs.percent())}, errors.Join(logErr, blobsErr)
+}
+
+func (u StreamUsage) percent() int {
+	if u.MaxBytes <= 0 {
+		return 0
 	}
-	var fullness float64
-	for _, limit := range limits {
-		if limit.MaxBytes > 0 {
-			fullness = max(fullness, float64(limit.Bytes)/float64(limit.MaxBytes))
-		}
-	}
-	return fullness, nil
+	return int(100 * u.Bytes / uint64(u.MaxBytes))
 }

@@ -1,0 +1,147 @@
+package worker_test
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/drover/drover/bus"
+	"github.com/drover/drover/schema"
+	"github.com/drover/drover/testenv"
+	"github.com/drover/drover/worker"
+)
+
+// awaitErased waits until no stream holds the text, nor any blob of the session.
+func awaitErased(t *testing.T, f *testenv.Fleet, session, text string) {
+	t.Helper()
+	ctx := testenv.Context(t)
+	testenv.Eventually(t, func() error {
+		for _, name := range []string{"DROVER_LOG", "DROVER_EVT", "DROVER_CMD", "KV_DROVER_SESSIONS"} {
+			s := stream(t, f, name)
+			for seq := uint64(1); seq <= s.CachedInfo().State.LastSeq; seq++ {
+				if msg, err := s.GetMsg(ctx, seq); err == nil && bytes.Contains(msg.Data, []byte(text)) {
+					return fmt.Errorf("%s still has %s", name, msg.Data)
+				}
+			}
+		}
+		if blobs := subjects(t, f, "OBJ_DROVER_BLOBS", "$O.DROVER_BLOBS.C."+session+".>"); len(blobs) > 0 {
+			return fmt.Errorf("blobs are left: %v", blobs)
+		}
+		return nil
+	})
+}
+
+func TestADeleteFreesEverythingAndTheIDStartsAfresh(t *testing.T) {
+	f := newFleet(t)
+	w := f.StartWorker(worker.Options{})
+	s, neighbour, marker := f.Session("s", "shell"), f.Session("s2", "shell"), sleepFor()
+	neighbour.Turn("echo kept > other")
+	s.Send(&schema.Create{Settings: schema.Settings{Title: "secret"}})
+	s.Turn("export X=secret; yes secret | head -c 100000 | tee private")
+	running, queued := s.Say("echo secret; sleep "+marker), s.Say("echo secret")
+	awaitAlive(t, marker, 1)
+	deletion := &schema.Delete{}
+	s.Do(deletion, schema.OutcomeApplied)
+	equal(t, alive(marker), 0)
+	awaitErased(t, f, "s", "secret")
+	awaitGone(t, w, "private")
+	for _, sent := range []bus.Sent{running, queued} {
+		_, err := f.Client.Ending(testenv.Context(t), sent)
+		equal(t, schema.CodeOf(err), schema.CodeUnknownSession)
+	}
+	_, err := f.Client.Info(testenv.Context(t), "s")
+	equal(t, schema.CodeOf(err), schema.CodeUnknownSession)
+	list, err := f.Client.List(testenv.Context(t), schema.ListQuery{})
+	check(t, err)
+	equal(t, len(list.Sessions), 1)
+
+	deleted := s.Await(schema.EventSessionDeleted)
+	equal(t, s.Turn("ls; echo ${X:-unset}"), "unset\n")
+	created := s.History()[0]
+	equal(t, fmt.Sprint(created.Type, created.Seq, created.Settings.Title), fmt.Sprint(schema.EventSessionCreated, deleted.Seq+1, ""))
+	s.Do(deletion, schema.OutcomeDuplicate)
+	equal(t, s.Info().Status, schema.StatusIdle)
+	neighbour.Do(&schema.Stop{}, schema.OutcomeApplied)
+	equal(t, neighbour.Turn("cat other"), "kept\n")
+}
+
+func TestCommandsRightBehindADeleteGoToTheNewSession(t *testing.T) {
+	f := newFleet(t)
+	s := f.Session("s", "shell")
+	s.Say("echo old > file")
+	s.Send(&schema.Delete{})
+	sent := s.Say("ls; echo new")
+	f.StartWorker(worker.Options{})
+	equal(t, s.Ending(sent, completed).Text, "new\n")
+}
+
+func TestACopyOnAnotherWorkerGoesWithTheSession(t *testing.T) {
+	f := newFleet(t)
+	first := f.StartWorker(worker.Options{})
+	s := f.Session("s", "shell")
+	s.Turn("touch private")
+	first.Drain()
+	testenv.Receive(t, first.Done)
+	f.StartWorker(worker.Options{})
+	s.Do(&schema.Delete{}, schema.OutcomeApplied)
+	awaitGone(t, f.StartWorker(worker.Options{DataDir: first.Options.DataDir}), "private")
+}
+
+func TestADeleteThatACrashCutShortIsFinishedByTheNextOwner(t *testing.T) {
+	f := newFleet(t)
+	first := f.StartWorker(worker.Options{})
+	s := f.Session("s", "shell")
+	s.Turn("echo secret | tee file")
+	s.AwaitStatus(schema.StatusIdle, "")
+	// With the row refused, the tombstone is logged but not published or carried out.
+	ctx, js := testenv.Context(t), jetStream(t, f)
+	config := stream(t, f, "KV_DROVER_SESSIONS").CachedInfo().Config
+	away := config
+	away.Subjects = []string{"elsewhere"}
+	_, err := js.UpdateStream(ctx, away)
+	check(t, err)
+	s.Do(&schema.Delete{}, schema.OutcomeApplied)
+	first.Kill()
+	_, err = js.UpdateStream(ctx, config)
+	check(t, err)
+	equal(t, len(subjects(t, f, "OBJ_DROVER_BLOBS", layers)), 1)
+
+	f.StartWorker(worker.Options{})
+	awaitErased(t, f, "s", "secret")
+}
+
+func TestAParkedSessionIsDeletedWhenItsTTLRunsOut(t *testing.T) {
+	f := newFleet(t)
+	f.StartWorker(worker.Options{ParkAfter: time.Millisecond})
+	s := f.Session("s", "shell")
+	s.Send(&schema.Message{Text: "echo secret | tee file", Settings: schema.Settings{TTL: 1.5}})
+	equal(t, s.Await(schema.EventSessionDeleted).Reason, schema.ReasonExpired)
+	awaitErased(t, f, "s", "secret")
+}
+
+func TestNearlyFullStorageRefusesWorkUntilADeleteMakesRoom(t *testing.T) {
+	f := newFleet(t)
+	_, err := f.Client.Setup(testenv.Context(t), bus.Sizes{MaxBytes: 32 << 20})
+	check(t, err)
+	f.StartWorker(worker.Options{})
+	hog, s := f.Session("hog", "shell"), f.Session("s", "shell")
+	tooLarge := s.Failed(s.Say("head -c 20000000 /dev/urandom > large; echo made"), schema.CodeCheckpointFailed)
+	contains(t, tooLarge.Text+tooLarge.Error.Message, "made\n", "storage is full")
+	equal(t, s.Turn("rm large; echo removed"), "removed\n")
+
+	hog.Turn("head -c 16000000 /dev/urandom > large")
+	awaitOutcome := func(want string) {
+		testenv.Eventually(t, func() error {
+			if got := testenv.Outline([]schema.Event{s.Result(s.Say("true"))}); got != "command.result message "+want {
+				return errors.New(got)
+			}
+			return nil
+		})
+	}
+	awaitOutcome("rejected storage_full")
+	hog.Do(&schema.Stop{}, schema.OutcomeApplied)
+	hog.Do(&schema.Delete{}, schema.OutcomeApplied)
+	awaitOutcome("accepted")
+}

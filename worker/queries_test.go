@@ -1,0 +1,230 @@
+package worker_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"iter"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/drover/drover/bus"
+	"github.com/drover/drover/schema"
+	"github.com/drover/drover/testenv"
+	"github.com/drover/drover/testenv/puppet"
+	"github.com/drover/drover/worker"
+	"github.com/drover/drover/worker/harness"
+)
+
+func TestInfoIsTrueOfALiveSessionFromAnyWorker(t *testing.T) {
+	f := oneWorker(t)
+	f.StartWorker(worker.Options{})
+	s := f.Session("s", "puppet")
+	running := s.Send(&schema.Message{Text: "one", Metadata: json.RawMessage(`{"thread":7}`), Settings: schema.Settings{Title: "t"}})
+	agent := f.Puppet.Started()
+	puppet.Expect[harness.Send](agent)
+	queued := s.Say("two")
+	s.Result(queued)
+	agent.Delta("item", 0, "dropped by a retry")
+	agent.Delta("item", 0, "hé")
+	agent.Delta("item", 3, "llo")
+	agent.Emit(harness.ApprovalAsked{Ref: "r", Request: schema.ApprovalRequest{Kind: schema.ApprovalTool, Tool: "Bash"}})
+	request := s.Await(schema.EventApprovalRequested).Request
+	for range 8 {
+		info := s.Info()
+		equal(t, fmt.Sprint(info.Status, " ", info.Turn, string(info.Metadata), *info.Partial, info.Queue, info.Approvals[0].Request, info.Settings.Title),
+			fmt.Sprint("waiting ", running.ID, `{"thread":7}`, "{item héllo} [{"+queued.ID+" message}]", request, "t"))
+	}
+	agent.Emit(harness.Exited{})
+	finishTurn(f.Puppet.Started(), "done")
+}
+
+func TestQueriesNeverWakeAParkedSession(t *testing.T) {
+	f := newFleet(t)
+	f.StartWorker(worker.Options{ParkAfter: time.Millisecond})
+	s := f.Session("s", "puppet")
+	s.Say("x")
+	agent := f.Puppet.Started()
+	agent.Emit(harness.TurnEnded{Turn: puppet.Expect[harness.Send](agent).Turn, Usage: []schema.Usage{{Model: "m", InputTokens: 5}}})
+	released := s.Await(schema.EventSessionReleased)
+	equal(t, len(s.History()), int(released.Seq))
+	info := s.Info()
+	equal(t, fmt.Sprint(info.Status, info.Worker, info.Usage[0].InputTokens, info.LastSeq), fmt.Sprint("idle5 ", released.Seq))
+}
+
+func TestHistoryIsPagedFromEitherEnd(t *testing.T) {
+	f := oneWorker(t)
+	s := f.Session("s", "shell")
+	s.Do(&schema.Create{}, schema.OutcomeApplied)
+	for range 295 {
+		s.Send(&schema.Stop{})
+	}
+	s.Do(&schema.Stop{}, schema.OutcomeNoop)
+	for query, want := range map[schema.HistoryQuery]string{
+		{}:                         "1-100 true",
+		{After: 250}:               "251-300 false",
+		{After: 7, Limit: 2}:       "8-9 true",
+		{Before: 200, Limit: 3}:    "197-199 true",
+		{Before: 3}:                "1-2 false",
+		{After: 140, Before: 143}:  "141-142 false",
+		{Before: 9999, Limit: 1}:   "300-300 true",
+		{After: 300}:               "0-0 false",
+		{After: 1, Limit: 100_000}: "2-300 false",
+	} {
+		page, err := f.Client.History(testenv.Context(t), "s", query)
+		check(t, err)
+		var first, last uint64
+		if len(page.Events) > 0 {
+			first, last = page.Events[0].Seq, page.Events[len(page.Events)-1].Seq
+		}
+		if got := fmt.Sprintf("%d-%d %t", first, last, page.More); got != want || page.LastSeq != 300 {
+			t.Errorf("%+v gave %s of %d, want %s", query, got, page.LastSeq, want)
+		}
+	}
+}
+
+func TestAHistoryOfLargeEventsComesInPagesThatFit(t *testing.T) {
+	f := oneWorker(t)
+	s := f.Session("s", "puppet")
+	sent := s.Say("x")
+	agent := f.Puppet.Started()
+	puppet.Expect[harness.Send](agent)
+	for range 5 {
+		agent.Say(strings.Repeat("\x01", schema.MaxInlineSize))
+	}
+	agent.Emit(harness.TurnEnded{Turn: sent.ID})
+	ending := s.Ending(sent, completed)
+	equal(t, strings.Count(testenv.Outline(s.History()), "output_item"), 5)
+	page, err := f.Client.History(testenv.Context(t), "s", schema.HistoryQuery{Before: ending.Seq + 1})
+	check(t, err)
+	equal(t, fmt.Sprint(page.Events[len(page.Events)-1].Type, page.More), "response.completedtrue")
+}
+
+func TestAListIsFilteredAndPaged(t *testing.T) {
+	f := oneWorker(t)
+	for id, settings := range map[string]schema.Settings{
+		"a": {Title: "fix", Labels: map[string]string{"team": "x", "ci": "1"}},
+		"b": {Title: "fix it", Labels: map[string]string{"team": "x"}},
+		"c": {Hidden: true},
+		"d": {},
+	} {
+		f.Session(id, "puppet").Do(&schema.Create{Settings: settings}, schema.OutcomeApplied)
+	}
+	d := f.Session("d", "puppet")
+	d.Say("x")
+	d.AwaitStatus(schema.StatusStarting, "")
+	for body, want := range map[string]string{
+		``:                                  "abd",
+		`{"hidden":true}`:                   "abcd",
+		`{"title":"fix"}`:                   "a",
+		`{"label":"team=x"}`:                "ab",
+		`{"label":{"team":"x","ci":"1"}}`:   "a",
+		`{"status":"starting"}`:             "d",
+		`{"parent":"a"}`:                    "",
+		`{"limit":2}`:                       "ab, then b",
+		`{"limit":2,"cursor":"b"}`:          "d",
+		`{"status":"sleepy"}`:               "invalid",
+		`{"label":{"team":"x"},"colour":1}`: "invalid",
+	} {
+		testenv.Eventually(t, func() error {
+			var page schema.List
+			got := string(schema.CodeOf(f.Conn.Ask(testenv.Context(t), "drover.list", []byte(body), &page)))
+			for _, session := range page.Sessions {
+				got += session.Session
+			}
+			if page.Cursor != "" {
+				got += ", then " + page.Cursor
+			}
+			if got != want {
+				return fmt.Errorf("%s gave %q, want %q", body, got, want)
+			}
+			return nil
+		})
+	}
+}
+
+func TestModelsAreARetryableErrorUntilTheAgentIsReady(t *testing.T) {
+	f := newFleet(t)
+	f.Config = "agents: {shell: {}, puppet: {model: large, models: [large, private]}}"
+	f.StartWorker(worker.Options{})
+	s := f.Session("s", "puppet")
+	s.Do(&schema.Create{}, schema.OutcomeApplied)
+	ctx := testenv.Context(t)
+	_, err := f.Client.Models(ctx, "s")
+	equal(t, schema.CodeOf(err), schema.CodeNotReady)
+	agent := f.Puppet.Starting()
+	s.AwaitStatus(schema.StatusStarting, "")
+	_, err = f.Client.Models(ctx, "s")
+	equal(t, schema.CodeOf(err), schema.CodeNotReady)
+	agent.Ready()
+	s.AwaitStatus(schema.StatusIdle, "")
+	models, err := f.Client.Models(ctx, "s")
+	check(t, err)
+	equal(t, fmt.Sprint(models), "[{large [low high] true} {private [] false}]")
+
+	f.Session("sh", "shell").Do(&schema.Create{}, schema.OutcomeApplied)
+	_, err = f.Client.Models(ctx, "sh")
+	equal(t, schema.CodeOf(err), schema.CodeUnsupported)
+}
+
+func TestABadQuerySaysWhy(t *testing.T) {
+	f := oneWorker(t)
+	for subject, want := range map[string]schema.Code{
+		"s.info": schema.CodeUnknownSession, "s.history": schema.CodeUnknownSession, "s.models": schema.CodeUnknownSession,
+		"*.info": schema.CodeInvalid, "s.weather": schema.CodeInvalid, "s.diff": schema.CodeUnsupported,
+	} {
+		equal(t, schema.CodeOf(f.Conn.Ask(testenv.Context(t), "drover.ask."+subject, nil, &struct{}{})), want)
+	}
+}
+
+func TestAWatcherMissesNothingWheneverItStartsOrLosesTheBroker(t *testing.T) {
+	f := oneWorker(t)
+	flaky, relay := testenv.Relayed(t, f.Bus)
+	client, err := bus.Connect(flaky)
+	check(t, err)
+	defer client.Close()
+	next, stop := iter.Pull2(client.Watch(testenv.Context(t), "s", 0))
+	defer stop()
+	read := func(from, to uint64) {
+		for seq := from; seq <= to; seq++ {
+			event, err, _ := next()
+			check(t, err)
+			equal(t, event.Seq, seq)
+		}
+	}
+	s := f.Session("s", "shell")
+	s.Say("true")
+	read(1, 5)
+	relay.Cut()
+	s.Turn("true")
+	last := s.Ending(s.Say("true"), completed).Seq
+	relay.Heal()
+	read(6, last)
+
+	for event, err := range client.Watch(testenv.Context(t), "s", 5) {
+		check(t, err)
+		equal(t, event.Seq, 6)
+		break
+	}
+}
+
+func TestDeltasStreamWhileTheTurnRuns(t *testing.T) {
+	f := oneWorker(t)
+	s := f.Session("s", "puppet")
+	sent := s.Say("x")
+	agent := f.Puppet.Starting()
+	text, draft := strings.Repeat("é", 50_000), ""
+	for update, err := range f.Client.Follow(testenv.Context(t), sent) {
+		switch check(t, err); {
+		case update.Delta != nil:
+			equal(t, fmt.Sprint(update.Delta.Turn, update.Delta.ItemID, update.Delta.Offset), fmt.Sprint(sent.ID, "item", len(draft)))
+			if draft += update.Delta.Delta; draft == "a"+text {
+				agent.Emit(harness.TurnEnded{Turn: sent.ID})
+			}
+		case update.Event.Outcome == schema.OutcomeAccepted:
+			agent.Ready()
+		case update.Event.Type == schema.EventResponseCreated:
+			agent.Delta("item", 0, "a"+text)
+		}
+	}
+}

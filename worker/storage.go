@@ -1,0 +1,35 @@
+package worker
+
+import (
+	"github.com/drover/drover/bus/store"
+	"github.com/drover/drover/schema"
+	"github.com/drover/drover/worker/session"
+)
+
+// At these percentages of the broker's storage, new work is refused and running
+// work is ended. What is left of the log is for stops and deletions.
+const refuseAt, abortAt = 80, 95
+
+var errNoRoom = schema.Errorf(schema.CodeStorageFull, "the broker's storage is full")
+
+func (t *tenure) watchStorage() {
+	now, err := t.conn.Fullness(t.ctx)
+	if err != nil {
+		return
+	}
+	// One reading is not enough: a checkpoint that does not fit takes all the
+	// room for a moment.
+	if before := t.storage.Swap(&now); min(before.Log, now.Log) >= abortAt {
+		t.postToAll(session.Abort{Error: errNoRoom})
+	}
+}
+
+// StorageFull implements runner.Worker. It looks again before it says yes.
+func (t *tenure) StorageFull() bool {
+	full := func(f store.Fullness) bool { return max(f.Log, f.Blobs) >= refuseAt }
+	if !full(*t.storage.Load()) {
+		return false
+	}
+	now, err := t.conn.Fullness(t.ctx)
+	return err != nil || full(now)
+}
