@@ -140,7 +140,19 @@ func (c *child) greet(link *link, info *os.File, settings setup) error {
 	if err := link.send(settings, nil); err != nil {
 		return err
 	}
-	return link.decoder.Decode(&reply{})
+	if err := link.decoder.Decode(&reply{}); err != nil {
+		return err
+	}
+	if settings.Isolated && os.Geteuid() == 0 {
+		return offerToOOMKiller(strconv.Itoa(c.pid1.Pid))
+	}
+	return nil
+}
+
+// offerToOOMKiller makes a process and its later children go before the worker
+// when memory runs out.
+func offerToOOMKiller(pid string) error {
+	return os.WriteFile("/proc/"+pid+"/oom_score_adj", []byte("1000"), 0)
 }
 
 // kill follows the closing of the link. The kernel empties a PID namespace
@@ -189,6 +201,12 @@ func bubblewrap(view *view, files []*os.File) (*exec.Cmd, error) {
 			return nil, err
 		}
 	}
+	var forRoot []string
+	if os.Geteuid() == 0 {
+		// The sandbox's user is then root to the kernel, which lets it write the
+		// host's sysctls, and any kernel file system that it could mount anew.
+		forRoot = []string{"--remount-ro", "/proc", "--disable-userns"}
+	}
 	command := exec.Command("bwrap", slices.Concat([]string{
 		"--unshare-all", "--unshare-user", "--as-pid-1", "--cap-drop", "ALL",
 		"--uid", userID, "--gid", userID, "--hostname", hostname,
@@ -196,7 +214,7 @@ func bubblewrap(view *view, files []*os.File) (*exec.Cmd, error) {
 		"--perms", "0644", "--file", strconv.Itoa(passwdFD), "/etc/passwd",
 		"--perms", "0644", "--file", strconv.Itoa(groupFD), "/etc/group",
 		"--perms", "0644", "--file", strconv.Itoa(hostsFD), "/etc/hosts",
-	}, view.mountArgs, []string{
+	}, view.mountArgs, forRoot, []string{
 		"--", "/proc/self/fd/" + strconv.Itoa(executableFD), supervisorArg,
 	})...)
 	return command, command.Err

@@ -3,6 +3,7 @@ package sandbox
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"os"
 	"strconv"
 	"sync"
@@ -21,11 +22,11 @@ const (
 )
 
 // executable names the running binary, even after its file is replaced or deleted.
-func executable() (string, error) { return "/proc/self/exe", nil } //nolint:unparam // It can fail on macOS.
+func executable() (string, error) { return "/proc/self/exe", nil }
 
 func becomeSupervisor() error {
-	// Children inherit the score: when memory runs out, they go before the worker.
-	if err := os.WriteFile("/proc/self/oom_score_adj", []byte("1000"), 0); err != nil {
+	// Where /proc is read-only, the worker does this from outside.
+	if err := offerToOOMKiller("self"); err != nil && !errors.Is(err, unix.EROFS) {
 		return err
 	}
 	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {

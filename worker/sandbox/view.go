@@ -89,7 +89,7 @@ func (v *view) isolate(policy Policy) error {
 	}
 
 	var mounts []Mount
-	// shown are /usr and the links into it.
+	// shown are the folders that appear at their own paths, links and all.
 	shown := []string{"/usr"}
 	for _, pattern := range systemPaths {
 		paths, _ := filepath.Glob(pattern)
@@ -106,7 +106,13 @@ func (v *view) isolate(policy Policy) error {
 		}
 	}
 	own := []Mount{{policy.Home, v.home, true}, {policy.Workspace, v.workspace, true}}
-	for _, mount := range slices.Concat(policy.Mounts, own) {
+	wanted := slices.Concat(policy.Mounts, own)
+	for _, mount := range wanted {
+		if cmp.Or(mount.Target, mount.Source) == mount.Source {
+			shown = append(shown, filepath.Clean(mount.Source))
+		}
+	}
+	for _, mount := range wanted {
 		target := filepath.Clean(cmp.Or(mount.Target, mount.Source))
 		if !filepath.IsAbs(mount.Source) || !filepath.IsAbs(target) || target == "/" {
 			return fmt.Errorf("mount %q at %q: both must be absolute paths, and the target below /", mount.Source, target)
@@ -115,7 +121,8 @@ func (v *view) isolate(policy Policy) error {
 		if err != nil {
 			return fmt.Errorf("mount %s: %w", mount.Source, err)
 		}
-		if target == filepath.Clean(mount.Source) && slices.ContainsFunc(shown, func(dir string) bool { return within(target, dir) }) {
+		onHost, _ := filepath.EvalSymlinks(target)
+		if onHost == source && slices.ContainsFunc(shown, func(dir string) bool { return within(filepath.Dir(target), dir) }) {
 			// Any symbolic link on the way is there already, and cannot be mounted on.
 			target = source
 		}

@@ -52,12 +52,13 @@ const (
 		`eval "$__drover()"' { command $FUNCNAME "$@" | command cat; return ${PIPESTATUS[0]}; }'; done; unset __drover; `
 
 	// exitTrap takes the mark, carryFile, exitFile and a list of all variables. It
-	// starts no process, and leaves out the variables that bash keeps itself.
-	exitTrap = `{ { \builtin shopt -p; for __drover in %[4]s; do case $__drover in ` +
+	// starts no process, and leaves out the variables that bash keeps itself. A
+	// child that is signalled just after its fork runs the trap too, and must not save.
+	exitTrap = `{ [[ ${BASHPID-$$} = $$ ]] && { \builtin shopt -p; for __drover in %[4]s; do case $__drover in ` +
 		`BASH|BASH_*|BASHOPTS|BASHPID|DIRSTACK|EPOCHSECONDS|EPOCHREALTIME|EUID|FUNCNAME|GROUPS|HISTCMD|LINENO|` +
 		`PIPESTATUS|PPID|PWD|RANDOM|SECONDS|SHELLOPTS|SHLVL|SRANDOM|UID|_|__drover) ;; ` +
 		`*) \builtin declare -p "$__drover";; esac; done; ` +
-		`\builtin declare -f; \builtin alias -p; \builtin umask -p; \builtin set +o; } >|%[2]s; ` +
+		`\builtin declare -f; \builtin alias -p; \builtin umask -p; \builtin set +o; } >|%[2]s && ` +
 		`{ \builtin printf '%[1]s%%s\0' "${PWD-}"; \builtin declare -px; \builtin printf '\0%%03d%[1]s' 0; } >|%[3]s; ` +
 		`} 2>/dev/null || \builtin :`
 )

@@ -173,9 +173,11 @@ func (a *agent) loop() {
 // jobs lists every process but bash itself.
 func (a *agent) jobs() ([]sandbox.ProcessInfo, error) {
 	processes, err := a.Sandbox.Processes()
-	return slices.DeleteFunc(processes, func(p sandbox.ProcessInfo) bool {
-		return a.bash != nil && p.PID == a.bash.process.PID
-	}), err
+	return slices.DeleteFunc(processes, a.isBash), err
+}
+
+func (a *agent) isBash(p sandbox.ProcessInfo) bool {
+	return a.bash != nil && p.PID == a.bash.process.PID
 }
 
 func (a *agent) reportBackground() error {

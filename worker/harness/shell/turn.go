@@ -156,7 +156,8 @@ func (a *agent) remember(r report) { a.state.update(r, a.bash.given, a.Sandbox.W
 // endAllBut ends every process but the spared ones and their descendants. Bash
 // goes too: a shell that lived would run the command after the one that was cut.
 func (a *agent) endAllBut(spared []sandbox.ProcessInfo) error {
-	killAt := time.Now().Add(min(max(a.Sandbox.KillGrace(), minGrace), maxGrace))
+	grace := min(max(a.Sandbox.KillGrace(), minGrace), maxGrace)
+	killAt, reminded := time.Now().Add(grace), false
 	var warned []sandbox.ProcessInfo
 	for pause := time.Millisecond; ; pause = min(2*pause, 50*time.Millisecond) {
 		processes, err := a.Sandbox.Processes()
@@ -172,6 +173,11 @@ func (a *agent) endAllBut(spared []sandbox.ProcessInfo) error {
 			err = errors.New("an interrupted script's processes outlast SIGKILL")
 		case late > 0:
 			err = a.Sandbox.Signal(doomed, syscall.SIGKILL)
+		case late > -grace/2 && !reminded && len(warned) > 0:
+			// A signal that comes as bash forks can be lost on the child, and bash holds
+			// its own back until that child ends. A second one would cut its exit trap.
+			reminded = true
+			err = a.Sandbox.Signal(slices.DeleteFunc(doomed, a.isBash), syscall.SIGTERM)
 		default:
 			// What a warned process starts is its clean-up, until it is orphaned.
 			if _, unwarned := partition(doomed, warned); len(unwarned) > 0 {
