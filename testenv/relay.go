@@ -13,6 +13,8 @@ type Relay struct {
 	Address string
 
 	dropRequests, dropReplies atomic.Bool
+	// stalled, unless it is nil, is closed when traffic may go on.
+	stalled atomic.Pointer[chan struct{}]
 
 	mu    sync.Mutex
 	conns map[net.Conn]bool
@@ -49,17 +51,22 @@ func StartRelay(t testing.TB, target string) *Relay {
 		listener.Close()
 		accepting.Wait()
 		r.Heal()
+		r.Resume()
 		copying.Wait()
 	})
 	return r
 }
 
-type lossyWriter struct {
-	to   io.Writer
-	drop *atomic.Bool
+type faultyWriter struct {
+	relay *Relay
+	to    io.Writer
+	drop  *atomic.Bool
 }
 
-func (w lossyWriter) Write(p []byte) (int, error) {
+func (w faultyWriter) Write(p []byte) (int, error) {
+	if stalled := w.relay.stalled.Load(); stalled != nil {
+		<-*stalled
+	}
 	if w.drop.Load() {
 		return len(p), nil
 	}
@@ -67,12 +74,22 @@ func (w lossyWriter) Write(p []byte) (int, error) {
 }
 
 func (r *Relay) pass(to, from net.Conn, drop *atomic.Bool) {
-	_, _ = io.Copy(lossyWriter{to, drop}, from) // either side may hang up
+	_, _ = io.Copy(faultyWriter{r, to, drop}, from) // either side may hang up
 	from.Close()
 	to.Close()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	delete(r.conns, from)
+}
+
+// Stall holds all traffic back until Resume, as TCP does across a broken link.
+func (r *Relay) Stall() { r.stalled.CompareAndSwap(nil, new(make(chan struct{}))) }
+
+// Resume delivers what was held back, even if its sender has given up since.
+func (r *Relay) Resume() {
+	if stalled := r.stalled.Swap(nil); stalled != nil {
+		close(*stalled)
+	}
 }
 
 // Cut drops all traffic without a sign to either side.

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"sync"
 	"testing"
 
 	"github.com/nats-io/nats.go"
@@ -14,12 +15,17 @@ import (
 	"github.com/drover/drover/testenv/programs"
 )
 
+var givenOut sync.Map
+
 // FreeAddress returns a loopback address that a process can listen on, and again
 // after a restart: its port lies below those that outgoing connections take.
 func FreeAddress(t testing.TB) string {
 	t.Helper()
 	for range 100 {
 		address := fmt.Sprint("127.0.0.1:", 10000+rand.N(22000))
+		if _, taken := givenOut.LoadOrStore(address, true); taken {
+			continue
+		}
 		if listener, err := net.Listen("tcp", address); err == nil {
 			listener.Close()
 			return address
@@ -45,7 +51,12 @@ type Server struct {
 // the test ends.
 func StartServer(t testing.TB, args ...string) *Server {
 	t.Helper()
-	s := &Server{Address: FreeAddress(t), Dir: t.TempDir(), t: t}
+	return startServer(t, t.TempDir(), args...)
+}
+
+func startServer(t testing.TB, dir string, args ...string) *Server {
+	t.Helper()
+	s := &Server{Address: FreeAddress(t), Dir: dir, t: t}
 	host, port, _ := net.SplitHostPort(s.Address)
 	s.URL = "nats://" + s.Address
 	s.args = append([]string{programs.NATSServer(t), "-js", "-a", host, "-p", port, "-sd", s.Dir, "-l", filepath.Join(s.Dir, "log")}, args...)

@@ -73,6 +73,12 @@ func (s Streams) Check(ctx context.Context, conn *store.Conn) error {
 	if s.Unread > 0 {
 		faults = append(faults, fmt.Errorf("%d commands were never acknowledged", s.Unread))
 	}
+	return errors.Join(append(faults, s.CompareWithLogs(ctx, conn))...)
+}
+
+// CompareWithLogs reports the sessions whose events are not exactly their log's.
+func (s Streams) CompareWithLogs(ctx context.Context, conn *store.Conn) error {
+	var faults []error
 	for id, published := range s.published {
 		if id != schema.InvalidSession {
 			faults = append(faults, compareWithLog(ctx, conn, id, published))
