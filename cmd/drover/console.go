@@ -65,6 +65,13 @@ func (c *console) endLine() {
 	}
 }
 
+// echoed is for when the terminal has itself written to the line, as it does for Ctrl-C.
+func (c *console) echoed() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.midLine = true
+}
+
 // aside writes whole lines to standard error.
 func (c *console) aside(text string) {
 	c.endLine()

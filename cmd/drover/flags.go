@@ -124,7 +124,7 @@ func parseSize(text string) (int64, error) {
 	digits := strings.TrimRightFunc(text, unicode.IsLetter)
 	number, err := strconv.ParseFloat(strings.TrimSpace(digits), 64)
 	size := number * sizeUnits[strings.ToLower(text[len(digits):])]
-	if err != nil || size < 1 || size >= math.MaxInt64 {
+	if inRange := size >= 1 && size < math.MaxInt64; err != nil || !inRange {
 		return 0, errors.New("must be a size above zero, such as 500MB or 20GiB")
 	}
 	return int64(size), nil

@@ -185,10 +185,10 @@ func (l *link) submit(session string, command schema.Command) error {
 
 // refusal is the error of a result whose command did not take effect.
 func refusal(result schema.Event) error {
-	switch {
-	case result.Outcome == schema.OutcomeRejected:
+	switch result.Outcome {
+	case schema.OutcomeRejected:
 		return exitf(exitRejected, "rejected: %w", result.Error)
-	case result.Outcome == schema.OutcomeFailed:
+	case schema.OutcomeFailed:
 		return exitf(exitFailed, "%s failed: %w", result.Command, result.Error)
 	default:
 		return nil

@@ -125,7 +125,7 @@ func (r *run) checkAgent(agents []config.Agent, name string) error {
 	if slices.Contains(names, name) {
 		return nil
 	}
-	if driver := drivers[name]; driver != nil && r.agents.config == "" {
+	if driver := drivers[name]; driver != nil && driver.Spec().Program != "" && r.agents.config == "" {
 		return exitf(exitRejected, "the agent %s needs the program %s, which is not on PATH", name, driver.Spec().Program)
 	}
 	return exitf(exitRejected, "there is no agent %q here, only %s", name, strings.Join(names, ", "))
@@ -135,7 +135,7 @@ func (r *run) checkAgent(agents []config.Agent, name string) error {
 // agent with a model keeps a home of its own, and reaches its key through the proxy.
 func ownEnvironment(agent config.Agent) []string {
 	withheld := []string{"PWD", "OLDPWD", "SHLVL", "_", "TERM"}
-	if api := agent.Driver.Spec().API; api != nil {
+	for _, api := range agent.Driver.Spec().APIs {
 		withheld = slices.Concat(withheld, api.KeyEnvs, []string{api.URLEnv, api.LoginEnv, "HOME"})
 	}
 	return slices.DeleteFunc(os.Environ(), func(entry string) bool {

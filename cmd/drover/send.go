@@ -74,7 +74,7 @@ func sendCommand(out *console) *cobra.Command {
 	flags.StringVar(&message.Title, "title", "", "the session's title")
 	flags.Var(labels(&message.Labels), "label", "a label of the session (repeatable)")
 	flags.BoolVar(&message.Hidden, "hidden", false, "leave the session out of lists")
-	flags.StringVar(&message.Workspace.Path, "path", "", "work in place in this `folder` of a worker")
+	flags.StringVar(&message.Workspace.Path, "workspace-path", "", "work in place in this `folder` of a worker")
 	flags.Var(list(&message.Workspace.Exclude, "pattern"), "exclude", "what checkpoints leave out (repeatable)")
 	flags.Var(choice(&message.OnCrash, schema.OnCrashFail, schema.OnCrashContinue), "on-crash", "what becomes of a turn whose worker is lost (default fail)")
 	flags.Var(duration(&ttl, 0), "ttl", "delete the session once it has been unused for this long")

@@ -122,6 +122,7 @@ func (t *turn) guard(ctx context.Context, id string, unread <-chan struct{}) {
 		case <-unread:
 			waiting = false
 		case <-t.interrupted:
+			t.out.echoed()
 			t.out.note("interrupting; Ctrl-C again quits at once")
 			waiting = false
 		case <-late:
