@@ -4,7 +4,7 @@ set -eu
 
 pins=$(cd "$(dirname "$0")" && pwd)
 tools=$(cd "$pins/../.." && pwd)/.tools
-mkdir -p "$tools/bin" "$tools/node"
+mkdir -p "$tools/bin"
 
 # go_install PROGRAM PACKAGE VERSION
 go_install() {
@@ -17,17 +17,52 @@ go_install() {
 go_install nats-server github.com/nats-io/nats-server/v2 v2.15.3
 go_install nats github.com/nats-io/natscli/nats v0.5.0
 
-# The stamp is written last, so that an install that was cut short is done again.
-stamp=$tools/node/installed-lock.json
-if ! cmp -s "$pins/package-lock.json" "$stamp"; then
-	echo "installing the agent CLIs" >&2
-	rm -f "$stamp"
-	cp "$pins/package.json" "$pins/package-lock.json" "$tools/node/"
-	(cd "$tools/node" && npm ci --ignore-scripts --no-audit --no-fund --loglevel=error)
-	# npm picks the one native build that fits this machine.
-	for claude in "$tools"/node/node_modules/@anthropic-ai/claude-code-*/claude; do
-		test -x "$claude"
-		ln -sf "../${claude#"$tools"/}" "$tools/bin/claude"
-	done
-	cp "$pins/package-lock.json" "$stamp"
+new_enough() {
+	"$1" -e 'const [major, minor] = process.versions.node.split(".").map(Number); process.exit(major * 1000 + minor >= 22019 ? 0 : 1)' 2>/dev/null
+}
+
+if new_enough "$tools/bin/node"; then
+	:
+elif new_enough node; then
+	ln -sf "$(node -p process.execPath)" "$tools/bin/node"
+elif command -v micromamba >/dev/null; then
+	echo "installing Node.js 22 from conda-forge" >&2
+	rm -rf "$tools/nodejs"
+	micromamba create -q -y -p "$tools/nodejs" --override-channels -c conda-forge 'nodejs>=22.19,<23' >&2
+	ln -sf ../nodejs/bin/node "$tools/bin/node"
+else
+	echo "the agent CLIs need Node.js 22.19 or later: put it, or micromamba, on PATH" >&2
+	exit 1
 fi
+PATH=$tools/bin:$PATH:$tools/nodejs/bin
+
+# Tests may be running, so the new tree is made beside the old one and swapped in when whole.
+if ! cmp -s "$pins/package-lock.json" "$tools/node/package-lock.json"; then
+	echo "installing the agent CLIs" >&2
+	rm -rf "$tools/node.new" "$tools/node.old"
+	mkdir -p "$tools/node" "$tools/node.new"
+	cp "$pins/package.json" "$pins/package-lock.json" "$tools/node.new/"
+	# Not `npm ci`, which refuses a lock that leaves out some of OpenCode's builds for other platforms.
+	(cd "$tools/node.new" && npm install --no-save --ignore-scripts --no-audit --no-fund --loglevel=error >&2)
+	mv "$tools/node" "$tools/node.old"
+	mv "$tools/node.new" "$tools/node"
+	rm -rf "$tools/node.old"
+fi
+
+# link PROGRAM PATH_IN_NODE_MODULES
+link() {
+	target=../node/node_modules/$2
+	if ! test -x "$tools/bin/$target"; then
+		echo "npm installed no $2: remove $tools/node and try again" >&2
+		exit 1
+	fi
+	test "$(readlink "$tools/bin/$1")" = "$target" || ln -sf "$target" "$tools/bin/$1"
+}
+
+for cli in codex copilot gemini pi qwen; do
+	link "$cli" ".bin/$cli"
+done
+# These two packages' own entries are stubs until an install script has run.
+platform=$(node -p 'process.platform + "-" + process.arch')
+link claude "@anthropic-ai/claude-code-$platform/claude"
+link opencode "opencode-$platform/bin/opencode"

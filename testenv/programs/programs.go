@@ -14,7 +14,7 @@ import (
 // Claude returns the path of the pinned Claude Code.
 func Claude(t testing.TB) string {
 	t.Helper()
-	return pinned(t, "claude")
+	return Agent(t, "claude")
 }
 
 // NATSServer returns the path of the pinned nats-server.
@@ -62,17 +62,19 @@ var startDir, _ = os.Getwd()
 
 func pinned(t testing.TB, name string) string {
 	t.Helper()
-	for dir := startDir; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
-		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err != nil {
-			continue
-		}
-		if path, err := filepath.EvalSymlinks(filepath.Join(dir, ".tools", "bin", name)); err == nil {
-			return path
-		}
-		break
+	path, err := filepath.EvalSymlinks(filepath.Join(binDir(), name))
+	if err != nil {
+		missing(t, name+" is not installed: run `make tools`")
 	}
-	missing(t, name+" is not installed: run `make tools`")
-	return ""
+	return path
+}
+
+func binDir() string {
+	for dir := startDir; ; dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil || dir == filepath.Dir(dir) {
+			return filepath.Join(dir, ".tools", "bin")
+		}
+	}
 }
 
 func missing(t testing.TB, reason string) {
