@@ -1,6 +1,7 @@
 package bus
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -133,4 +134,24 @@ var errErased = schema.Errorf(schema.CodeUnknownSession, "the session was delete
 
 func (u Update) ends(turn string) bool {
 	return u.Event != nil && u.Event.Type.IsEnding() && u.Event.Turn == turn
+}
+
+// Upload stores an attachment that is too large to go inside a message. It is
+// erased with the session.
+func (c *Client) Upload(ctx context.Context, session string, data []byte) (schema.Blob, error) {
+	if err := schema.ValidateSession(session); err != nil {
+		return schema.Blob{}, err
+	}
+	if len(data) > schema.MaxBlobSize {
+		return schema.Blob{}, schema.Errorf(schema.CodeTooLarge, "the attachment is %d bytes; the limit is %d", len(data), schema.MaxBlobSize)
+	}
+	head, err := c.head(ctx, session)
+	if err != nil {
+		return schema.Blob{}, err
+	}
+	blob, err := store.Blobs{Conn: c.conn, Session: session, Kind: store.BlobValue, Epoch: head.Epoch}.Put(ctx, bytes.NewReader(data))
+	if errors.Is(err, store.ErrFull) {
+		err = schema.Errorf(schema.CodeStorageFull, "%v", err)
+	}
+	return blob, err
 }

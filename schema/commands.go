@@ -167,6 +167,16 @@ func (c Content) Text() string {
 	return strings.Join(texts, "\n")
 }
 
+// Attachments counts the blocks that are not text.
+func (c Content) Attachments() (count int) {
+	for _, block := range c {
+		if block.Type != BlockText {
+			count++
+		}
+	}
+	return count
+}
+
 // Interrupt ends one turn, running or queued. Other queued messages stay.
 type Interrupt struct {
 	Header

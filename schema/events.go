@@ -114,6 +114,8 @@ const (
 	ReasonMoved      Reason = "moved"
 	ReasonDrained    Reason = "drained"
 	ReasonExpired    Reason = "expired"
+	// ReasonMCP is followed by the names of the servers that a launch waits for.
+	ReasonMCP Reason = "mcp:"
 )
 
 // Event is one entry in a session's history.

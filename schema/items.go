@@ -21,6 +21,8 @@ type Role string
 const (
 	RoleUser      Role = "user"
 	RoleAssistant Role = "assistant"
+	// RoleSystem is the host, speaking to the model.
+	RoleSystem Role = "system"
 )
 
 // Item is one finished piece of a turn.

@@ -8,7 +8,10 @@ const (
 	MaxMetadataSize     = 4 << 10
 	MaxInstructionsSize = 64 << 10
 	MaxArgsSize         = 16 << 10
-	MaxLabels           = 32
+	// MaxBlobSize bounds one attachment, and MaxAttachments those of a message.
+	MaxBlobSize    = 25 << 20
+	MaxAttachments = 20
+	MaxLabels      = 32
 	// MaxLabelSize bounds a label's key and value together.
 	MaxLabelSize = 256
 	// MaxNameSize bounds an actor, agent, model, effort, title or path.

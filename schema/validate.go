@@ -66,6 +66,9 @@ func (m *Message) validate() error {
 			return err
 		}
 	}
+	if count := m.Content.Attachments(); count > MaxAttachments {
+		return Errorf(CodeTooLarge, `"content" has %d attachments; the limit is %d`, count, MaxAttachments)
+	}
 	return cmp.Or(
 		checkChoice("if_busy", m.IfBusy, IfBusyQueue, IfBusySteer, IfBusyReject),
 		checkSeconds("timeout", m.Timeout),
@@ -82,9 +85,30 @@ func (b Block) validate() error {
 		}
 		return nil
 	case BlockImage, BlockFile:
-		return Errorf(CodeUnsupported, "%s blocks are not supported", b.Type)
+		return b.validateAttachment()
 	default:
 		return Errorf(CodeInvalid, `"content" has a block of unknown type %q`, Clip(string(b.Type), 64))
+	}
+}
+
+func (b Block) validateAttachment() error {
+	switch {
+	case b.Text != "" || (b.Data == nil) == (b.Blob == nil):
+		return Errorf(CodeInvalid, `an %s block needs either "data" or "blob", and no "text"`, b.Type)
+	case b.Type == BlockFile && b.Name == "":
+		return Errorf(CodeInvalid, `an input_file block needs a "name"`)
+	case b.Name == "." || b.Name == ".." || len(b.Name) > 255 || strings.Contains(b.Name, "/") || strings.ContainsFunc(b.Name, unicode.IsControl):
+		return Errorf(CodeInvalid, `"name" must be a file's name without its folder, got %q`, Clip(b.Name, 160))
+	case b.Type == BlockImage && b.MediaType == "":
+		return Errorf(CodeInvalid, `an input_image block needs a "media_type"`)
+	case b.Blob != nil && (b.Blob.ID == "" || b.Blob.Size < 0 || len(b.Blob.SHA256) != 64):
+		return Errorf(CodeInvalid, `"blob" needs "id", "size" and "sha256" in hex`)
+	case b.Blob != nil && b.Blob.Size > MaxBlobSize:
+		return checkSize("blob", int(b.Blob.Size), MaxBlobSize)
+	case b.Type == BlockImage:
+		return checkChoice("media_type", b.MediaType, "image/png", "image/jpeg", "image/gif", "image/webp")
+	default:
+		return checkName("media_type", b.MediaType)
 	}
 }
 

@@ -50,6 +50,13 @@ const (
 	AbilityEffort       Ability = "effort"
 	AbilityPlanMode     Ability = "plan_mode"
 	AbilityInstructions Ability = "instructions"
+	// AbilityAttachments is taking files with a message, and AbilityImages is
+	// showing the model those that are images.
+	AbilityAttachments Ability = "attachments"
+	AbilityImages      Ability = "images"
+	AbilityMCP         Ability = "mcp"
+	// AbilityQuestions is asking the user, beyond asking for approval.
+	AbilityQuestions Ability = "questions"
 	// AbilityContinue is taking up a turn that a crash has cut.
 	AbilityContinue Ability = "continue"
 )

@@ -21,7 +21,6 @@ import (
 	"github.com/drover/drover/worker"
 	"github.com/drover/drover/worker/config"
 	"github.com/drover/drover/worker/harness"
-	"github.com/drover/drover/worker/harness/claude"
 	"github.com/drover/drover/worker/harness/shell"
 )
 
@@ -58,6 +57,8 @@ type Fleet struct {
 	Conn   *store.Conn
 	// Puppet is the driver of the harness "puppet".
 	Puppet *puppet.Driver
+	// Drivers are the harnesses that Config can name: at first shell and puppet.
+	Drivers map[string]harness.Driver
 	// Config is the YAML of the workers that are started from now on. At first it
 	// offers shell and puppet.
 	Config string
@@ -86,6 +87,7 @@ func NewFleetOn(t testing.TB, options bus.Options) *Fleet {
 		Bus: options, Conn: Dial(t, options), Puppet: puppet.New(t), t: t, dir: t.TempDir(),
 		Config: "agents: {shell: {}, puppet: {}}", Env: map[string]string{"PATH": "/usr/bin:/bin"},
 	}
+	f.Drivers = map[string]harness.Driver{"shell": shell.Driver{}, "puppet": f.Puppet}
 	var err error
 	if f.Client, err = bus.Connect(options); err != nil {
 		t.Fatal(err)
@@ -191,7 +193,7 @@ func (f *Fleet) agents() []config.Agent {
 		f.t.Fatal(err)
 	}
 	agents, err := config.Load(path, config.Options{
-		Drivers: map[string]harness.Driver{"shell": shell.Driver{}, "claude": claude.Driver{}, "puppet": f.Puppet},
+		Drivers: f.Drivers,
 		Getenv:  func(name string) string { return f.Env[name] },
 	})
 	if err != nil {

@@ -2,6 +2,8 @@ package testenv
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"strings"
 	"testing"
 
@@ -83,14 +85,17 @@ func (s *Session) Refused(command schema.Command, code schema.Code) *schema.Erro
 func (s *Session) Ending(sent bus.Sent, want schema.EventType) schema.Event {
 	s.t.Helper()
 	ending, err := s.fleet.Client.Ending(Context(s.t), sent)
+	if errors.Is(err, context.DeadlineExceeded) {
+		s.t.Fatalf("turn %s has no ending:\n%s", sent.ID, Outline(s.History()))
+	}
 	if must(s.t, ending, err).Type != want {
 		s.t.Fatalf("turn %s ended in %s (%v) with %q, want %s", sent.ID, ending.Type, ending.Error, schema.Clip(ending.Text, 1000), want)
 	}
 	return ending
 }
 
-// Failed waits for a message's ending, which must be a failure with that code.
-func (s *Session) Failed(sent bus.Sent, code schema.Code) schema.Event {
+// Fails waits for a message's ending, which must be a failure with that code.
+func (s *Session) Fails(sent bus.Sent, code schema.Code) schema.Event {
 	s.t.Helper()
 	ending := s.Ending(sent, schema.EventResponseFailed)
 	if ending.Error.Code != code {
@@ -115,6 +120,12 @@ func (s *Session) Await(eventType schema.EventType) schema.Event {
 func (s *Session) AwaitStatus(status schema.Status, reason schema.Reason) schema.Event {
 	s.t.Helper()
 	return s.await(string(status), func(event schema.Event) bool { return event.Status == status && event.Reason == reason })
+}
+
+// AwaitItem is Await for one type of item.
+func (s *Session) AwaitItem(itemType schema.ItemType) schema.Item {
+	s.t.Helper()
+	return *s.await(string(itemType), func(event schema.Event) bool { return event.Item != nil && event.Item.Type == itemType }).Item
 }
 
 func (s *Session) await(what string, match func(schema.Event) bool) schema.Event {

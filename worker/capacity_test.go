@@ -172,13 +172,13 @@ func TestADrainFinishesTurnsAndHandsEverythingOver(t *testing.T) {
 func TestADrainThatTimesOutSavesTheFilesAndStrandsNoMessage(t *testing.T) {
 	f := newFleet(t)
 	first := f.StartWorker(worker.Options{DrainTimeout: time.Millisecond})
-	s, marker := f.Session("s", "shell"), sleepFor()
-	cut, queued := s.Say("echo partial > file; sleep "+marker), s.Say("cat file")
+	s, marker := f.Session("s", "shell"), testenv.NewSleeper()
+	cut, queued := s.Say("echo partial > file; "+string(marker)), s.Say("cat file")
 	s.Result(queued)
-	awaitAlive(t, marker, 1)
+	marker.Await(t, 1)
 	first.Drain()
 	testenv.Receive(t, first.Done)
-	s.Failed(cut, schema.CodeWorkerDrained)
+	s.Fails(cut, schema.CodeWorkerDrained)
 
 	f.StartWorker(worker.Options{}) // no command is left to ring for it
 	equal(t, s.Ending(queued, completed).Text, "partial\n")

@@ -179,12 +179,12 @@ func TestCommandsAreNotLostWhenTheirStreamIsMadeAgain(t *testing.T) {
 
 func TestAStopKillsEveryProcessAndTheSessionResumes(t *testing.T) {
 	f := oneWorker(t)
-	s, marker := f.Session("s", "shell"), sleepFor()
-	s.Turn(fmt.Sprintf("export KEPT=yes; echo data > file; (setsid sleep %s &)", marker))
-	running, queued := s.Say("echo early; sleep "+marker), s.Say("echo never")
-	awaitAlive(t, marker, 2)
+	s, marker := f.Session("s", "shell"), testenv.NewSleeper()
+	s.Turn(fmt.Sprintf("export KEPT=yes; echo data > file; (setsid %s &)", marker))
+	running, queued := s.Say("echo early; "+string(marker)), s.Say("echo never")
+	marker.Await(t, 2)
 	s.Do(&schema.Stop{}, schema.OutcomeApplied)
-	equal(t, alive(marker), 0)
+	equal(t, marker.Alive(), 0)
 	equal(t, s.Ending(running, cancelled).Text, "early\n")
 	s.Ending(queued, cancelled)
 	equal(t, s.Info().Reason, schema.ReasonStopped)
@@ -197,11 +197,11 @@ func TestAStopKillsEveryProcessAndTheSessionResumes(t *testing.T) {
 
 func TestATimeoutKeepsEarlyOutputAndSparesEarlierBackgroundWork(t *testing.T) {
 	f := oneWorker(t)
-	s, spared, killed := f.Session("s", "shell"), sleepFor(), sleepFor()
-	s.Turn("sleep " + spared + " &")
-	sent := s.Send(&schema.Message{Text: fmt.Sprintf("echo early; (setsid sleep %s &); sleep %[1]s", killed), Timeout: 2})
-	equal(t, s.Failed(sent, schema.CodeTimeout).Text, "early\n")
-	equal(t, fmt.Sprint(alive(spared), alive(killed)), "1 0")
+	s, spared, killed := f.Session("s", "shell"), testenv.NewSleeper(), testenv.NewSleeper()
+	s.Turn(string(spared) + " &")
+	sent := s.Send(&schema.Message{Text: fmt.Sprintf("echo early; (setsid %s &); %[1]s", killed), Timeout: 2})
+	equal(t, s.Fails(sent, schema.CodeTimeout).Text, "early\n")
+	equal(t, fmt.Sprint(spared.Alive(), killed.Alive()), "1 0")
 }
 
 func TestAnAgentSeesNothingOfItsWorkerOrItsNeighbours(t *testing.T) {
@@ -225,7 +225,7 @@ func TestALaunchThatFailsOrHangsGivesOneSafeError(t *testing.T) {
 	sent := s.Say("one")
 	agent := f.Puppet.Starting()
 	agent.Refuse(errors.New("open /secret/path: denied"))
-	failure := s.Failed(sent, schema.CodeLaunchFailed).Error
+	failure := s.Fails(sent, schema.CodeLaunchFailed).Error
 	equal(t, strings.Contains(failure.Message, "/secret"), false)
 	contains(t, f.Log(), "/secret/path")
 	testenv.Receive(t, agent.Sandbox.Done())
@@ -235,7 +235,7 @@ func TestALaunchThatFailsOrHangsGivesOneSafeError(t *testing.T) {
 	s.Ending(sent, completed)
 
 	slow := f.Session("slow", "slow")
-	contains(t, slow.Failed(slow.Say("x"), schema.CodeLaunchFailed).Error.Message, "not ready after 500ms")
+	contains(t, slow.Fails(slow.Say("x"), schema.CodeLaunchFailed).Error.Message, "not ready after 500ms")
 }
 
 func TestAnInterruptEndsAHangingLaunch(t *testing.T) {
@@ -272,7 +272,7 @@ func TestAStalledAgentIsKilledAndTheQueueMovesOn(t *testing.T) {
 	s := f.Session("s", "puppet")
 	stalled, next := s.Say("one"), s.Say("two")
 	silent := f.Puppet.Started()
-	s.Failed(stalled, schema.CodeStalled)
+	s.Fails(stalled, schema.CodeStalled)
 	testenv.Receive(t, silent.Closed)
 	finishTurn(f.Puppet.Started(), "done")
 	s.Ending(next, completed)

@@ -36,15 +36,15 @@ func awaitErased(t *testing.T, f *testenv.Fleet, session, text string) {
 func TestADeleteFreesEverythingAndTheIDStartsAfresh(t *testing.T) {
 	f := newFleet(t)
 	w := f.StartWorker(worker.Options{})
-	s, neighbour, marker := f.Session("s", "shell"), f.Session("s2", "shell"), sleepFor()
+	s, neighbour, marker := f.Session("s", "shell"), f.Session("s2", "shell"), testenv.NewSleeper()
 	neighbour.Turn("echo kept > other")
 	s.Send(&schema.Create{Settings: schema.Settings{Title: "secret"}})
 	s.Turn("export X=secret; yes secret | head -c 100000 | tee private")
-	running, queued := s.Say("echo secret; sleep "+marker), s.Say("echo secret")
-	awaitAlive(t, marker, 1)
+	running, queued := s.Say("echo secret; "+string(marker)), s.Say("echo secret")
+	marker.Await(t, 1)
 	deletion := &schema.Delete{}
 	s.Do(deletion, schema.OutcomeApplied)
-	equal(t, alive(marker), 0)
+	equal(t, marker.Alive(), 0)
 	awaitErased(t, f, "s", "secret")
 	awaitGone(t, w, "private")
 	for _, sent := range []bus.Sent{running, queued} {
@@ -127,7 +127,7 @@ func TestNearlyFullStorageRefusesWorkUntilADeleteMakesRoom(t *testing.T) {
 	check(t, err)
 	f.StartWorker(worker.Options{})
 	hog, s := f.Session("hog", "shell"), f.Session("s", "shell")
-	tooLarge := s.Failed(s.Say("head -c 20000000 /dev/urandom > large; echo made"), schema.CodeCheckpointFailed)
+	tooLarge := s.Fails(s.Say("head -c 20000000 /dev/urandom > large; echo made"), schema.CodeCheckpointFailed)
 	contains(t, tooLarge.Text+tooLarge.Error.Message, "made\n", "storage is full")
 	equal(t, s.Turn("rm large; echo removed"), "removed\n")
 

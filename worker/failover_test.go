@@ -26,17 +26,17 @@ const layers = "$O.DROVER_BLOBS.C.s.layer.>"
 func TestFilesAndQueueFollowASessionToAnotherWorker(t *testing.T) {
 	f := newFleet(t)
 	first := f.StartWorker(worker.Options{})
-	s, marker := f.Session("s", "shell"), sleepFor()
+	s, marker := f.Session("s", "shell"), testenv.NewSleeper()
 	s.Send(&schema.Create{Settings: schema.Settings{Workspace: schema.Workspace{Exclude: []string{"cache"}}}})
 	s.Turn("mkdir sub cache; touch cache/big; cd sub; export WORD=plum; echo kept > file")
-	cut, queued := s.Say("echo lost > file; sleep "+marker), s.Say("echo $WORD; cat file; ls ..")
+	cut, queued := s.Say("echo lost > file; "+string(marker)), s.Say("echo $WORD; cat file; ls ..")
 	s.Result(queued)
-	awaitAlive(t, marker, 1)
+	marker.Await(t, 1)
 	first.Kill()
-	equal(t, alive(marker), 0)
+	equal(t, marker.Alive(), 0)
 
 	f.StartWorker(worker.Options{})
-	s.Failed(cut, schema.CodeWorkerLost)
+	s.Fails(cut, schema.CodeWorkerLost)
 	recovered := s.Await(schema.EventSessionRecovered)
 	equal(t, testenv.Outline([]schema.Event{recovered})+" "+recovered.Worker, "session.recovered turn files "+first.Name())
 	equal(t, s.Ending(queued, completed).Text, "plum\nkept\nsub\n")
@@ -46,14 +46,14 @@ func TestAWorkerThatRestartsKeepsTheCutTurnsFiles(t *testing.T) {
 	f := newFleet(t)
 	flaky, relay := testenv.Relayed(t, f.Bus)
 	first := f.StartWorker(worker.Options{Bus: flaky, Lease: time.Hour})
-	s, marker := f.Session("s", "shell"), sleepFor()
-	cut := s.Say("echo unsaved > file; sleep " + marker)
-	awaitAlive(t, marker, 1)
+	s, marker := f.Session("s", "shell"), testenv.NewSleeper()
+	cut := s.Say("echo unsaved > file; " + string(marker))
+	marker.Await(t, 1)
 	relay.Cut() // so its heartbeat outlives it
 	first.Kill()
 
 	f.StartWorker(worker.Options{DataDir: first.Options.DataDir})
-	s.Failed(cut, schema.CodeWorkerLost)
+	s.Fails(cut, schema.CodeWorkerLost)
 	equal(t, len(s.Await(schema.EventSessionRecovered).Lost), 1)
 	equal(t, s.Turn("cat file"), "unsaved\n")
 }
@@ -62,9 +62,9 @@ func TestACutOffWorkerKillsItsProcessesAndLosesItsSessions(t *testing.T) {
 	f := newFleet(t)
 	flaky, relay := testenv.Relayed(t, f.Bus)
 	first := f.StartWorker(worker.Options{Bus: flaky, Lease: 3 * time.Second})
-	s, marker := f.Session("s", "shell"), sleepFor()
-	cut := s.Say("setsid sleep " + marker + "; sleep " + marker)
-	awaitAlive(t, marker, 1)
+	s, marker := f.Session("s", "shell"), testenv.NewSleeper()
+	cut := s.Say("setsid -w " + string(marker))
+	marker.Await(t, 1)
 	// The heartbeat must still expire after it has been renewed.
 	testenv.Eventually(t, func() error {
 		if seq := stream(t, f, "KV_DROVER_WORKERS").CachedInfo().State.LastSeq; seq < 2 {
@@ -74,8 +74,8 @@ func TestACutOffWorkerKillsItsProcessesAndLosesItsSessions(t *testing.T) {
 	})
 	relay.Cut()
 	second := f.StartWorker(worker.Options{})
-	s.Failed(cut, schema.CodeWorkerLost)
-	awaitAlive(t, marker, 0)
+	s.Fails(cut, schema.CodeWorkerLost)
+	marker.Await(t, 0)
 
 	relay.Heal()
 	second.Kill()
@@ -97,7 +97,7 @@ func TestAnOwnerWhoseLogWasTakenIsRefusedAndItsAgentKilled(t *testing.T) {
 
 	agent.Say("from a stale owner")
 	testenv.Receive(t, agent.Sandbox.Done())
-	equal(t, s.Failed(sent, schema.CodeWorkerLost).Text, "")
+	equal(t, s.Fails(sent, schema.CodeWorkerLost).Text, "")
 }
 
 func TestLostRepliesRepeatNothing(t *testing.T) {
@@ -236,7 +236,7 @@ func TestAMissingOrDamagedCheckpointIsNeverABlankStart(t *testing.T) {
 			}
 			f.StartWorker(worker.Options{})
 			for range 2 {
-				failure := s.Failed(s.Say("cat file"), schema.CodeCheckpointFailed).Error
+				failure := s.Fails(s.Say("cat file"), schema.CodeCheckpointFailed).Error
 				contains(t, failure.Message, cause)
 				equal(t, failure.Retryable, false)
 			}
@@ -309,7 +309,7 @@ func TestAPathWorkspaceLiesInARootAndPinsItsSession(t *testing.T) {
 	s.Refused(in(root+"/.."), schema.CodeInvalid)
 	escape := f.Session("escape", "shell")
 	escape.Do(in(filepath.Join(root, "escape")), schema.OutcomeApplied)
-	escape.Failed(escape.Say("ls"), schema.CodeWorkspaceFailed)
+	escape.Fails(escape.Say("ls"), schema.CodeWorkspaceFailed)
 	s.Do(in(folder), schema.OutcomeApplied)
 	equal(t, s.Turn("echo mine > file; pwd"), folder+"\n")
 

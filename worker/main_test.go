@@ -3,9 +3,6 @@ package worker_test
 import (
 	"encoding/json"
 	"fmt"
-	"math/rand/v2"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -110,27 +107,3 @@ func finishTurn(agent *puppet.Agent, text string) harness.Send {
 	agent.Emit(harness.TurnEnded{Turn: send.Turn})
 	return send
 }
-
-// alive counts the processes on this machine whose command line holds the marker.
-func alive(marker string) (count int) {
-	paths, _ := filepath.Glob("/proc/[0-9]*/cmdline")
-	for _, path := range paths {
-		if line, _ := os.ReadFile(path); strings.Contains(string(line), marker) {
-			count++
-		}
-	}
-	return count
-}
-
-func awaitAlive(t *testing.T, marker string, want int) {
-	t.Helper()
-	testenv.Eventually(t, func() error {
-		if got := alive(marker); got != want {
-			return fmt.Errorf("%d processes have %q, want %d", got, marker, want)
-		}
-		return nil
-	})
-}
-
-// sleepFor is a number of seconds by which a test knows its own processes.
-func sleepFor() string { return fmt.Sprint(100_000_000 + rand.N(900_000_000)) }

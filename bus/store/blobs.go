@@ -215,3 +215,21 @@ func (b Blobs) Collect(ctx context.Context, keep []schema.Blob) error {
 	}
 	return nil
 }
+
+// ReadObject is ReadBlob for an object that any client may have put.
+func (c *Conn) ReadObject(ctx context.Context, blob schema.Blob) ([]byte, error) {
+	info, err := Retried(ctx, func() (jetstream.ObjectInfo, error) {
+		info, _, err := readKey[jetstream.ObjectInfo](ctx, c, c.blobs, metaKey(blob.ID))
+		return info, err
+	})
+	switch {
+	case err != nil:
+		return nil, err
+	case info.NUID == "" || info.Deleted:
+		return nil, fs.ErrNotExist
+	case int64(info.Size) != blob.Size:
+		return nil, ErrFormat
+	}
+	blob.ID = info.NUID
+	return c.ReadBlob(ctx, blob)
+}

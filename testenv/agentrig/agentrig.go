@@ -35,6 +35,8 @@ type Config struct {
 	Launch harness.Launch
 	// ModelURL is the scripted model, for a driver that has a model API.
 	ModelURL string
+	// API defaults to the first of the driver's APIs.
+	API string
 	// TokenEnv defaults to the first of the driver's KeyEnvs.
 	TokenEnv string
 	Env      []string
@@ -134,8 +136,9 @@ func (r *Rig) TryLaunch(ctx context.Context) error {
 		r.update(func() { r.deltas = append(r.deltas, Delta{itemID, offset, text}) })
 	}
 	launch.Progress = func() { r.update(func() { r.progress++ }) }
-	if api := r.Driver.Spec().API; api != nil {
-		r.serveModel(api, launch.Log)
+	launch.Commit = func(context.Context) error { return nil }
+	if apis := r.Driver.Spec().APIs; r.ModelURL != "" {
+		launch.Endpoint = r.serveModel(apis[max(0, slices.IndexFunc(apis, func(api harness.ModelAPI) bool { return api.Name == r.API }))], launch.Log)
 	}
 	agent, err := r.Driver.Start(ctx, launch)
 	if err == nil {
@@ -144,15 +147,17 @@ func (r *Rig) TryLaunch(ctx context.Context) error {
 	return err
 }
 
-func (r *Rig) serveModel(api *harness.ModelAPI, log zerolog.Logger) {
+func (r *Rig) serveModel(api harness.ModelAPI, log zerolog.Logger) harness.Endpoint {
 	r.t.Helper()
 	listener, err := r.Sandbox.Listen()
 	r.must(err)
 	secret := func() (string, error) { return Key, nil }
 	r.proxy, err = proxy.Serve(listener, proxy.Model{URL: r.ModelURL, Routes: api.Routes, Secret: secret}, log)
 	r.must(err)
-	r.Sandbox.Setenv(api.URLEnv, r.proxy.URL())
-	r.Sandbox.Setenv(cmp.Or(r.TokenEnv, api.KeyEnvs[0]), r.proxy.Token())
+	endpoint := harness.Endpoint{API: api.Name, URL: r.proxy.URL(), Token: r.proxy.Token(), TokenEnv: cmp.Or(r.TokenEnv, api.KeyEnvs[0])}
+	r.Sandbox.Setenv(api.URLEnv, endpoint.URL)
+	r.Sandbox.Setenv(endpoint.TokenEnv, endpoint.Token)
+	return endpoint
 }
 
 // Stop closes the agent, the sandbox and the proxy, where they are open.

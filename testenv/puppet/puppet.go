@@ -27,6 +27,7 @@ func (*Driver) Spec() harness.Spec {
 	return harness.Spec{Program: "true", StateFiles: []string{"state"}, Abilities: []schema.Ability{
 		schema.AbilitySteer, schema.AbilityCompact, schema.AbilityModel, schema.AbilityEffort,
 		schema.AbilityPlanMode, schema.AbilityInstructions, schema.AbilityContinue,
+		schema.AbilityAttachments, schema.AbilityImages, schema.AbilityMCP,
 	}}
 }
 

@@ -21,6 +21,12 @@ type Agent struct {
 	Model        string
 	Effort       string
 	Instructions string
+	// Briefing is from the bundle, and follows whichever instructions apply.
+	Briefing string
+	Scripts  []Script
+	MCP      []MCPServer
+	// StateFiles are the driver's and the operator's.
+	StateFiles []string
 	// Provider is nil for an agent that uses no model.
 	Provider  *Provider
 	Approvals Approvals
@@ -29,13 +35,16 @@ type Agent struct {
 	// Env holds NAME=value entries for all the session's processes.
 	Env []string
 	// Mounts are the operator's, and the program's own install.
-	Mounts         []sandbox.Mount
+	Mounts []sandbox.Mount
+	// Hide lists what of the mounts stays unseen.
+	Hide           []string
 	TrustWorkspace bool
 	Timeouts       Timeouts
 }
 
 // Provider is where the proxy sends an agent's model calls.
 type Provider struct {
+	API harness.ModelAPI
 	URL string
 	// Secret is called for each request. Its error is safe to show to callers.
 	Secret func() (string, error)

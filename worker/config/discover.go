@@ -33,21 +33,23 @@ func (o Options) withDefaults() Options {
 }
 
 // Discover is the configuration of a worker with no file: an agent for each
-// driver whose program is on PATH, named after its harness, in order of name.
+// driver that is built in or whose program is on PATH, named after its harness, in order of name.
 func Discover(o Options) []Agent {
 	o = o.withDefaults()
 	var agents []Agent
 	for _, name := range slices.Sorted(maps.Keys(o.Drivers)) {
 		spec := o.Drivers[name].Spec()
 		program, err := lookPath(spec.Program, o.Getenv)
-		if err != nil {
+		if !spec.Builtin && (err != nil || spec.Program == "") {
 			continue
 		}
 		agent := o.newAgent(name, o.Drivers[name])
-		// A broken install is offered all the same, so that its launch tells of it.
-		_ = agent.install([]string{program}, o.Getenv)
-		if spec.API != nil {
-			agent.Provider = o.usualProvider(spec.API)
+		if !spec.Builtin {
+			// A broken install is offered all the same, so that its launch tells of it.
+			agent.Command, _ = agent.install([]string{program}, o.Getenv)
+		}
+		if len(spec.APIs) > 0 && !spec.OwnLogin {
+			o.useProvider(&agent, o.usualProvider(o.usualAPI(spec.APIs)))
 		}
 		agents = append(agents, agent)
 	}
@@ -58,14 +60,12 @@ func Discover(o Options) []Agent {
 func (o Options) newAgent(name string, driver harness.Driver) Agent {
 	spec := driver.Spec()
 	agent := Agent{
-		Offer:     schema.Offer{Name: name, Abilities: spec.Abilities, Efforts: spec.Efforts},
-		Driver:    driver,
-		Approvals: ApprovalsAsk,
-		Sandboxed: !o.NoSandbox,
-		Timeouts:  DefaultTimeouts(),
-	}
-	if spec.API != nil && agent.Can(schema.AbilityModel) {
-		agent.Model = o.Getenv(spec.API.ModelEnv)
+		Offer:      schema.Offer{Name: name, Abilities: spec.Abilities, Efforts: spec.Efforts},
+		Driver:     driver,
+		StateFiles: spec.StateFiles,
+		Approvals:  ApprovalsAsk,
+		Sandboxed:  !o.NoSandbox,
+		Timeouts:   DefaultTimeouts(),
 	}
 	for _, root := range o.Roots {
 		if root, err := realFolder(root); err == nil {

@@ -32,14 +32,17 @@ func lookPath(program string, getenv func(string) string) (string, error) {
 	return "", fmt.Errorf("%q is not on PATH", program)
 }
 
-// install sets the agent's command, and shows its sandbox what the program needs.
-func (a *Agent) install(command []string, getenv func(string) string) error {
-	a.Command = command
+// install shows the agent's sandbox what a command needs, and returns the command
+// as it is run there.
+func (a *Agent) install(command []string, getenv func(string) string) ([]string, error) {
 	program, err := filepath.EvalSymlinks(command[0])
 	if err != nil {
-		return err
+		return command, err
 	}
-	a.Command[0] = program
+	return append([]string{program}, command[1:]...), a.showProgram(program, getenv)
+}
+
+func (a *Agent) showProgram(program string, getenv func(string) string) error {
 	files := program
 	// The outermost tree, since a package's dependencies can lie at any level.
 	if before, _, found := strings.Cut(program, "/node_modules/"); found {

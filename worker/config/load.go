@@ -17,13 +17,6 @@ import (
 	"github.com/drover/drover/worker/sandbox"
 )
 
-// plannedHarnesses are refused as not supported, rather than as unknown, while
-// they have no driver.
-var plannedHarnesses = []string{
-	"shell", "api", "claude", "codex", "pi", "opencode", "qwen", "gemini", "copilot", "cursor", "kiro",
-	"antigravity", "hermes", "mimo", "goose", "acp", "tui",
-}
-
 var (
 	agentName    = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.-]{0,127}$`)
 	variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
@@ -68,33 +61,45 @@ func (l loader) agent(name string, v value) Agent {
 	}
 	field := v.fields([]string{
 		"harness", "command", "model", "effort", "instructions", "provider", "approvals", "sandbox", "env",
-		"mounts", "models", "args", "trust_workspace", "timeouts", "workspace",
-	}, "mode", "bundle", "skills", "mcp", "tools", "terminals", "subagents", "budget")
+		"mounts", "models", "args", "trust_workspace", "timeouts", "workspace", "bundle", "skills", "mcp", "state_files",
+	}, "mode", "tools", "terminals", "subagents", "budget")
 	driver := l.driver(field("harness"), name)
 	if driver == nil {
 		return Agent{}
 	}
-	api := driver.Spec().API
+	spec := driver.Spec()
 	agent := l.newAgent(name, driver)
+	if provider := l.provider(field("provider"), spec); provider != nil {
+		l.useProvider(&agent, provider)
+	}
 	readChoices(&agent, field)
-	agent.Provider = l.provider(field("provider"), api)
 	agent.Approvals = cmp.Or(
 		Approvals(field("approvals").choice(string(ApprovalsAsk), string(ApprovalsAllow), string(ApprovalsDeny))),
 		agent.Approvals)
 	sandboxed := readSandbox(field("sandbox"))
 	agent.Sandboxed = agent.Sandboxed && sandboxed
-	agent.Env = readEnv(field("env"), api)
+	agent.Env = readEnv(field("env"), agent.Provider)
 	agent.Mounts = l.mounts(field("mounts"), sandboxed)
 	agent.TrustWorkspace = field("trust_workspace").boolean()
 	agent.Timeouts = readTimeouts(field("timeouts"))
 	agent.Roots = append(l.roots(field("workspace")), agent.Roots...)
 
-	command := l.command(field("command"), driver.Spec().Program)
-	if v.doc.err == nil {
-		if err := agent.install(command, l.Getenv); err != nil {
+	for _, item := range field("state_files").items() {
+		if agent.StateFiles = append(slices.Clip(agent.StateFiles), item.word()); !filepath.IsLocal(item.word()) || filepath.Clean(item.word()) == "." {
+			item.fail("must be a path inside the agent's home")
+		}
+	}
+
+	if spec.Builtin && field("command").given() {
+		field("command").fail("this agent is built in, and runs no program")
+	} else if !spec.Builtin {
+		var err error
+		if agent.Command, err = agent.install(l.command(field("command"), spec.Program), l.Getenv); err != nil {
 			field("command").fail("%v", err)
 		}
 	}
+	l.mcp(field("mcp"), &agent)
+	l.bundle(field("bundle"), field("skills"), &agent)
 	return agent
 }
 
@@ -104,7 +109,7 @@ func (l loader) driver(v value, agent string) harness.Driver {
 	choices := strings.Join(slices.Sorted(maps.Keys(l.Drivers)), ", ")
 	switch {
 	case driver != nil:
-	case slices.Contains(plannedHarnesses, name):
+	case name == "tui":
 		v.fail("%q is not supported; the harnesses are %s", name, choices)
 	case v.given():
 		v.fail("unknown harness %q; the harnesses are %s", name, choices)
@@ -140,7 +145,7 @@ func readChoices(agent *Agent, field func(string) value) {
 		case v.given():
 			v.fail("%s", err.Message)
 		default:
-			field("models").fail("lacks %q, the default model from %s", agent.Model, agent.Driver.Spec().API.ModelEnv)
+			field("models").fail("lacks %q, the default model from %s", agent.Model, agent.Provider.API.ModelEnv)
 		}
 	}
 	if len(agent.Instructions) > schema.MaxInstructionsSize {
@@ -161,7 +166,7 @@ func readSandbox(v value) (sandboxed bool) {
 	return sandboxed
 }
 
-func readEnv(v value, api *harness.ModelAPI) []string {
+func readEnv(v value, p *Provider) []string {
 	var env []string
 	for _, variable := range v.pairs() {
 		name := variable.name
@@ -170,7 +175,7 @@ func readEnv(v value, api *harness.ModelAPI) []string {
 			variable.key = v.key
 			variable.fail("a variable's name is letters, digits and _, followed by a colon")
 		}
-		if api != nil && (name == api.URLEnv || name == api.LoginEnv || slices.Contains(api.KeyEnvs, name)) {
+		if p != nil && (name == p.API.URLEnv || name == p.API.LoginEnv || slices.Contains(p.API.KeyEnvs, name)) {
 			variable.fail("is set by the worker; use provider, which keeps the key from the agent")
 		}
 		env = append(env, name+"="+variable.text())

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/drover/drover/schema"
+	"github.com/drover/drover/worker/harness"
 	"github.com/drover/drover/worker/sandbox"
 )
 
@@ -54,7 +55,7 @@ func TestTheDocumentedExampleLoadsHoweverItIsSaved(t *testing.T) {
 			got, err := m.tryLoad(text)
 			check(t, err)
 			same(t, secretOf(got[1].Provider), "made-up")
-			got[1].Provider.Secret = nil
+			got[1].Provider.Secret, got[1].Provider.API = nil, harness.ModelAPI{}
 			same(t, got, want)
 		})
 	}
@@ -184,7 +185,7 @@ func TestABadFileIsRefusedWithoutQuotingIt(t *testing.T) {
 		start + "---\nagents: {}\n":        "6: a second document is not allowed",
 		start + "git: []\n":                "5: git: not supported",
 		start + "  shell:\n":               "5: agents.shell: duplicate key",
-		start + "  codex:\n":               `5: agents.codex.harness: "codex" is not supported`,
+		start + "  tui:\n":                 `5: agents.tui.harness: "tui" is not supported`,
 		start + "  b:\n":                   "5: agents.b.harness: is required",
 		start + "  b: {harness: cluade}\n": `5: agents.b.harness: unknown harness "cluade"`,
 		start + "  a b: {}\n":              "5: agents.a b: an agent's name is",

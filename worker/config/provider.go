@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/drover/drover/schema"
 	"github.com/drover/drover/worker/harness"
 )
 
@@ -22,106 +23,143 @@ func checkURL(text string) error {
 	return nil
 }
 
+// keySources are the keys that can say where a secret comes from.
+var keySources = []string{"key_env", "key_file", "key_command"}
+
+// useProvider also takes the default model from that vendor's variable.
+func (o Options) useProvider(agent *Agent, p *Provider) {
+	if agent.Provider = p; agent.Can(schema.AbilityModel) {
+		agent.Model = o.Getenv(p.API.ModelEnv)
+	}
+}
+
+// usualAPI is the first that the worker's variables say anything of.
+func (o Options) usualAPI(apis []harness.ModelAPI) harness.ModelAPI {
+	return apis[max(0, slices.IndexFunc(apis, func(api harness.ModelAPI) bool {
+		return slices.ContainsFunc(append([]string{api.URLEnv}, api.KeyEnvs...), o.isSet)
+	}))]
+}
+
+func (o Options) isSet(variable string) bool { return strings.TrimSpace(o.Getenv(variable)) != "" }
+
 // usualProvider is the provider that the vendor's own variables describe. What
 // is wrong with them is the error of its Secret.
-func (o Options) usualProvider(api *harness.ModelAPI) *Provider {
-	p := &Provider{URL: o.usualURL(api), TokenEnv: api.KeyEnvs[0]}
+func (o Options) usualProvider(api harness.ModelAPI) *Provider {
+	p := &Provider{API: api, URL: o.usualURL(api), TokenEnv: api.KeyEnvs[0]}
 	switch {
 	case checkURL(p.URL) != nil:
 		p.URL, p.Secret = api.DefaultURL, refusal(fmt.Errorf("the worker's %s %w", api.URLEnv, errBadURL))
-	case o.useUsualKey(p, api):
+	case o.useUsualKey(p):
 	case o.HostLogin && api.Login != nil:
-		o.useLogin(p, api)
+		o.useLogin(p)
+	case p.URL != api.DefaultURL && api.Login == nil:
+		p.Secret = noSecret // a local server
 	default:
 		p.Secret = refusal(fmt.Errorf("the worker has no key for the model: set %s", api.KeyEnvs[0]))
 	}
 	return p
 }
 
-func (o Options) usualURL(api *harness.ModelAPI) string {
+func (o Options) usualURL(api harness.ModelAPI) string {
 	return cmp.Or(strings.TrimSpace(o.Getenv(api.URLEnv)), api.DefaultURL)
 }
 
-func (o Options) useUsualKey(p *Provider, api *harness.ModelAPI) bool {
-	return slices.ContainsFunc(api.KeyEnvs, func(name string) bool { return o.useKeyEnv(p, api, name) })
+func (o Options) useUsualKey(p *Provider) bool {
+	i := slices.IndexFunc(p.API.KeyEnvs, o.isSet)
+	if i >= 0 {
+		p.TokenEnv, p.Secret = p.API.KeyEnvs[i], o.keyEnv(p.API.KeyEnvs[i])
+	}
+	return i >= 0
 }
 
-// useKeyEnv reports whether the variable is set.
-func (o Options) useKeyEnv(p *Provider, api *harness.ModelAPI, name string) bool {
+func (o Options) keyEnv(name string) func() (string, error) {
 	text := o.Getenv(name)
-	if strings.TrimSpace(text) == "" {
-		return false
-	}
-	p.Secret = func() (string, error) { return cleanSecret(name, text) }
-	if slices.Contains(api.KeyEnvs, name) {
-		p.TokenEnv = name
-	}
-	return true
+	return func() (string, error) { return cleanSecret(name, text) }
 }
 
-func (o Options) useLogin(p *Provider, api *harness.ModelAPI) {
-	p.TokenEnv = api.LoginEnv
-	p.Secret = func() (string, error) { return api.Login(o.Getenv) }
+func (o Options) useLogin(p *Provider) {
+	p.TokenEnv = p.API.LoginEnv
+	p.Secret = func() (string, error) { return p.API.Login(o.Getenv) }
 }
+
+func noSecret() (string, error) { return "", nil }
 
 func refusal(err error) func() (string, error) {
 	return func() (string, error) { return "", err }
 }
 
-func (l loader) provider(v value, api *harness.ModelAPI) *Provider {
-	if api == nil {
-		if v.given() {
-			v.fail("this agent uses no model")
-		}
+func (l loader) provider(v value, spec harness.Spec) *Provider {
+	if len(spec.APIs) == 0 && v.given() {
+		v.fail("this agent uses no model")
+	}
+	if len(spec.APIs) == 0 || spec.OwnLogin && !v.given() {
 		return nil
 	}
-	sources := []string{"key_env", "key_file", "key_command", "login"}
-	field := v.fields(append([]string{"url"}, sources...))
-	p := &Provider{URL: cmp.Or(field("url").word(), l.usualURL(api)), TokenEnv: api.KeyEnvs[0]}
+	field := v.fields(slices.Concat([]string{"api", "url"}, keySources, []string{"login"}))
+	api := l.api(field("api"), spec.APIs, len(v.pairs()) > 0)
+	p := &Provider{API: api, URL: cmp.Or(field("url").word(), l.usualURL(api)), TokenEnv: api.KeyEnvs[0]}
 	if err := checkURL(p.URL); err != nil && field("url").given() {
 		field("url").fail("%v", err)
 	} else if err != nil {
 		field("url").fail("is taken from %s, which %v", api.URLEnv, err)
 	}
 
-	sources = slices.DeleteFunc(sources, func(name string) bool { return !field(name).given() })
-	switch {
-	case len(sources) > 1:
-		field(sources[1]).fail("cannot be given beside %s", sources[0])
-	case field("key_env").given():
-		l.readKeyEnv(field("key_env"), p, api)
-	case field("key_file").given():
-		p.Secret = keyFile(l.path(field("key_file")))
-		if _, err := p.Secret(); err != nil {
-			field("key_file").fail("%v", err)
+	switch p.Secret = l.secret(field); {
+	case p.Secret != nil:
+		if name := field("key_env").text(); slices.Contains(api.KeyEnvs, name) {
+			p.TokenEnv = name
 		}
-	case field("key_command").given():
-		p.Secret = newKeyCommand(l.keyCommand(field("key_command")), l.dir).secret
 	case field("login").given():
 		if field("login").choice("host"); api.Login == nil {
 			field("login").fail("not supported for this harness")
 		}
-		l.useLogin(p, api)
+		l.useLogin(p)
 	case !field("url").given():
 		return l.usualProvider(api)
-	case !l.useUsualKey(p, api):
-		p.Secret = func() (string, error) { return "", nil }
+	case !l.useUsualKey(p):
+		p.Secret = noSecret
 	}
 	return p
 }
 
-func (l loader) readKeyEnv(v value, p *Provider, api *harness.ModelAPI) {
-	switch name := v.word(); {
-	case l.useKeyEnv(p, api, name):
-		if _, err := p.Secret(); err != nil {
-			v.fail("%v", err)
-		}
+// api picks among an agent's APIs. Once the file describes the provider, the
+// worker's variables have no say in that.
+func (l loader) api(v value, apis []harness.ModelAPI, described bool) harness.ModelAPI {
+	if !described {
+		return l.usualAPI(apis)
+	}
+	var names []string
+	for _, api := range apis {
+		names = append(names, api.Name)
+	}
+	return apis[max(0, slices.Index(names, v.choice(names...)))]
+}
+
+// secret reads the one source of a secret that is given, or returns nil.
+func (l loader) secret(field func(string) value) (secret func() (string, error)) {
+	given := slices.DeleteFunc(append(slices.Clone(keySources), "login"), func(name string) bool { return !field(name).given() })
+	if len(given) > 1 {
+		field(given[1]).fail("cannot be given beside %s", given[0])
+	}
+	switch name := field("key_env").word(); {
+	case field("key_command").given():
+		return newKeyCommand(l.keyCommand(field("key_command")), l.dir).secret
+	case field("key_file").given():
+		secret = keyFile(l.path(field("key_file")))
+	case name == "":
+		return nil
+	case l.isSet(name):
+		secret = l.keyEnv(name)
 	case variableName.MatchString(name) && name == strings.ToUpper(name):
-		v.fail("%s is not set", name)
+		secret = refusal(fmt.Errorf("%s is not set", name))
 	default:
 		// It may be the key itself.
-		v.fail("must be the name of a variable that is set")
+		secret = refusal(errors.New("must be the name of a variable that is set"))
 	}
+	if _, err := secret(); err != nil {
+		field(given[0]).fail("%v", err)
+	}
+	return secret
 }
 
 // keyCommand reads a list of arguments, or a line for the shell.

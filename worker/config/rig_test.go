@@ -28,11 +28,12 @@ var drivers = map[string]harness.Driver{
 		Program:   "claude",
 		Abilities: []schema.Ability{schema.AbilityModel, schema.AbilityEffort, schema.AbilityInstructions},
 		Efforts:   []string{"low", "high"},
-		API: &harness.ModelAPI{
+		APIs: []harness.ModelAPI{{
+			Name:       "anthropic",
 			DefaultURL: "https://vendor.invalid", URLEnv: "ANTHROPIC_BASE_URL", ModelEnv: "ANTHROPIC_MODEL",
 			KeyEnvs: []string{"ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"}, LoginEnv: "LOGIN_TOKEN",
 			Login: func(func(string) string) (string, error) { return "from-login", nil },
-		},
+		}},
 	}},
 }
 

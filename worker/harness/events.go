@@ -59,8 +59,10 @@ type CompactionStarted struct{}
 // CompactionEnded follows a Compact or a CompactionStarted. Inside a turn, the
 // usage is left to the turn.
 type CompactionEnded struct {
-	Error *schema.Error
-	Usage []schema.Usage
+	// Summary is given only by an agent whose history is the log.
+	Summary string
+	Error   *schema.Error
+	Usage   []schema.Usage
 }
 
 // PlanModeChanged says that the agent entered or left plan mode by itself.

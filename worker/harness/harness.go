@@ -35,8 +35,13 @@ type Agent interface {
 	Close(context.Context) error
 }
 
-// ErrNotSent proves that a Steer did not reach the agent.
-var ErrNotSent = errors.New("not sent to the agent")
+var (
+	// ErrNotSent proves that a Steer did not reach the agent.
+	ErrNotSent = errors.New("not sent to the agent")
+	// ErrRestart answers a Set op that only a new launch can carry out. The agent
+	// is resumed with the new value, and given the same op to confirm it.
+	ErrRestart = errors.New("the agent must be restarted for this")
+)
 
 // Spec is what a driver declares about its kind of agent.
 type Spec struct {
@@ -50,30 +55,24 @@ type Spec struct {
 	// StateFiles are the files and folders, relative to the home, that resuming
 	// needs. Nothing else of the home is saved, and no credential may lie in them.
 	StateFiles []string
-	// API is nil for an agent that uses no model.
-	API *ModelAPI
-}
-
-// ModelAPI says how a CLI finds its model. The CLI is given the address of a
-// proxy in URLEnv and a token of its own in one of KeyEnvs.
-type ModelAPI struct {
-	DefaultURL string
-	URLEnv     string
-	// KeyEnvs are the vendor's variables for a secret, the usual one first.
-	KeyEnvs []string
-	// ModelEnv is the vendor's variable for the default model.
-	ModelEnv string
-	// Routes are the http.ServeMux patterns that the proxy forwards.
-	Routes []string
-	// Login reads the secret of the user's own login, which the CLI takes in LoginEnv.
-	Login    func(getenv func(string) string) (string, error)
-	LoginEnv string
+	// APIs are those that it can reach a model by, in order of preference. An
+	// agent that uses no model has none.
+	APIs []ModelAPI
+	// OwnLogin says that it needs no provider, and gets one only if configured.
+	OwnLogin bool
+	// Builtin says that the agent runs in the worker, and has no Program. Any other
+	// agent without one needs a command in the configuration.
+	Builtin bool
+	// AlwaysContinues takes up a cut turn whatever the session's on_crash says.
+	AlwaysContinues bool
 }
 
 // Launch is all that one start of an agent needs.
 type Launch struct {
 	// Sandbox runs every process. Its environment already points at the model.
-	Sandbox *sandbox.Sandbox
+	Sandbox  *sandbox.Sandbox
+	Endpoint Endpoint
+	Toolsets []Toolset
 	// Command is the program, as an absolute path, and the operator's arguments.
 	Command []string
 	// Args are the session's own arguments, to be passed in order.
@@ -88,13 +87,17 @@ type Launch struct {
 	// Resume is the id from the last Conversation event. Empty starts afresh,
 	// whatever lies in the home.
 	Resume string
-	// History reads the conversation from the log, for when the files that
-	// Resume needs are gone or unusable.
+	// History reads the conversation from the log: what the agent was handed and
+	// its items, since the last clear or the last compaction that left a summary.
+	// That summary comes first, as a system message.
 	History func(context.Context) ([]schema.Item, error)
 
 	// Emit reports what the agent did, in order. It can block, but not past the
 	// start of Close. It may be called during Start and Do.
 	Emit func(Event)
+	// Commit returns once all that was emitted is in the log. An agent that runs
+	// tools itself calls it before each, so that a crash cannot hide the call.
+	Commit func(context.Context) error
 	// Delta reports text of an unfinished message item, and does not block.
 	Delta func(itemID string, offset int, text string)
 	// Progress reports a sign of life that is neither an Event nor a Delta.

@@ -6,7 +6,8 @@ import "github.com/drover/drover/schema"
 type Op interface{ isOp() }
 
 // Send starts a turn, which exactly one TurnEnded or an Exited ends. If the
-// agent has just begun a turn by itself, the two become this one.
+// agent has just begun a turn by itself, the two become this one. The content is
+// text, and then images with their Data if the agent has that ability.
 type Send struct {
 	Turn    string
 	Content schema.Content

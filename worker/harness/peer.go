@@ -54,7 +54,7 @@ func StartPeer(box *sandbox.Sandbox, command sandbox.Command, log zerolog.Logger
 	logged := make(chan struct{})
 	p.running.Go(func() {
 		defer close(logged)
-		p.logErrors(log)
+		LogErrors(leftovers{process.Stderr}, log)
 	})
 	p.running.Go(func() {
 		defer close(p.lines)
@@ -161,10 +161,10 @@ func (p *Peer) writeInput() {
 	}
 }
 
-func (p *Peer) logErrors(log zerolog.Logger) {
-	stderr := leftovers{p.process.Stderr}
+// LogErrors logs the start of a process's standard error, and reads it to its end.
+func LogErrors(stderr io.Reader, log zerolog.Logger) {
 	for line := range Lines(io.LimitReader(stderr, maxStderrTotal), maxStderrLine) {
-		log.Warn().Bytes("stderr", line.Data).Msg("the agent wrote to standard error")
+		log.Warn().Bytes("stderr", line.Data).Msg("a process wrote to standard error")
 	}
 	_, _ = io.Copy(io.Discard, stderr)
 }

@@ -184,7 +184,8 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, user *url.Userin
 	}
 	secret, err := p.secret()
 	if err != nil {
-		refuse(w, http.StatusUnauthorized, "authentication_error", err.Error())
+		// On a 401, Claude Code retries and hides the text.
+		refuse(w, http.StatusForbidden, "authentication_error", err.Error())
 		return
 	}
 	if user != nil {

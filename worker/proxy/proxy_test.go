@@ -155,7 +155,7 @@ func TestFailuresAreNamedAndLeakNothing(t *testing.T) {
 	}
 	model.Secret = func() (string, error) { return "", errors.New("the login has expired") }
 	p = serve(t, listen(t), model)
-	if status, body := call(t, p, "POST /v1/messages", "x-api-key: "+p.Token()); status != http.StatusUnauthorized || !strings.Contains(body, `"message":"the login has expired"`) {
+	if status, body := call(t, p, "POST /v1/messages", "x-api-key: "+p.Token()); status != http.StatusForbidden || !strings.Contains(body, `"message":"the login has expired"`) {
 		t.Errorf("got %d %s", status, body)
 	}
 	for _, bad := range []proxy.Model{{URL: "user:password@%", Secret: model.Secret}, {URL: model.URL, Routes: []string{"oops"}, Secret: model.Secret}} {

@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"net"
+	"slices"
+	"strings"
 
 	"github.com/drover/drover/bus/store"
 	"github.com/drover/drover/schema"
@@ -12,6 +15,7 @@ import (
 	"github.com/drover/drover/worker/proxy"
 	"github.com/drover/drover/worker/sandbox"
 	"github.com/drover/drover/worker/session"
+	"github.com/drover/drover/worker/tools"
 	"github.com/drover/drover/worker/workspace"
 )
 
@@ -23,6 +27,12 @@ var errNotListening = errors.New("the agent takes no more input")
 type readyAgent struct {
 	agent  harness.Agent
 	config config.Agent
+}
+
+// heard is an input from a launch, or a request to be told when all before it is committed.
+type heard struct {
+	input     session.Input
+	committed chan struct{}
 }
 
 // agentRun is one launch of an agent, from its files to the end of its sandbox.
@@ -39,11 +49,12 @@ type agentRun struct {
 	work, running context.Context
 	quit          context.CancelFunc
 	// events carries the Launched too, to keep it in order with them.
-	events chan session.Input
+	events chan heard
 	ops    chan session.Effect
 
 	sandbox *sandbox.Sandbox
 	proxy   *proxy.Proxy
+	tools   tools.Box
 	agent   harness.Agent
 }
 
@@ -51,7 +62,7 @@ func (r *Runner) launch(launch session.Launch) {
 	a := &agentRun{
 		runner: r, config: r.host.Agents[launch.Profile.Settings.Agent], launch: launch, work: r.work.ctx,
 		values: r.blobs(store.BlobValue), layers: r.blobs(store.BlobLayer),
-		events: make(chan session.Input, 64), ops: make(chan session.Effect, maxWaitingOps),
+		events: make(chan heard, 64), ops: make(chan session.Effect, maxWaitingOps),
 	}
 	a.running, a.quit = context.WithCancel(a.work)
 	r.agent = a
@@ -106,10 +117,9 @@ func (a *agentRun) start() *schema.Error {
 	if a.running.Err() == nil {
 		a.runner.log.Warn().Err(err).Msg("the agent did not start")
 	}
-	if ctx.Err() != nil {
+	if failure, _ = errors.AsType[*schema.Error](err); failure == nil && ctx.Err() != nil {
 		return schema.Errorf(schema.CodeLaunchFailed, "agent %q was not ready after %s", settings.Agent, a.config.Timeouts.Launch)
 	}
-	failure, _ = errors.AsType[*schema.Error](err)
 	return cmp.Or(failure, schema.Errorf(schema.CodeLaunchFailed, "agent %q did not start; the worker's log says why", settings.Agent))
 }
 
@@ -118,7 +128,7 @@ func (a *agentRun) prepareFiles() (sandbox.Policy, *schema.Error) {
 	r := a.runner
 	policy := sandbox.Policy{
 		Isolated: a.config.Sandboxed, Home: r.files.Home(), Workspace: r.files.Workspace(),
-		Hide: r.host.Hide, Mounts: a.config.Mounts, Env: a.config.Env,
+		Hide: slices.Concat(r.host.Hide, a.config.Hide), Mounts: a.config.Mounts, Env: a.config.Env,
 		Deadline: r.host.Deadline, KillGrace: a.config.Timeouts.Kill,
 	}
 	if path := a.launch.Profile.Settings.Workspace.Path; path != "" {
@@ -142,30 +152,32 @@ func (a *agentRun) startProcesses(ctx context.Context, policy sandbox.Policy) (e
 	if a.sandbox, err = sandbox.Start(ctx, policy); err != nil {
 		return err
 	}
-	if provider != nil {
-		api := a.config.Driver.Spec().API
-		listener, err := a.sandbox.Listen()
-		if err != nil {
-			return err
-		}
-		if a.proxy, err = proxy.Serve(listener, proxy.Model{URL: provider.URL, Routes: api.Routes, Secret: provider.Secret}, r.log); err != nil {
-			return err
-		}
-		a.sandbox.Setenv(api.URLEnv, a.proxy.URL())
-		a.sandbox.Setenv(provider.TokenEnv, a.proxy.Token())
+	// The tools come first, so that their processes get no token for the model.
+	awaiting := func(servers []string) { a.pass(session.Awaiting{Servers: strings.Join(servers, ",")}) }
+	if err := a.tools.Open(ctx, a.sandbox, a.config, awaiting, r.log); err != nil {
+		return err
+	}
+	endpoint, err := a.serveModel()
+	if err != nil {
+		return err
+	}
+	instructions := cmp.Or(profile.Settings.Instructions, a.config.Instructions)
+	if a.config.Briefing != "" {
+		instructions = strings.TrimSpace(instructions + "\n\n" + a.config.Briefing)
 	}
 	agent, err := a.config.Driver.Start(ctx, harness.Launch{
-		Sandbox: a.sandbox, Command: a.config.Command, Args: profile.Settings.Args,
+		Sandbox: a.sandbox, Endpoint: endpoint, Toolsets: a.tools.Toolsets, Command: a.config.Command, Args: profile.Settings.Args,
 		Model:          cmp.Or(profile.Settings.Model, a.config.Model),
 		Effort:         cmp.Or(profile.Settings.Effort, a.config.Effort),
-		Instructions:   cmp.Or(profile.Settings.Instructions, a.config.Instructions),
+		Instructions:   instructions,
 		PlanMode:       profile.PlanMode,
 		TrustWorkspace: a.config.TrustWorkspace,
 		Resume:         a.launch.Saved.Conversation,
 		History: func(ctx context.Context) ([]schema.Item, error) {
-			return conversation(ctx, r.host.Conn, r.id, a.launch.Saved.ContextAfter)
+			return conversation(ctx, r.host.Conn, r.id, a.sandbox.Home(), a.launch.Saved.ContextAfter)
 		},
 		Emit:     a.emit,
+		Commit:   a.commit,
 		Delta:    func(itemID string, offset int, text string) { r.publishDelta(a.values.Epoch, itemID, offset, text) },
 		Progress: r.live.progress,
 		Log:      r.log,
@@ -174,6 +186,33 @@ func (a *agentRun) startProcesses(ctx context.Context, policy sandbox.Policy) (e
 		a.agent = agent
 	}
 	return err
+}
+
+// serveModel opens the agent's way to its model, if it has one.
+func (a *agentRun) serveModel() (harness.Endpoint, error) {
+	provider, builtin := a.config.Provider, a.config.Driver.Spec().Builtin
+	if provider == nil {
+		return harness.Endpoint{}, nil
+	}
+	listen := a.sandbox.Listen
+	if builtin {
+		listen = func() (net.Listener, error) { return net.Listen("tcp", "127.0.0.1:0") }
+	}
+	listener, err := listen()
+	if err == nil {
+		a.proxy, err = proxy.Serve(listener, proxy.Model{URL: provider.URL, Routes: provider.API.Routes, Secret: provider.Secret}, a.runner.log)
+	}
+	if err != nil {
+		return harness.Endpoint{}, err
+	}
+	if !builtin {
+		a.sandbox.Setenv(provider.API.URLEnv, a.proxy.URL())
+		a.sandbox.Setenv(provider.TokenEnv, a.proxy.Token())
+	}
+	return harness.Endpoint{
+		API: provider.API.Name, URL: a.proxy.URL(), Token: a.proxy.Token(), TokenEnv: provider.TokenEnv,
+		Vendor: strings.TrimSuffix(provider.URL, "/") == provider.API.DefaultURL,
+	}, nil
 }
 
 func (a *agentRun) emit(event harness.Event) {
@@ -186,8 +225,24 @@ func (a *agentRun) emit(event harness.Event) {
 
 func (a *agentRun) pass(input session.Input) {
 	select {
-	case a.events <- input:
+	case a.events <- heard{input: input}:
 	case <-a.running.Done():
+	}
+}
+
+func (a *agentRun) commit(ctx context.Context) error {
+	committed := make(chan struct{})
+	for events := a.events; ; events = nil {
+		select {
+		case events <- heard{committed: committed}:
+		case <-committed:
+			// Once the agent is being killed, the machine drops its events.
+			return a.running.Err()
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-a.running.Done():
+			return a.running.Err()
+		}
 	}
 }
 
@@ -200,10 +255,18 @@ func (a *agentRun) do(effect session.Effect) session.Done {
 		done.Op = effect.Op
 	case session.Continue:
 		var note string
-		note, done.Err = reminder(ctx, a.runner.host.Conn, a.runner.id, effect)
+		note, done.Err = reminder(ctx, a.runner.host.Conn, a.runner.id, a.sandbox.Home(), effect)
 		done.Op = harness.Send{Turn: effect.Turn.ID, Content: schema.TextContent(note)}
 	}
 	switch op := done.Op.(type) {
+	case harness.Send:
+		if done.Err == nil {
+			op.Content, done.Err = a.deliver(ctx, op.Turn, op.Content)
+			done.Op = op
+		}
+	case harness.Steer:
+		op.Content, done.Err = a.deliver(ctx, op.Turn, op.Content)
+		done.Op = op
 	case harness.SetModel:
 		done.Op = harness.SetModel{Model: cmp.Or(op.Model, a.config.Model)}
 	case harness.SetEffort:
@@ -212,7 +275,7 @@ func (a *agentRun) do(effect session.Effect) session.Done {
 	if done.Err == nil {
 		done.Err = a.agent.Do(ctx, done.Op)
 	}
-	if done.Err != nil && a.running.Err() == nil && !errors.Is(done.Err, harness.ErrNotSent) {
+	if done.Err != nil && a.running.Err() == nil && !errors.Is(done.Err, harness.ErrNotSent) && !errors.Is(done.Err, harness.ErrRestart) {
 		a.runner.log.Warn().Err(done.Err).Type("op", done.Op).Msg("the agent did not take an op")
 	}
 	return done
@@ -226,6 +289,7 @@ func (a *agentRun) close() *schema.Error {
 		}
 		cancel()
 	}
+	a.tools.Close()
 	if a.proxy != nil {
 		_ = a.proxy.Close() // its listener ends with the sandbox in any case
 	}

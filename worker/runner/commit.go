@@ -123,6 +123,10 @@ func (r *Runner) follow(ctx context.Context, step session.Step) error {
 	for _, effect := range step.Effects {
 		r.perform(effect)
 	}
+	for _, committed := range r.committing {
+		close(committed)
+	}
+	r.committing = nil
 	r.acknowledge()
 	r.host.Worker.Report(r, r.slotUse())
 	if r.released = step.Released; !r.released {

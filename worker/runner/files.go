@@ -44,7 +44,7 @@ func (r *Runner) checkpoint(effect session.Checkpoint) {
 	r.saving = true
 	ctx, layers, settings := r.work.ctx, r.blobs(store.BlobLayer), effect.Settings
 	selection := workspace.Selection{
-		StateFiles: r.host.Agents[settings.Agent].Driver.Spec().StateFiles,
+		StateFiles: append([]string{attachmentsDir}, r.host.Agents[settings.Agent].StateFiles...),
 		Workspace:  settings.Workspace.Path == "",
 		Exclude:    settings.Workspace.Exclude,
 	}

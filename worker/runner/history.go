@@ -57,13 +57,12 @@ func replay(ctx context.Context, conn *store.Conn, id string, after uint64, visi
 	return nil
 }
 
-// conversation returns what the agent was handed and what it did, in order.
-// Messages are whole; a large tool call or output stays a preview.
-func conversation(ctx context.Context, conn *store.Conn, id string, after uint64) (items []schema.Item, err error) {
+// conversation is harness.Launch.History. Only a large tool output stays a preview.
+func conversation(ctx context.Context, conn *store.Conn, id, home string, after uint64) (items []schema.Item, err error) {
 	queued := map[string]string{}
 	// A message that was queued behind a clear is older than the context it is in.
 	err = replay(ctx, conn, id, 0, func(event schema.Event) error {
-		if event.Type == schema.EventMessageAccepted || event.Seq > after && event.Item != nil && event.Item.Type == schema.ItemMessage {
+		if event.Type == schema.EventMessageAccepted || event.Seq > after && !event.Type.IsEnding() && (event.Item == nil || event.Item.OutputBlob == nil) {
 			if err := event.Resolve(func(blob schema.Blob) ([]byte, error) { return conn.ReadBlob(ctx, blob) }); err != nil {
 				return err
 			}
@@ -71,12 +70,14 @@ func conversation(ctx context.Context, conn *store.Conn, id string, after uint64
 		text, isMessage := queued[event.Turn]
 		switch {
 		case event.Type == schema.EventMessageAccepted:
-			queued[event.Turn] = event.Content.Text()
+			queued[event.Turn] = mention(home, event.Turn, event.Content).Text()
 		case event.Type.IsEnding():
 			delete(queued, event.Turn)
 		case event.Seq <= after:
 		case event.Type == schema.EventResponseCreated && isMessage:
 			items = append(items, schema.Item{ID: event.Turn, Type: schema.ItemMessage, Role: schema.RoleUser, Text: text})
+		case event.Type == schema.EventCompactionCompleted && event.Text != "":
+			items = []schema.Item{{ID: "summary", Type: schema.ItemMessage, Role: schema.RoleSystem, Text: event.Text}}
 		case event.Item != nil:
 			items = append(items, *event.Item)
 		}
@@ -86,7 +87,7 @@ func conversation(ctx context.Context, conn *store.Conn, id string, after uint64
 }
 
 // reminder tells an agent what it was asked and what it did before a crash.
-func reminder(ctx context.Context, conn *store.Conn, id string, cut session.Continue) (string, error) {
+func reminder(ctx context.Context, conn *store.Conn, id, home string, cut session.Continue) (string, error) {
 	var steps []string
 	err := replay(ctx, conn, id, cut.Turn.After, func(event schema.Event) error {
 		if step := describe(event.Item); step != "" && event.Turn == cut.Turn.ID {
@@ -100,8 +101,8 @@ func reminder(ctx context.Context, conn *store.Conn, id string, cut session.Cont
 
 	var note strings.Builder
 	note.WriteString("The machine that you were running on failed in the middle of a turn. This note is from the host, not the user.\n")
-	for _, content := range cut.Asked {
-		fmt.Fprintf(&note, "\nYou had been asked:\n<request>\n%s\n</request>\n", content.Text())
+	for _, message := range cut.Asked {
+		fmt.Fprintf(&note, "\nYou had been asked:\n<request>\n%s\n</request>\n", mention(home, message.ID, message.Content).Text())
 	}
 	if skipped := len(steps) - maxRemindedSteps; skipped > 0 {
 		steps = append([]string{fmt.Sprintf("- (%d earlier steps)", skipped)}, steps[skipped:]...)

@@ -123,10 +123,12 @@ type Runner struct {
 	publisher *publisher
 	outcomes  chan session.Input
 	// work covers the agent and the checkpoint that are under way.
-	work     *group
-	agent    *agentRun
-	saving   bool
-	released bool
+	work  *group
+	agent *agentRun
+	// committing are closed once the step is in the log.
+	committing []chan struct{}
+	saving     bool
+	released   bool
 }
 
 // group is goroutines that are ended together.
@@ -229,9 +231,9 @@ func (r *Runner) turnOver(ctx context.Context, timer *time.Timer) error {
 		}
 		r.handle(outcome)
 	case event := <-r.agentEvents():
-		r.handle(event)
+		r.hear(event)
 		for n := 1; n < maxBatch && len(r.agentEvents()) > 0; n++ {
-			r.handle(<-r.agentEvents())
+			r.hear(<-r.agentEvents())
 		}
 	}
 	if r.machine.Final() {
@@ -240,7 +242,15 @@ func (r *Runner) turnOver(ctx context.Context, timer *time.Timer) error {
 	return nil
 }
 
-func (r *Runner) agentEvents() <-chan session.Input {
+func (r *Runner) hear(event heard) {
+	if event.committed != nil {
+		r.committing = append(r.committing, event.committed)
+	} else {
+		r.handle(event.input)
+	}
+}
+
+func (r *Runner) agentEvents() <-chan heard {
 	if r.agent == nil || r.machine.Closing() || r.machine.Final() {
 		return nil
 	}
@@ -269,8 +279,9 @@ func (r *Runner) seekSlot() {
 		return
 	}
 	agent := r.host.Agents[need.Agent]
+	spec := agent.Driver.Spec()
 	r.machine.Handle(time.Now(), session.Granted{
-		Offer: agent.Offer, Approvals: agent.Approvals, Timeouts: agent.Timeouts, Quiet: agent.Driver.Spec().Quiet,
+		Offer: agent.Offer, Approvals: agent.Approvals, Timeouts: agent.Timeouts, Quiet: spec.Quiet, AlwaysContinues: spec.AlwaysContinues,
 	})
 }
 

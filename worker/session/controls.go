@@ -158,7 +158,7 @@ func (m *Machine) compactionEnded(ended harness.CompactionEnded) {
 		return
 	}
 	activity.Compacting, m.files.stale = false, true
-	event := schema.Event{Type: schema.EventCompactionCompleted, Usage: ended.Usage, Error: ended.Error}
+	event := schema.Event{Type: schema.EventCompactionCompleted, Text: ended.Summary, Usage: ended.Usage, Error: ended.Error}
 	if ended.Error != nil {
 		event.Type = schema.EventCompactionFailed
 	}

@@ -33,12 +33,15 @@ type Granted struct {
 	Offer     schema.Offer
 	Approvals config.Approvals
 	Timeouts  config.Timeouts
-	// Quiet is as in harness.Spec.
-	Quiet bool
+	// These two are as in harness.Spec.
+	Quiet, AlwaysContinues bool
 }
 
 // Denied answers NeedsSlot until a Granted follows.
 type Denied struct{ Reason schema.Reason }
+
+// Awaiting names the MCP servers that a Launch still waits for.
+type Awaiting struct{ Servers string }
 
 // Launched answers a Launch, unless a Kill came first.
 type Launched struct{ Error *schema.Error }
@@ -93,7 +96,7 @@ type Do struct{ Op harness.Op }
 type Continue struct {
 	Turn Turn
 	// Asked holds the turn's message and those that joined it.
-	Asked []schema.Content
+	Asked []Job
 	// SavedAt is the time of the checkpoint, or zero if there is none.
 	SavedAt time.Time
 }

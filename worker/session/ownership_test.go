@@ -54,7 +54,7 @@ func TestACutTurnIsContinuedThreeTimesAndNeverSentAgain(t *testing.T) {
 		r.give(session.Launched{})
 		r.saw("session.claimed", "session.recovered turn files", "session.status starting recovering", "session.status running")
 		cut := r.did("Launch", "Continue")[1].(session.Continue)
-		equal(t, fmt.Sprint(cut.Asked[0].Text(), cut.Turn.RolledBack), "text of atrue")
+		equal(t, fmt.Sprint(cut.Asked[0].Content.Text(), cut.Turn.RolledBack), "text of atrue")
 	}
 	r.claim(false)
 	r.saw("session.claimed", "session.recovered turn files", "response.failed worker_lost", "session.status failed worker_lost")

@@ -26,6 +26,8 @@ type process struct {
 	grant  *Granted
 	denied schema.Reason
 	warm   bool
+	// awaiting is the last Awaiting of the launch.
+	awaiting string
 	// trial is the key of a change that the launch includes before it is confirmed.
 	trial    uint64
 	lastSign time.Time
@@ -62,7 +64,7 @@ func (Warm) applyTo(m *Machine) {
 }
 
 func (m *Machine) launch() {
-	m.process.phase, m.process.survived = starting, nil
+	m.process.phase, m.process.survived, m.process.awaiting = starting, nil, ""
 	if !m.files.held {
 		m.state.Saved.Token = fmt.Sprintf("%d-%d", m.owner.Epoch, m.now.UnixNano())
 		m.files.held = true
@@ -78,6 +80,8 @@ func (m *Machine) launch() {
 	}
 	m.effect(Launch{profile, m.state.Saved})
 }
+
+func (a Awaiting) applyTo(m *Machine) { m.process.awaiting = a.Servers }
 
 func (l Launched) applyTo(m *Machine) {
 	if m.process.phase != starting {
@@ -213,6 +217,12 @@ func (d Done) applyTo(m *Machine) {
 			m.steered(steer.Turn, false)
 			return
 		}
+	}
+	if errors.Is(d.Err, harness.ErrRestart) && m.process.trial == 0 {
+		// The change goes back into the queue, to be tried at the next launch.
+		m.state.Activity.Control = 0
+		m.kill(schema.Errorf(schema.CodeAgentExited, "the agent was restarted to change a setting"))
+		return
 	}
 	if d.Err != nil && !refused {
 		m.kill(schema.Errorf(schema.CodeAgentExited, "the agent stopped answering"))

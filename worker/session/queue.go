@@ -19,6 +19,8 @@ func (m *Machine) admitMessage(ref Ref, message *schema.Message, offer *schema.O
 		return err
 	case message.IfBusy == schema.IfBusySteer && offer != nil && !offer.Can(schema.AbilitySteer):
 		return offer.Require(schema.AbilitySteer)
+	case message.Content.Attachments() > 0 && offer != nil && !offer.Can(schema.AbilityAttachments):
+		return offer.Require(schema.AbilityAttachments)
 	case message.IfBusy == schema.IfBusyReject && m.busy():
 		return schema.Errorf(schema.CodeBusy, "the session has other work")
 	case m.countWaiting(true) >= schema.MaxQueued:

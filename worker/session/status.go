@@ -38,6 +38,8 @@ func (m *Machine) status() (schema.Status, schema.Reason) {
 		return schema.StatusRunning, ""
 	case activity.Compacting:
 		return schema.StatusRunning, schema.ReasonCompacting
+	case m.process.phase == starting && m.process.awaiting != "":
+		return schema.StatusStarting, schema.ReasonMCP + schema.Reason(m.process.awaiting)
 	case m.process.phase == starting:
 		return schema.StatusStarting, recovering
 	case m.state.HasWork():

@@ -55,7 +55,8 @@ func (m *Machine) jobOf(turn *Turn) Job {
 
 func (m *Machine) startTurn(job Job) {
 	turn := &Turn{Key: job.Key, ID: job.ID}
-	if m.state.Profile.Settings.OnCrash == schema.OnCrashContinue && m.process.grant.Offer.Can(schema.AbilityContinue) {
+	if grant := m.process.grant; grant.AlwaysContinues ||
+		m.state.Profile.Settings.OnCrash == schema.OnCrashContinue && grant.Offer.Can(schema.AbilityContinue) {
 		turn.Lives = maxContinues
 	}
 	m.openTurn(turn)
@@ -79,10 +80,10 @@ func (m *Machine) openTurn(turn *Turn) {
 func (m *Machine) continueTurn() {
 	turn := m.state.Activity.Turn
 	turn.Paused = false
-	asked := []schema.Content{m.jobOf(turn).Content}
+	asked := []Job{m.jobOf(turn)}
 	for _, steer := range turn.Steers {
 		if steer.Taken {
-			asked = append(asked, m.state.job(steer.Key).Content)
+			asked = append(asked, *m.state.job(steer.Key))
 		}
 	}
 	m.beginWork()

@@ -11,7 +11,6 @@ import (
 
 	"github.com/drover/drover/schema"
 	"github.com/drover/drover/worker/harness"
-	"github.com/drover/drover/worker/sandbox"
 )
 
 var errClosed = errors.New("the agent is closed")
@@ -49,12 +48,12 @@ type agent struct {
 	background background
 }
 
-func newAgent(launch harness.Launch, peer *harness.Peer, from origin, earlier []sandbox.ProcessInfo) *agent {
+func newAgent(launch harness.Launch, peer *harness.Peer, from origin, strays harness.Strays) *agent {
 	a := &agent{
 		launch: launch, peer: peer, effort: launch.Effort, workMode: modeDefault,
 		steps: make(chan func()), closing: make(chan struct{}), ended: make(chan struct{}),
 		onResponse: map[string]func(controlResponse){}, approvals: map[string]permissionRequest{},
-		conversation: from.id, announced: from.resumed, background: background{earlier: earlier},
+		conversation: from.id, announced: from.resumed, background: background{strays: strays},
 	}
 	a.close = sync.OnceFunc(func() { close(a.closing) })
 	go func() {

@@ -10,6 +10,7 @@ package claude
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"path"
@@ -31,6 +32,7 @@ const (
 	transcriptDir    = configDir + "/projects/" + projectName
 	plansDir         = configDir + "/plans"
 	instructionsFile = configDir + "/drover-instructions.md"
+	toolsetsFile     = configDir + "/drover-mcp.json"
 )
 
 const (
@@ -50,23 +52,18 @@ type Driver struct{}
 
 // Spec implements harness.Driver.
 func (Driver) Spec() harness.Spec {
+	api := harness.Anthropic()
+	api.KeyEnvs, api.Login, api.LoginEnv = append(api.KeyEnvs, "ANTHROPIC_AUTH_TOKEN", loginEnv), readLogin, loginEnv
 	return harness.Spec{
 		Program: "claude",
 		Abilities: []schema.Ability{
 			schema.AbilitySteer, schema.AbilityCompact, schema.AbilityModel, schema.AbilityEffort,
 			schema.AbilityPlanMode, schema.AbilityInstructions, schema.AbilityContinue,
+			schema.AbilityAttachments, schema.AbilityImages, schema.AbilityMCP, schema.AbilityQuestions,
 		},
 		Efforts:    slices.Clone(efforts),
 		StateFiles: []string{transcriptDir, plansDir},
-		API: &harness.ModelAPI{
-			DefaultURL: "https://api.anthropic.com",
-			URLEnv:     "ANTHROPIC_BASE_URL",
-			KeyEnvs:    []string{"ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", loginEnv},
-			ModelEnv:   "ANTHROPIC_MODEL",
-			Routes:     []string{"POST /v1/messages", "POST /v1/messages/count_tokens"},
-			Login:      readLogin,
-			LoginEnv:   loginEnv,
-		},
+		APIs:       []harness.ModelAPI{api},
 	}
 }
 
@@ -79,6 +76,9 @@ func (Driver) Start(ctx context.Context, launch harness.Launch) (harness.Agent, 
 		if err := sandbox.WriteFile(launch.Sandbox.HomeFiles(), instructionsFile, []byte(launch.Instructions)); err != nil {
 			return nil, fmt.Errorf("write the instructions: %w", err)
 		}
+	}
+	if err := writeToolsets(launch); err != nil {
+		return nil, fmt.Errorf("write the MCP servers: %w", err)
 	}
 	a, err := start(ctx, launch, origin{id: cmp.Or(launch.Resume, uuid.NewString()), resumed: launch.Resume != ""})
 	// Whatever is wrong with a transcript, the CLI exits with 1.
@@ -102,6 +102,23 @@ func (Driver) Start(ctx context.Context, launch harness.Launch) (harness.Agent, 
 	}
 }
 
+func writeToolsets(launch harness.Launch) error {
+	type server struct {
+		Type    string            `json:"type"`
+		URL     string            `json:"url"`
+		Headers map[string]string `json:"headers"`
+	}
+	servers := map[string]server{}
+	for _, toolset := range launch.Toolsets {
+		servers[toolset.Name] = server{"http", toolset.URL, map[string]string{"Authorization": "Bearer " + toolset.Token}}
+	}
+	data, err := json.Marshal(map[string]map[string]server{"mcpServers": servers})
+	if err != nil || len(servers) == 0 {
+		return err
+	}
+	return sandbox.WriteFile(launch.Sandbox.HomeFiles(), toolsetsFile, data)
+}
+
 func launchFailed(format string, args ...any) error {
 	return schema.Errorf(schema.CodeLaunchFailed, format, args...)
 }
@@ -115,7 +132,7 @@ type origin struct {
 }
 
 func start(ctx context.Context, launch harness.Launch, from origin) (*agent, error) {
-	earlier, err := launch.Sandbox.Processes()
+	strays, err := harness.WatchStrays(launch.Sandbox)
 	if err != nil {
 		return nil, fmt.Errorf("list processes: %w", err)
 	}
@@ -123,7 +140,7 @@ func start(ctx context.Context, launch harness.Launch, from origin) (*agent, err
 	if err != nil {
 		return nil, fmt.Errorf("run the program: %w", err)
 	}
-	a := newAgent(launch, peer, from, earlier)
+	a := newAgent(launch, peer, from, strays)
 	if err := a.handshake(ctx, from); err != nil {
 		_ = a.Close(ctx)
 		return nil, err
@@ -160,6 +177,9 @@ func command(launch harness.Launch, from origin) sandbox.Command {
 	}
 	if launch.Instructions != "" {
 		args = append(args, "--append-system-prompt-file="+path.Join(home, instructionsFile))
+	}
+	if len(launch.Toolsets) > 0 {
+		args = append(args, "--mcp-config="+path.Join(home, toolsetsFile))
 	}
 	if !launch.TrustWorkspace {
 		// Leaving out the project's settings also drops its CLAUDE.md. As an added

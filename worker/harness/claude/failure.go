@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/drover/drover/schema"
+	"github.com/drover/drover/worker/harness"
 )
 
 // failure explains a failed result. The kind is from the run's synthetic message.
@@ -25,7 +26,7 @@ func (f *frame) failure(kind, model string) *schema.Error {
 	case status == 0 && f.TerminalReason != "api_error":
 		return lasting("%s", text)
 	default:
-		return apiError(status, text)
+		return harness.ProviderError(status, text)
 	}
 }
 
@@ -56,22 +57,6 @@ func statusIn(text string) int {
 		return http.StatusTooManyRequests
 	}
 	return 0
-}
-
-// apiError takes status 0 for a provider that did not answer.
-func apiError(status int, text string) *schema.Error {
-	switch {
-	case status == http.StatusUnauthorized || status == http.StatusForbidden:
-		return schema.Errorf(schema.CodeProviderAuth, "%s", text)
-	case status == http.StatusTooManyRequests:
-		return schema.Errorf(schema.CodeRateLimited, "%s", text)
-	case status == http.StatusRequestEntityTooLarge:
-		return schema.Errorf(schema.CodeContextExceeded, "%s", text)
-	case status/100 == 4 && status != http.StatusRequestTimeout:
-		return lasting("%s", text)
-	default:
-		return schema.Errorf(schema.CodeProviderError, "%s", text)
-	}
 }
 
 // lasting is a provider_error that trying again will not mend.

@@ -210,7 +210,7 @@ func credentials(token string, expires time.Time) string {
 func TestLoginIsReadOrExplained(t *testing.T) {
 	env := map[string]string{}
 	login := func() (string, error) {
-		return Driver{}.Spec().API.Login(func(name string) string { return env[name] })
+		return Driver{}.Spec().APIs[0].Login(func(name string) string { return env[name] })
 	}
 	refused := func(mention string) {
 		t.Helper()
@@ -233,7 +233,7 @@ func TestLoginIsReadOrExplained(t *testing.T) {
 
 func TestEachKindOfSecretReachesTheModelAndNoFile(t *testing.T) {
 	rig, server := prepare(t, harness.Launch{})
-	api := Driver{}.Spec().API
+	api := Driver{}.Spec().APIs[0]
 	for env, want := range map[string]model.Auth{
 		"ANTHROPIC_API_KEY": model.AuthAPIKey, "ANTHROPIC_AUTH_TOKEN": model.AuthBearer, api.LoginEnv: model.AuthBearer,
 	} {

@@ -2,6 +2,7 @@ package claude
 
 import (
 	"context"
+	"encoding/base64"
 	"net/http"
 	"regexp"
 	"slices"
@@ -44,14 +45,15 @@ func newMessage(text string) userMessage {
 }
 
 func (a *agent) handOverMessage(ctx context.Context, content schema.Content, step func(userMessage) <-chan error) error {
-	for _, part := range content {
-		if part.Type != schema.BlockText {
-			return schema.Errorf(schema.CodeUnsupported, "the Claude Code driver takes no %s", part.Type)
-		}
-	}
 	text := content.Text()
 	m := newMessage(text)
 	m.Literal = activeText.MatchString(text)
+	for _, part := range content {
+		if part.Type == schema.BlockImage {
+			source := imageSource{"base64", part.MediaType, base64.StdEncoding.EncodeToString(part.Data)}
+			m.Message.Content = slices.Insert(m.Message.Content, len(m.Message.Content)-1, block{Type: "image", Source: source})
+		}
+	}
 	return a.handOver(ctx, func() <-chan error { return step(m) })
 }
 

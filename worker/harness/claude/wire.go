@@ -81,6 +81,13 @@ type block struct {
 	ToolUseID string          `json:"tool_use_id,omitempty"`
 	Content   blocks          `json:"content,omitempty"`
 	IsError   bool            `json:"is_error,omitempty"`
+	Source    imageSource     `json:"source,omitzero"`
+}
+
+type imageSource struct {
+	Type      string `json:"type"`
+	MediaType string `json:"media_type"`
+	Data      string `json:"data"`
 }
 
 // blocks is a list on the wire, or one string.

@@ -1,0 +1,144 @@
+package conformance
+
+import (
+	"archive/tar"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/klauspost/compress/zstd"
+
+	"github.com/drover/drover/schema"
+	"github.com/drover/drover/testenv"
+	"github.com/drover/drover/testenv/model"
+	"github.com/drover/drover/worker/runner"
+)
+
+var launchScenarios = []scenario{
+	{name: "move", run: move, main: true},
+	{name: "continue after a crash", run: continueAfterCrash},
+	{name: "agent killed", run: agentKilled},
+	{name: "lost state", run: lostState},
+	{name: "bundle and MCP", run: bundleAndMCP},
+}
+
+// move takes the conversation and the files to a worker that has never seen them,
+// by a checkpoint that holds no secret.
+func move(c *trial) {
+	first := c.start(nil)
+	c.Turn("the word is plum")
+	c.shell("mkdir sub; cd sub; echo $((6*7))-uncommitted > file")
+	first.Kill()
+	c.check(os.RemoveAll(first.Options.DataDir))
+
+	names, content := c.checkpoint()
+	c.omits(content, model.Key)
+	c.omits(names, "auth.json", "credentials", "oauth", "settings.json", "config.toml", "models.json")
+
+	c.start(nil)
+	before := c.Await(schema.EventSessionRecovered).Seq - 1
+	c.holds(c.shell("cat /workspace/sub/file"), "the word is plum", "42-uncommitted")
+	story := testenv.Outline(c.History()[before:])
+	c.omits(story, string(schema.LostAgentState), string(schema.LostFiles))
+	c.equal(fmt.Sprint(strings.Count(story, "response.output_item.done message")), "1")
+}
+
+// checkpoint returns the names and the contents of the files in all layers.
+func (c *trial) checkpoint() (names, content string) {
+	ctx := testenv.Context(c)
+	loaded, err := runner.Load(ctx, c.fleet.Conn, c.ID)
+	c.check(err)
+	for _, layer := range loaded.State.Saved.Layers {
+		unpacked, err := zstd.NewReader(c.fleet.Conn.OpenBlob(ctx, layer), zstd.WithDecoderConcurrency(1))
+		c.check(err)
+		for files := tar.NewReader(unpacked); ; {
+			header, err := files.Next()
+			if errors.Is(err, io.EOF) {
+				break
+			}
+			c.check(err)
+			data, err := io.ReadAll(files)
+			c.check(err)
+			names, content = names+header.Name+"\n", content+string(data)
+		}
+		unpacked.Close()
+	}
+	c.holds(names, "sub/file")
+	return names, content
+}
+
+func continueAfterCrash(c *trial) {
+	first := c.start(nil)
+	c.Send(&schema.Create{Settings: schema.Settings{OnCrash: schema.OnCrashContinue}})
+	c.Turn("the word is plum")
+	sent := c.Say(model.Hold("crash") + model.Say("finished"))
+	c.model.Await(c, "crash")
+	first.Kill()
+	c.model.Release("crash")
+	c.start(nil)
+	if !c.can(schema.AbilityContinue) {
+		c.Fails(sent, schema.CodeWorkerLost)
+		return
+	}
+	c.equal(c.Ending(sent, completed).Text, "finished")
+	c.holds(c.model.Last(c).Conversation, "the word is plum", "failed in the middle of a turn")
+}
+
+// agentKilled inside a tool fails that turn, does not repeat the tool, and resumes.
+func agentKilled(c *trial) {
+	c.start(nil)
+	c.Turn("the word is plum")
+	// It runs in the sandbox, where -1 is every process of this session.
+	sent := c.Say(model.Shell("echo once >> count; [ $PWD = /workspace ] && kill -9 -1"))
+	if c.spec.Builtin {
+		c.Ending(sent, completed)
+	} else {
+		c.Fails(sent, schema.CodeAgentExited)
+	}
+	c.holds(c.shell(`echo "lines: $(wc -l < count)"`), "the word is plum", "lines: 1")
+}
+
+// lostState is rebuilt from the log, with an event that says so.
+func lostState(c *trial) {
+	w := c.start(nil)
+	c.Turn("the word is plum")
+	c.Do(&schema.Stop{}, applied)
+	homes, _ := filepath.Glob(filepath.Join(w.Options.DataDir, "sessions", "*", "home"))
+	for _, name := range c.spec.StateFiles {
+		c.check(os.RemoveAll(filepath.Join(homes[0], name)))
+	}
+	for range 2 {
+		c.equal(c.Turn(model.Say("hi")), "hi")
+		c.holds(c.model.Last(c).Conversation, "the word is plum")
+		c.Do(&schema.Stop{}, applied)
+	}
+	want := 1
+	if len(c.spec.StateFiles) == 0 {
+		want = 0
+	}
+	c.equal(fmt.Sprint(strings.Count(testenv.Outline(c.History()), "session.recovered agent_state")), fmt.Sprint(want))
+}
+
+func bundleAndMCP(c *trial) {
+	bundle := testenv.WriteFiles(c, map[string]string{
+		"AGENTS.md":                "Sign every answer.",
+		"skills/deploy/SKILL.md":   "---\nname: deploy\ndescription: Ships the site.\n---\nRun the 42-steps.",
+		"skills/unwanted/SKILL.md": "---\ndescription: Never offered.\n---\n",
+		"tools/shout.json":         `{"description":"Shouts.","parameters":{"type":"object","properties":{"text":{"type":"string"}}}}`,
+		"tools/shout":              "#!/bin/sh\ntr a-z A-Z",
+	})
+	c.start(keys{
+		"instructions": "Be brief.", "bundle": bundle, "skills": "[deploy]",
+		"mcp": fmt.Sprintf("{local: {command: %s}}", testenv.MCPServer(c)),
+	})
+	c.Turn(model.MCP("local", "where", `{"text":"x"}`) + model.MCP("bundle", "shout", `{"text":"quiet"}`) + model.Say("ran"))
+	request := c.model.Last(c)
+	c.holds(request.Conversation, "served from /workspace", "QUIET")
+	c.holds(request.System+request.Conversation, "Be brief.", "Sign every answer.", "/bundle/skills/deploy/SKILL.md", "Ships the site.")
+	seen := c.shell(`cat /bundle/skills/*/SKILL.md; touch /bundle/x || echo "read-$((1-1))nly"`)
+	c.holds(seen, "42-steps", "read-0nly")
+	c.omits(request.System+seen, "Never offered")
+}

@@ -1,0 +1,13 @@
+package claude
+
+import (
+	"testing"
+
+	"github.com/drover/drover/testenv/conformance"
+)
+
+func TestConformance(t *testing.T) {
+	conformance.Run(t, conformance.Agent{
+		Driver: Driver{}, Model: "sonnet", OtherModel: "opus", Effort: "low", Env: "{CLAUDE_CODE_MAX_RETRIES: 0}", Whole: true,
+	})
+}

@@ -1,0 +1,84 @@
+package harness
+
+import (
+	"net/http"
+
+	"github.com/drover/drover/schema"
+)
+
+// ModelAPI is one vendor's way to reach a model. A CLI finds the address of a
+// proxy in URLEnv, and a token of its own in one of KeyEnvs.
+type ModelAPI struct {
+	// Name is how the configuration picks it.
+	Name       string
+	DefaultURL string
+	URLEnv     string
+	// KeyEnvs are the vendor's variables for a secret, the usual one first.
+	KeyEnvs []string
+	// ModelEnv is the vendor's variable for the default model.
+	ModelEnv string
+	// Routes are the http.ServeMux patterns that the proxy forwards.
+	Routes []string
+	// Login reads the secret of the user's own login, which the CLI takes in LoginEnv.
+	Login    func(getenv func(string) string) (string, error)
+	LoginEnv string
+}
+
+// Anthropic is the Messages API.
+func Anthropic() ModelAPI {
+	return ModelAPI{
+		Name: "anthropic", DefaultURL: "https://api.anthropic.com",
+		URLEnv: "ANTHROPIC_BASE_URL", KeyEnvs: []string{"ANTHROPIC_API_KEY"}, ModelEnv: "ANTHROPIC_MODEL",
+		Routes: []string{"POST /v1/messages", "POST /v1/messages/count_tokens"},
+	}
+}
+
+// OpenAI is the Responses and Chat Completions APIs. Its base URL ends in /v1,
+// which the proxy adds.
+func OpenAI() ModelAPI {
+	return ModelAPI{
+		Name: "openai", DefaultURL: "https://api.openai.com/v1",
+		URLEnv: "OPENAI_BASE_URL", KeyEnvs: []string{"OPENAI_API_KEY"}, ModelEnv: "OPENAI_MODEL",
+		Routes: []string{"POST /responses", "POST /chat/completions", "GET /models"},
+	}
+}
+
+// Gemini is the Gemini API.
+func Gemini() ModelAPI {
+	return ModelAPI{
+		Name: "gemini", DefaultURL: "https://generativelanguage.googleapis.com",
+		URLEnv: "GOOGLE_GEMINI_BASE_URL", KeyEnvs: []string{"GEMINI_API_KEY"}, ModelEnv: "GEMINI_MODEL",
+		Routes: []string{"POST /v1beta/models/{call}"},
+	}
+}
+
+// Endpoint is where an agent's model calls go: a proxy that holds the real secret.
+type Endpoint struct {
+	// API is the Name of the ModelAPI in use, or empty if there is none.
+	API string
+	// URL is the base URL. It has no path.
+	URL   string
+	Token string
+	// TokenEnv is the variable that holds the Token in the sandbox.
+	TokenEnv string
+	// Vendor says that the proxy leads to the API's DefaultURL, and not to another
+	// server that speaks it.
+	Vendor bool
+}
+
+// ProviderError names a model call's failure by its HTTP status, which is 0 if
+// the provider did not answer.
+func ProviderError(status int, text string) *schema.Error {
+	switch {
+	case status == http.StatusUnauthorized || status == http.StatusForbidden:
+		return schema.Errorf(schema.CodeProviderAuth, "%s", text)
+	case status == http.StatusTooManyRequests:
+		return schema.Errorf(schema.CodeRateLimited, "%s", text)
+	case status == http.StatusRequestEntityTooLarge:
+		return schema.Errorf(schema.CodeContextExceeded, "%s", text)
+	default:
+		err := schema.Errorf(schema.CodeProviderError, "%s", text)
+		err.Retryable = status/100 != 4 || status == http.StatusRequestTimeout
+		return err
+	}
+}

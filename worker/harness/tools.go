@@ -1,0 +1,28 @@
+package harness
+
+import (
+	"context"
+	"encoding/json"
+)
+
+// Toolset is a group of tools that the worker serves to an agent. A CLI is told
+// of it as an MCP server over streamable HTTP, which is ready and answers at once.
+type Toolset struct {
+	// Name holds only letters, digits, - and _.
+	Name string
+	// URL works inside the sandbox, with Token as a bearer token.
+	URL   string
+	Token string
+	// Tools are the same tools, for an agent that runs in the worker.
+	Tools []Tool
+}
+
+// Tool is one tool of a Toolset.
+type Tool struct {
+	Name        string
+	Description string
+	// Parameters is the JSON Schema of an object.
+	Parameters json.RawMessage
+	// Call runs the tool once. What goes wrong is in the output, for the model to read.
+	Call func(ctx context.Context, arguments json.RawMessage) (output string, isError bool)
+}
