@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -38,7 +39,7 @@ func runScript(ctx context.Context, box *sandbox.Sandbox, path string, arguments
 	}
 	defer process.Close()
 	defer context.AfterFunc(ctx, func() {
-		_ = process.Signal(syscall.SIGKILL) // it may have ended
+		killTree(box, process.PID)
 		process.Close()
 	})()
 	var stdout, stderr string
@@ -54,6 +55,15 @@ func runScript(ctx context.Context, box *sandbox.Sandbox, path string, arguments
 		return fmt.Sprintf("%s%s[exit status %d]", stdout, stderr, code), true
 	}
 	return stdout, false
+}
+
+func killTree(box *sandbox.Sandbox, root int) {
+	processes, _ := box.Processes() // a sandbox that has ended has none
+	inTree := map[int]bool{}
+	_ = box.Signal(slices.DeleteFunc(processes, func(p sandbox.ProcessInfo) bool {
+		inTree[p.PID] = p.PID == root || inTree[p.Parent]
+		return !inTree[p.PID]
+	}), syscall.SIGKILL)
 }
 
 func readOutput(stream io.Reader) string {

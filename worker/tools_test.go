@@ -1,0 +1,177 @@
+package worker_test
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/drover/drover/schema"
+	"github.com/drover/drover/testenv"
+	"github.com/drover/drover/testenv/puppet"
+	"github.com/drover/drover/worker"
+	"github.com/drover/drover/worker/harness"
+	"github.com/drover/drover/worker/sandbox"
+)
+
+func withFile(text string, blob schema.Blob) *schema.Message {
+	return &schema.Message{Content: append(schema.TextContent(text), schema.Block{Type: schema.BlockFile, Name: "my notes.txt", Blob: &blob})}
+}
+
+// attached reads the file that the last line of a message names.
+func attached(t *testing.T, agent *puppet.Agent, content schema.Content) string {
+	t.Helper()
+	_, path, _ := strings.Cut(content.Text(), "[Attached: /home/agent/")
+	data, err := sandbox.ReadFile(agent.Sandbox.HomeFiles(), strings.TrimSuffix(path, "]"), schema.MaxBlobSize)
+	check(t, err)
+	return string(data)
+}
+
+func TestAnAttachmentIsAFileBeforeItsTurnAndHoldsUpTheMessagesBehindIt(t *testing.T) {
+	f := newFleet(t)
+	first := f.StartWorker(worker.Options{})
+	s, ctx := f.Session("s", "puppet"), testenv.Context(t)
+	large := strings.Repeat("x", schema.MaxBlobSize)
+	blob, err := f.Client.Upload(ctx, "s", []byte(large))
+	check(t, err)
+	s.Send(withFile("slow", blob))
+	quick := s.Say("quick")
+	agent := f.Puppet.Started()
+	slow := puppet.Expect[harness.Send](agent)
+	equal(t, attached(t, agent, slow.Content), large)
+	agent.Emit(harness.TurnEnded{Turn: slow.Turn})
+	equal(t, finishTurn(agent, "done").Content.Text(), "quick")
+	s.Ending(quick, completed)
+
+	first.Kill()
+	f.StartWorker(worker.Options{})
+	s.Say("elsewhere")
+	agent = f.Puppet.Started()
+	equal(t, attached(t, agent, slow.Content), large)
+	finishTurn(agent, "done")
+}
+
+func TestAnAttachmentMayComeFromAnyClientButMustBeWhatTheMessageSays(t *testing.T) {
+	f := oneWorker(t)
+	s, ctx := f.Session("s", "puppet"), testenv.Context(t)
+	bucket, err := jetStream(t, f).ObjectStore(ctx, "DROVER_BLOBS")
+	check(t, err)
+	_, err = bucket.PutString(ctx, "by hand.txt", "plum")
+	check(t, err)
+	sum := sha256.Sum256([]byte("plum"))
+	blob := schema.Blob{ID: "by hand.txt", Size: 4, SHA256: hex.EncodeToString(sum[:])}
+	missing := s.Send(withFile("a", schema.Blob{ID: "nowhere", Size: 4, SHA256: blob.SHA256}))
+	changed := s.Send(withFile("b", schema.Blob{ID: blob.ID, Size: 4, SHA256: strings.Repeat("0", 64)}))
+	s.Send(withFile("c", blob))
+	agent := f.Puppet.Started()
+	contains(t, s.Fails(missing, schema.CodeInvalid).Error.Message, "does not exist")
+	contains(t, s.Fails(changed, schema.CodeInvalid).Error.Message, "sha256")
+	equal(t, attached(t, agent, finishTurn(agent, "done").Content), "plum")
+
+	f.Session("sh", "shell").Refused(withFile("d", blob), schema.CodeUnsupported)
+}
+
+func TestASlowMCPServerShowsInTheStatusUntilAnInterrupt(t *testing.T) {
+	f := newFleet(t)
+	server, sleeper := testenv.MCPServer(t), testenv.NewSleeper()
+	f.Config = fmt.Sprintf("agents: {puppet: {mcp: {quick: {command: %s}, slow: {command: %[1]s, env: {FIRST: %s}}}}}", server, sleeper)
+	f.StartWorker(worker.Options{})
+	s := f.Session("s", "puppet")
+	sent := s.Say("x")
+	s.AwaitStatus(schema.StatusStarting, "mcp:quick,slow")
+	s.AwaitStatus(schema.StatusStarting, "mcp:slow")
+	sleeper.Await(t, 1)
+	s.Do(&schema.Interrupt{}, schema.OutcomeApplied)
+	s.Ending(sent, cancelled)
+	sleeper.Await(t, 0)
+}
+
+func TestAnMCPServerThatFailsOrHangsFailsTheLaunchByName(t *testing.T) {
+	f := newFleet(t)
+	f.Config = fmt.Sprintf(`agents:
+  fails: {harness: puppet, mcp: {broken: {command: %s, env: {FIRST: "echo no token >&2; exit 1"}}}}
+  hangs: {harness: puppet, mcp: {stuck: {command: %[1]s, env: {FIRST: sleep 999}}}, timeouts: {launch: 2s}}`, testenv.MCPServer(t))
+	f.StartWorker(worker.Options{})
+	fails, hangs := f.Session("fails", "fails"), f.Session("hangs", "hangs")
+	contains(t, fails.Fails(fails.Say("x"), schema.CodeLaunchFailed).Error.Message, `"broken" did not start`)
+	contains(t, hangs.Fails(hangs.Say("x"), schema.CodeLaunchFailed).Error.Message, "timed out", `"stuck"`)
+	contains(t, f.Log(), "no token")
+}
+
+func TestARemoteMCPServerGetsATokenThatIsRenewedAndNeverEntersTheSandbox(t *testing.T) {
+	f := newFleet(t)
+	server := mcp.NewServer(&mcp.Implementation{Name: "remote"}, nil)
+	server.AddTool(&mcp.Tool{Name: "whoami", InputSchema: json.RawMessage(`{"type":"object"}`)},
+		func(_ context.Context, request *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+			return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: request.Extra.Header.Get("Authorization")}}}, nil
+		})
+	remote := httptest.NewServer(mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, &mcp.StreamableHTTPOptions{Stateless: true}))
+	defer remote.Close()
+	token := filepath.Join(testenv.WriteFiles(t, map[string]string{"token": "first\n"}), "token")
+	f.Config = fmt.Sprintf("agents: {puppet: {mcp: {remote: {url: %q, key_file: %s}}}}", remote.URL, token)
+	f.StartWorker(worker.Options{})
+	s := f.Session("s", "puppet")
+	s.Say("x")
+	agent := f.Puppet.Started()
+	toolset := agent.Toolsets[0]
+	equal(t, strings.Contains(toolset.URL+toolset.Token, "first") || strings.HasPrefix(toolset.URL, remote.URL), false)
+	for _, want := range []string{"first", "second"} {
+		check(t, os.WriteFile(token, []byte(want), 0o600))
+		output, _ := toolset.Tools[0].Call(testenv.Context(t), json.RawMessage(`{}`))
+		equal(t, output, "Bearer "+want)
+	}
+	finishTurn(agent, "done")
+	s.Do(&schema.Stop{}, schema.OutcomeApplied)
+}
+
+func TestAScriptToolReportsItsFailureAndEndsWithItsCall(t *testing.T) {
+	f := newFleet(t)
+	sleeper := testenv.NewSleeper()
+	f.Config = "agents: {puppet: {bundle: " + testenv.WriteFiles(t, map[string]string{
+		"tools/fail.json": `{"description":"Fails."}`, "tools/fail": "#!/bin/sh\npwd; echo why >&2; exit 3",
+		"tools/hang.json": `{"description":"Hangs."}`, "tools/hang": "#!/bin/sh\n" + string(sleeper) + "; true",
+	}) + "}}"
+	f.StartWorker(worker.Options{})
+	f.Session("s", "puppet").Say("x")
+	agent := f.Puppet.Started()
+	tools := agent.Toolsets[0].Tools
+	equal(t, fmt.Sprint(tools[0].Call(testenv.Context(t), nil)), "/workspace\nwhy\n[exit status 3]true")
+
+	ctx, cancel := context.WithCancel(t.Context())
+	done := make(chan bool)
+	go func() {
+		_, isError := tools[1].Call(ctx, nil)
+		done <- isError
+	}()
+	sleeper.Await(t, 1)
+	cancel()
+	equal(t, testenv.Receive(t, done), true)
+	sleeper.Await(t, 0)
+	finishTurn(agent, "done")
+}
+
+func TestACommitReturnsOnceTheLogHasWhatWasEmitted(t *testing.T) {
+	f := oneWorker(t)
+	f.Session("s", "puppet").Say("x")
+	agent, ctx := f.Puppet.Started(), testenv.Context(t)
+	send := puppet.Expect[harness.Send](agent)
+	before, err := f.Conn.Head(ctx, "s")
+	check(t, err)
+	for i := range uint64(20) {
+		agent.Say("step")
+		check(t, agent.Commit(ctx))
+		head, err := f.Conn.Head(ctx, "s")
+		check(t, err)
+		equal(t, head.Seq, before.Seq+i+1)
+	}
+	agent.Emit(harness.TurnEnded{Turn: send.Turn})
+}
