@@ -3,7 +3,6 @@ package model
 import (
 	"encoding/json"
 	"net/http"
-	"regexp"
 	"strings"
 )
 
@@ -17,7 +16,8 @@ type anthropicRequest struct {
 		Content anthropicBlocks `json:"content"`
 	} `json:"messages"`
 	Tools []struct {
-		Name string `json:"name"`
+		Name        string      `json:"name"`
+		InputSchema inputSchema `json:"input_schema"`
 	} `json:"tools"`
 	OutputConfig struct {
 		Effort string `json:"effort"`
@@ -54,34 +54,32 @@ func (b anthropicBlocks) text() string {
 	return strings.Join(texts, "\n")
 }
 
-func (r anthropicRequest) conversation() (entries conversation, media []string) {
+func (r anthropicRequest) call() call {
+	c := call{model: r.Model, effort: r.OutputConfig.Effort, system: r.System.text()}
+	for _, tool := range r.Tools {
+		c.tools = append(c.tools, offer{name: tool.Name, schema: tool.InputSchema})
+	}
 	for _, message := range r.Messages {
 		for _, block := range message.Content {
 			switch {
 			case block.Type == "tool_use":
-				entries = append(entries, entry{entryCall, block.Name + " " + string(block.Input)})
+				c.add(entryCall, block.Name+" "+string(block.Input))
 			case block.Type == "tool_result":
-				entries = append(entries, entry{entryResult, block.Content.text()})
+				c.add(entryResult, block.Content.text())
 			case block.Source.MediaType != "":
-				media = append(media, block.Source.MediaType)
+				c.media = append(c.media, block.Source.MediaType)
 			case block.Type == "thinking":
 			case message.Role == "assistant":
-				entries = append(entries, entry{entryAnswer, block.Text})
-			case message.Role == "system" || claudeCodeContext.MatchString(block.Text):
-				entries = append(entries, entry{entryContext, block.Text})
+				c.add(entryAnswer, block.Text)
+			case message.Role == "system":
+				c.add(entryContext, block.Text)
 			default:
-				entries = append(entries, entry{entryPrompt, block.Text})
+				c.addUser(block.Text)
 			}
 		}
 	}
-	return entries, media
+	return c
 }
-
-// claudeCodeContext matches what Claude Code says in the user's name.
-var claudeCodeContext = regexp.MustCompile(`^(<system-reminder>|Your response above was cut off)`)
-
-// claudeCodeCompaction opens Claude Code's request for a summary.
-const claudeCodeCompaction = "CRITICAL: Respond with TEXT ONLY"
 
 func (m *Model) serveAnthropic(w http.ResponseWriter, r *http.Request) {
 	var body anthropicRequest
@@ -91,32 +89,16 @@ func (m *Model) serveAnthropic(w http.ResponseWriter, r *http.Request) {
 		out.fail(http.StatusBadRequest, err.Error())
 		return
 	}
-
-	entries, media := body.conversation()
-	request := Request{
-		Purpose: PurposeTurn, Model: body.Model, Effort: body.OutputConfig.Effort, System: body.System.text(),
-		Conversation: entries.String(), Media: media, Header: r.Header.Clone(),
-	}
-	request.Prompt, _ = entries.prompt()
-	for _, tool := range body.Tools {
-		request.Tools = append(request.Tools, tool.Name)
-	}
-	steps := entries.next()
+	c := body.call()
 	switch {
 	case strings.HasSuffix(r.URL.Path, "/count_tokens"):
-		request.Purpose = PurposeCountTokens
+		c.purpose = PurposeCountTokens
+		if m.admit(c.request(r), out) {
+			out.respond(http.StatusOK, object{"input_tokens": InputTokens})
+		}
+		return
 	case body.MaxTokens == 1:
-		request.Purpose = PurposeModelCheck
-	case strings.Contains(request.Prompt, claudeCodeCompaction):
-		request.Purpose = PurposeCompaction
-		steps = append(entries.beforeSummary(), step{verbSay, "<summary>" + Summary + "</summary>"})
+		c.purpose = PurposeModelCheck
 	}
-
-	switch {
-	case !m.admit(request, out):
-	case request.Purpose == PurposeCountTokens:
-		out.respond(http.StatusOK, object{"input_tokens": InputTokens})
-	default:
-		m.play(r.Context(), r.Header.Get("X-Claude-Code-Session-Id")+request.Prompt, steps, out)
-	}
+	m.answer(r, c, out)
 }

@@ -3,62 +3,38 @@ package model
 import (
 	"cmp"
 	"crypto/rand"
-	"encoding/json"
-	"fmt"
 	"net/http"
 	"strings"
 )
 
-// object is a JSON literal.
-type object map[string]any
-
 // anthropicReply writes an answer of the Messages API, streamed or whole.
 type anthropicReply struct {
-	w         http.ResponseWriter
-	streaming bool
-	id, model string
-	started   bool
-	stop      string
-	blocks    []object
+	wire
+	id     string
+	stop   string
+	blocks []object
 	// open is the type of the text or thinking block being written.
 	open string
 	text strings.Builder
 }
 
 func newAnthropicReply(w http.ResponseWriter, model string, streaming bool) *anthropicReply {
-	return &anthropicReply{w: w, streaming: streaming, id: "msg_" + rand.Text(), model: model, stop: "end_turn", blocks: []object{}}
+	return &anthropicReply{wire: newWire(w, model, streaming), id: "msg_" + rand.Text(), stop: "end_turn", blocks: []object{}}
 }
 
-func (a *anthropicReply) as(model string)    { a.model = model }
 func (a *anthropicReply) say(delta string)   { a.extend("text", delta) }
 func (a *anthropicReply) think(delta string) { a.extend("thinking", delta) }
 
-func (a *anthropicReply) shell(command string) {
-	a.call("Bash", encode(object{"command": command}))
-}
-
-func (a *anthropicReply) write(path, content string) {
-	a.call("Write", encode(object{"file_path": path, "content": content}))
-}
-
-func (a *anthropicReply) ask(question string, choices []string) {
-	var options []object
-	for _, choice := range choices {
-		options = append(options, object{"label": choice, "description": "Pick " + choice})
-	}
-	a.call("AskUserQuestion", encode(object{"questions": []object{
-		{"question": question, "header": "Question", "options": options, "multiSelect": false},
-	}}))
-}
-
-func (a *anthropicReply) call(tool string, input json.RawMessage) {
-	block := object{"type": "tool_use", "id": "toolu_" + rand.Text(), "name": tool, "input": object{}}
+func (a *anthropicReply) call(use toolUse) {
+	block := object{"type": "tool_use", "id": "toolu_" + rand.Text(), "name": use.name, "input": object{}}
 	a.startBlock(block)
-	inPieces(string(input), func(piece string) { a.delta(object{"type": "input_json_delta", "partial_json": piece}) })
-	block["input"] = input
+	inPieces(string(use.input), func(piece string) { a.delta(object{"type": "input_json_delta", "partial_json": piece}) })
+	block["input"] = use.input
 	a.stopBlock(block)
 	a.stop = "tool_use"
 }
+
+func (a *anthropicReply) wrongKey() { a.fail(http.StatusUnauthorized, "invalid key") }
 
 func (a *anthropicReply) overflow() {
 	a.fail(http.StatusBadRequest, "prompt is too long: 1200000 tokens > 1000000 maximum")
@@ -71,7 +47,7 @@ var anthropicErrors = map[int]string{
 
 func (a *anthropicReply) fail(status int, message string) {
 	body := object{"type": "error", "error": object{"type": cmp.Or(anthropicErrors[status], "api_error"), "message": message}}
-	if a.streaming && a.started {
+	if a.started {
 		a.event("error", body)
 		return
 	}
@@ -98,7 +74,7 @@ func (a *anthropicReply) message() object {
 	return object{
 		"id": a.id, "type": "message", "role": "assistant", "model": a.model, "content": a.blocks,
 		"usage": object{
-			"input_tokens": InputTokens, "cache_read_input_tokens": CachedInputTokens,
+			"input_tokens": a.inputTokens, "cache_read_input_tokens": CachedInputTokens,
 			"cache_creation_input_tokens": CacheWriteTokens, "output_tokens": OutputTokens,
 		},
 	}
@@ -142,29 +118,9 @@ func (a *anthropicReply) stopBlock(block object) {
 }
 
 func (a *anthropicReply) event(name string, data object) {
-	if !a.streaming {
-		return
-	}
-	if !a.started {
-		a.started = true
-		a.w.Header().Set("Content-Type", "text/event-stream")
+	if a.begin() {
 		a.event("message_start", object{"message": a.message()})
 	}
 	data["type"] = name
-	fmt.Fprintf(a.w, "event: %s\ndata: %s\n\n", name, encode(data))
-	_ = http.NewResponseController(a.w).Flush()
-}
-
-func (a *anthropicReply) respond(status int, body object) {
-	a.w.Header().Set("Content-Type", "application/json")
-	a.w.WriteHeader(status)
-	_, _ = a.w.Write(encode(body))
-}
-
-func encode(value object) json.RawMessage {
-	data, err := json.Marshal(value)
-	if err != nil {
-		panic(err)
-	}
-	return data
+	a.send(name, encode(data))
 }

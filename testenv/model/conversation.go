@@ -8,6 +8,9 @@ import (
 // Summary is what the model makes of any conversation that it is asked to compact.
 const Summary = "The scripted summary."
 
+// Title is what the model calls any conversation.
+const Title = "The scripted title"
+
 type entryKind int
 
 const (

@@ -1,10 +1,13 @@
-// Package model is a scripted language model for real agent CLIs to talk to.
+// Package model is a scripted language model for real agent CLIs to talk to. It
+// speaks Anthropic Messages, OpenAI Responses and Chat Completions (under /v1),
+// and Gemini. What it knows of each CLI is in the tables of agents.go.
 //
 // The newest prompt is the script. Its directives run in order, across as many
 // model calls as its tool calls need:
 //
-//	[[say TEXT]]  [[think TEXT]]  [[big BYTES]]  [[as MODEL]]
-//	[[sh COMMAND]]  [[write PATH CONTENT]]  [[tool NAME JSON]]  [[ask QUESTION|CHOICE|CHOICE]]
+//	[[say TEXT]]  [[think TEXT]]  [[big BYTES]]  [[as MODEL]]  [[tokens COUNT]]
+//	[[sh COMMAND]]  [[write PATH CONTENT]]  [[ask QUESTION|CHOICE|CHOICE]]
+//	[[tool NAME JSON]]  [[mcp SERVER TOOL JSON]]
 //	[[hold GATE]]  [[fail STATUS]]  [[overflow]]  [[cut]]  [[compacting SCRIPT]]
 //
 // An argument may be a quoted Go string, which can hide brackets as \x5b and
@@ -29,7 +32,8 @@ import (
 // Key is the only key that the model takes.
 const Key = "made-up-provider-key"
 
-// The usage of every answer. The counts do not overlap.
+// The usage of every answer. The counts do not overlap. OpenAI's and Gemini's
+// formats have no CacheWriteTokens, and give the sum of the first two as the input.
 const (
 	InputTokens       = 100
 	CachedInputTokens = 40
@@ -40,12 +44,15 @@ const (
 // Purpose is why an agent called the model.
 type Purpose string
 
-// The purposes.
+// The purposes. Only a turn follows the script.
 const (
 	PurposeTurn        Purpose = "turn"
 	PurposeCompaction  Purpose = "compaction"
+	PurposeTitle       Purpose = "title"
 	PurposeModelCheck  Purpose = "model_check"
 	PurposeCountTokens Purpose = "count_tokens"
+	// PurposeAside is any other call that an agent makes for its own ends.
+	PurposeAside Purpose = "aside"
 )
 
 // Auth is how a request carried the Key.
@@ -56,6 +63,7 @@ const (
 	AuthNone   Auth = ""
 	AuthAPIKey Auth = "x-api-key"
 	AuthBearer Auth = "bearer"
+	AuthGoogle Auth = "x-goog-api-key"
 )
 
 // Request is one call that the model received.
@@ -68,7 +76,8 @@ type Request struct {
 	Prompt string
 	// Conversation is the text of all messages, tool calls and outputs included.
 	Conversation string
-	Tools        []string
+	// Tools has the names offered; one in a namespace is NAMESPACE__NAME.
+	Tools []string
 	// Media has the media type of each image and document.
 	Media  []string
 	Auth   Auth
@@ -96,6 +105,11 @@ func New() *Model {
 	m := &Model{gates: map[string]*gate{}, cut: map[string]bool{}}
 	m.mux.HandleFunc("POST /v1/messages", m.serveAnthropic)
 	m.mux.HandleFunc("POST /v1/messages/count_tokens", m.serveAnthropic)
+	m.mux.HandleFunc("POST /v1/responses", m.serveResponses)
+	m.mux.HandleFunc("GET /v1/responses", refuseWebSocket)
+	m.mux.HandleFunc("POST /v1/chat/completions", m.serveChat)
+	m.mux.HandleFunc("GET /v1/models", serveModels)
+	m.mux.HandleFunc("POST /v1beta/models/{call}", m.serveGemini)
 	m.mux.HandleFunc("POST /gates/{name}", func(_ http.ResponseWriter, r *http.Request) { m.Release(r.PathValue("name")) })
 	return m
 }
@@ -184,19 +198,13 @@ func (m *Model) firstAttempt(answer string) bool {
 
 // admit records a request, and refuses one with a wrong key or model.
 func (m *Model) admit(request Request, out reply) bool {
-	switch {
-	case request.Header.Get("X-Api-Key") == Key:
-		request.Auth = AuthAPIKey
-	case request.Header.Get("Authorization") == "Bearer "+Key:
-		request.Auth = AuthBearer
-	}
 	m.mu.Lock()
 	m.requests = append(m.requests, request)
 	m.mu.Unlock()
 
 	switch {
 	case request.Auth == AuthNone:
-		out.fail(http.StatusUnauthorized, "invalid key")
+		out.wrongKey()
 	case strings.HasPrefix(request.Model, "nope"):
 		out.fail(http.StatusNotFound, "model: "+request.Model)
 	default:

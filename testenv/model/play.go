@@ -2,56 +2,52 @@ package model
 
 import (
 	"context"
-	"encoding/json"
 	"net/http"
 	"slices"
-	"strconv"
-	"strings"
 )
 
 // reply writes one answer in some wire format.
 type reply interface {
 	as(model string)
+	reportInput(tokens int)
 	say(delta string)
 	think(delta string)
-	shell(command string)
-	write(path, content string)
-	ask(question string, choices []string)
-	call(tool string, input json.RawMessage)
+	call(use toolUse)
 	fail(status int, message string)
+	wrongKey()
 	overflow()
 	finish()
 }
 
 // play runs the steps of one answer. Its retries share the identity.
-func (m *Model) play(ctx context.Context, identity string, steps []step, out reply) {
+func (m *Model) play(ctx context.Context, identity string, steps []step, tools toolbox, out reply) {
+	var use toolUse
 	for _, s := range steps {
-		if err := s.check(); err != nil {
+		err := s.check()
+		if err == nil && s.callsTool() {
+			use, err = tools.use(s)
+		}
+		if err != nil {
 			out.fail(http.StatusBadRequest, "bad script: "+err.Error())
 			return
 		}
+		// Some formats give the count before the first word.
+		if s.verb == verbTokens {
+			out.reportInput(s.number())
+		}
 	}
 	for _, s := range steps {
-		number, _ := strconv.Atoi(s.arg)
-		first, rest, _ := strings.Cut(s.arg, " ")
 		switch s.verb {
 		case verbAs:
 			out.as(s.arg)
 		case verbSay:
 			inPieces(s.arg, out.say)
 		case verbBig:
-			inPieces(BigText(number), out.say)
+			inPieces(BigText(s.number()), out.say)
 		case verbThink:
 			inPieces(s.arg, out.think)
-		case verbShell:
-			out.shell(s.arg)
-		case verbWrite:
-			out.write(first, rest)
-		case verbAsk:
-			parts := strings.Split(s.arg, "|")
-			out.ask(parts[0], parts[1:])
-		case verbTool:
-			out.call(first, json.RawMessage(rest))
+		case verbShell, verbWrite, verbAsk, verbTool, verbMCP:
+			out.call(use)
 		case verbHold:
 			if m.hold(ctx, s.arg); ctx.Err() != nil {
 				return
@@ -61,12 +57,12 @@ func (m *Model) play(ctx context.Context, identity string, steps []step, out rep
 				panic(http.ErrAbortHandler)
 			}
 		case verbFail:
-			out.fail(number, "scripted failure")
+			out.fail(s.number(), "scripted failure")
 			return
 		case verbOverflow:
 			out.overflow()
 			return
-		case verbCompacting:
+		case verbCompacting, verbTokens:
 		}
 	}
 	out.finish()

@@ -17,11 +17,18 @@ func Think(text string) string { return directive(verbThink, text) }
 // Shell calls the agent's shell tool.
 func Shell(command string) string { return directive(verbShell, command) }
 
-// Write calls the agent's tool for writing a file. The path has no spaces.
+// Write calls the agent's tool for writing a file, or else its shell. The path has no spaces.
 func Write(path, content string) string { return directive(verbWrite, path+" "+content) }
 
-// Tool calls any tool. The input is JSON text.
+// Tool calls any tool. The input is JSON text: a string, for a tool that takes free text.
 func Tool(name, input string) string { return directive(verbTool, name+" "+input) }
+
+// MCP calls a tool of an MCP server, under the name that the agent gives it. The
+// input is JSON text.
+func MCP(server, tool, input string) string { return directive(verbMCP, server+" "+tool+" "+input) }
+
+// Tokens makes the answer that it is part of report count in place of InputTokens.
+func Tokens(count int) string { return directive(verbTokens, strconv.Itoa(count)) }
 
 // Ask calls the agent's tool for asking the user a question.
 func Ask(question string, choices ...string) string {
@@ -65,6 +72,8 @@ const (
 	verbShell      verb = "sh"
 	verbWrite      verb = "write"
 	verbTool       verb = "tool"
+	verbMCP        verb = "mcp"
+	verbTokens     verb = "tokens"
 	verbAsk        verb = "ask"
 	verbHold       verb = "hold"
 	verbFail       verb = "fail"
@@ -81,7 +90,12 @@ type step struct {
 }
 
 func (s step) callsTool() bool {
-	return s.verb == verbShell || s.verb == verbWrite || s.verb == verbTool || s.verb == verbAsk
+	return s.verb == verbShell || s.verb == verbWrite || s.verb == verbTool || s.verb == verbAsk || s.verb == verbMCP
+}
+
+func (s step) number() int {
+	number, _ := strconv.Atoi(s.arg)
+	return number
 }
 
 var (
@@ -114,12 +128,16 @@ func parse(text string) []step {
 func (s step) check() error {
 	switch s.verb {
 	case verbFail:
-		if status, _ := strconv.Atoi(s.arg); status < 400 || status > 599 {
+		if status := s.number(); status < 400 || status > 599 {
 			return fmt.Errorf("fail takes a status from 400 to 599, not %q", s.arg)
 		}
-	case verbBig:
-		if size, _ := strconv.Atoi(s.arg); size <= 0 {
-			return fmt.Errorf("big takes a number of bytes, not %q", s.arg)
+	case verbBig, verbTokens:
+		if s.number() <= 0 {
+			return fmt.Errorf("%s takes a number above 0, not %q", s.verb, s.arg)
+		}
+	case verbMCP:
+		if words := strings.SplitN(s.arg, " ", 3); len(words) < 3 || !json.Valid([]byte(words[2])) {
+			return fmt.Errorf("mcp takes a server, a tool and JSON, not %q", s.arg)
 		}
 	case verbTool:
 		if _, input, _ := strings.Cut(s.arg, " "); !json.Valid([]byte(input)) {

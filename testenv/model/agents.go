@@ -1,0 +1,134 @@
+package model
+
+import (
+	"encoding/json"
+	"regexp"
+)
+
+// agent is a part of that agent's User-Agent header.
+type agent string
+
+const (
+	claude   agent = "claude-cli/"
+	codex    agent = "codex"
+	pi       agent = "pi/"
+	opencode agent = "opencode/"
+	qwen     agent = "QwenCode/"
+	gemini   agent = "GeminiCLI"
+	copilot  agent = "OpenAI/JS"
+	drover   agent = "OpenAI/Go"
+)
+
+// way is how one agent does something. The first way that fits an offered tool
+// is taken, or else the calling agent's own.
+type way struct {
+	agent agent
+	tool  string
+	input object
+}
+
+func shellWays(command string) []way {
+	return []way{
+		{claude, "Bash", object{"command": command}},
+		{codex, "exec_command", object{"cmd": command, "yield_time_ms": 30_000}},
+		{pi, "bash", object{"command": command}},
+		{opencode, "bash", object{"command": command}},
+		{qwen, "run_shell_command", object{"command": command}},
+		{gemini, "run_shell_command", object{"command": command}},
+		{copilot, "bash", object{"command": command, "description": "Run a command"}},
+		{drover, "sys_os_shell", object{"command": command}},
+	}
+}
+
+func writeWays(path, content string) []way {
+	return []way{
+		{claude, "Write", object{"file_path": path, "content": content}},
+		{pi, "write", object{"path": path, "content": content}},
+		{opencode, "write", object{"filePath": path, "content": content}},
+		{qwen, "write_file", object{"file_path": path, "content": content}},
+		{gemini, "write_file", object{"file_path": path, "content": content}},
+		{copilot, "create", object{"path": path, "file_text": content}},
+		{drover, "sys_os_write", object{"path": path, "content": content}},
+	}
+}
+
+func askWays(question string, choices []string) []way {
+	var options []object
+	for _, choice := range choices {
+		options = append(options, object{"label": choice, "description": "Pick " + choice})
+	}
+	questionWith := func(key string, value any) object {
+		return object{"questions": []object{{"question": question, "header": "Question", "options": options, key: value}}}
+	}
+	return []way{
+		{claude, "AskUserQuestion", questionWith("multiSelect", false)},
+		{codex, "request_user_input", questionWith("id", "question")},
+		{opencode, "question", questionWith("multiple", false)},
+		{qwen, "ask_user_question", questionWith("multiSelect", false)},
+		{gemini, "ask_user", questionWith("type", "choice")},
+		{copilot, "ask_user", object{"question": question, "choices": choices}},
+	}
+}
+
+// mcpNames are the ways to name a server's tool. Punctuation is not compared.
+var mcpNames = []string{
+	"mcp__%s__%s", // Claude Code, Codex (as a namespace), Pi, Drover
+	"mcp_%s_%s",   // Gemini
+	"%s_%s",       // OpenCode, Copilot
+}
+
+// unlistedMCP calls an MCP tool that the request does not offer.
+func (t toolbox) unlistedMCP(server, name string, input json.RawMessage) toolUse {
+	tool := offer{namespace: "mcp__" + server, name: name}
+	if qwenBridge, offered := t.find("tool_call"); offered {
+		return toolUse{qwenBridge, encode(object{"name": tool.fullName(), "arguments": input})}
+	}
+	if t.isFrom(codex) {
+		return toolUse{tool, input}
+	}
+	return toolUse{offer{name: tool.fullName()}, input}
+}
+
+const (
+	snapshot  = "<state_snapshot>" + Summary + "</state_snapshot>"
+	jsonTitle = `{"title":"` + Title + `"}`
+)
+
+var errands = []errand{
+	// Claude Code
+	{purpose: PurposeCompaction, prompt: "CRITICAL: Respond with TEXT ONLY", answer: "<summary>" + Summary + "</summary>"},
+	// Codex
+	{purpose: PurposeCompaction, prompt: "You are performing a CONTEXT CHECKPOINT COMPACTION", answer: Summary},
+	// Pi
+	{purpose: PurposeCompaction, system: "You are a context summarization assistant", answer: Summary},
+	// OpenCode
+	{purpose: PurposeCompaction, system: "You are a context summarization agent", answer: Summary},
+	{purpose: PurposeTitle, system: "You are a title generator", answer: Title},
+	// Qwen Code
+	{purpose: PurposeCompaction, system: "You are the component that summarizes a conversation", answer: snapshot},
+	{purpose: PurposeTitle, system: "Generate a concise, sentence-case title", answer: jsonTitle},
+	// Gemini CLI
+	{purpose: PurposeCompaction, system: "distilling chat history into a structured XML <state_snapshot>", answer: snapshot},
+	{purpose: PurposeTitle, bare: "Summarize the user's primary intent", answer: Title},
+	// Drover
+	{purpose: PurposeCompaction, bare: "Summarize the conversation", answer: Summary},
+}
+
+// agentContext matches what agents say in the user's name.
+var agentContext = regexp.MustCompile(`^\s*(` +
+	`<system-reminder>|Your response above was cut off` + // Claude Code, Qwen Code, OpenCode
+	`|<environment_context>|<turn_aborted>|# AGENTS\.md instructions|</?image\b` + // Codex
+	`|Attached (media|image\(s\)) from tool result` + // OpenCode, Pi
+	`|<session_context>` + // Gemini CLI
+	`|<system_(reminder|notification)>` + // Copilot CLI
+	`)`)
+
+// trailingSummary matches a summary that follows the prompt and replaces its
+// tool calls, as Codex's does. It ends the script, which would otherwise start over.
+var trailingSummary = regexp.MustCompile(`^Another language model started to solve this problem`)
+
+// promptStamp matches what Copilot CLI puts before the user's text.
+var promptStamp = regexp.MustCompile(`^<current_datetime>[^<]*</current_datetime>\n\n`)
+
+// sessionHeaders tell one conversation from another.
+var sessionHeaders = []string{"X-Claude-Code-Session-Id", "Session-Id", "X-Session-Id"}

@@ -1,0 +1,94 @@
+package model
+
+import (
+	"cmp"
+	"net/http"
+	"slices"
+	"strings"
+)
+
+// call is a request, whatever its wire format.
+type call struct {
+	// purpose is set where the format itself tells.
+	purpose               Purpose
+	model, effort, system string
+	entries               conversation
+	tools                 []offer
+	media                 []string
+}
+
+func (c *call) add(kind entryKind, text string) { c.entries = append(c.entries, entry{kind, text}) }
+
+// addUser adds text that came in the user's name.
+func (c *call) addUser(text string) {
+	text = promptStamp.ReplaceAllString(text, "")
+	switch {
+	case agentContext.MatchString(text):
+		c.add(entryContext, text)
+	case trailingSummary.MatchString(text):
+		c.add(entryAnswer, text)
+	default:
+		c.add(entryPrompt, text)
+	}
+}
+
+func (c *call) request(r *http.Request) Request {
+	request := Request{
+		Purpose: cmp.Or(c.purpose, PurposeTurn), Model: c.model, Effort: c.effort, System: c.system,
+		Conversation: c.entries.String(), Media: c.media, Auth: authOf(r.Header), Header: r.Header.Clone(),
+	}
+	request.Prompt, _ = c.entries.prompt()
+	for _, tool := range c.tools {
+		request.Tools = append(request.Tools, tool.fullName())
+	}
+	return request
+}
+
+func authOf(header http.Header) Auth {
+	switch {
+	case header.Get("X-Api-Key") == Key:
+		return AuthAPIKey
+	case header.Get("Authorization") == "Bearer "+Key:
+		return AuthBearer
+	case header.Get("X-Goog-Api-Key") == Key:
+		return AuthGoogle
+	}
+	return AuthNone
+}
+
+// errand is a kind of call that an agent makes for itself. It is known by all of
+// the marks that are set.
+type errand struct {
+	purpose Purpose
+	// system and prompt are found anywhere in those texts.
+	system, prompt string
+	// bare opens the prompt of a request that offers no tools.
+	bare   string
+	answer string
+}
+
+func (e errand) matches(r Request) bool {
+	return strings.Contains(r.System, e.system) && strings.Contains(r.Prompt, e.prompt) &&
+		(e.bare == "" || len(r.Tools) == 0 && strings.HasPrefix(r.Prompt, e.bare))
+}
+
+func (m *Model) answer(r *http.Request, c call, out reply) {
+	request := c.request(r)
+	steps := c.entries.next()
+	if i := slices.IndexFunc(errands, func(e errand) bool { return e.matches(request) }); i >= 0 {
+		request.Purpose, steps = errands[i].purpose, []step{{verbSay, errands[i].answer}}
+	} else if c.purpose == PurposeAside {
+		steps = []step{{verbSay, "{}"}}
+	}
+	if request.Purpose == PurposeCompaction {
+		steps = append(c.entries.beforeSummary(), steps...)
+	}
+	if !m.admit(request, out) {
+		return
+	}
+	identity := request.Prompt
+	for _, name := range sessionHeaders {
+		identity += r.Header.Get(name)
+	}
+	m.play(r.Context(), identity, steps, toolbox{c.tools, r.UserAgent()}, out)
+}
