@@ -175,3 +175,11 @@ func TestACommitReturnsOnceTheLogHasWhatWasEmitted(t *testing.T) {
 	}
 	agent.Emit(harness.TurnEnded{Turn: send.Turn})
 }
+
+func TestAKeyFileInsideAMountIsHiddenFromEveryAgent(t *testing.T) {
+	f := newFleet(t)
+	dir := testenv.WriteFiles(t, map[string]string{"key": "made-up-secret", "notes": "public"})
+	f.Config = fmt.Sprintf("agents: {shell: {mounts: [%s]}, puppet: {mcp: {remote: {url: 'http://127.0.0.1:1', key_file: %[1]s/key}}}}", dir)
+	f.StartWorker(worker.Options{})
+	equal(t, f.Session("s", "shell").Turn("cat "+dir+"/* 2>/dev/null"), "public")
+}

@@ -63,6 +63,12 @@ func Connect(url string, fleet schema.Fleet, options ...nats.Option) (*Conn, err
 		return nil, fmt.Errorf("connect to the broker: %w", err)
 	}
 	js, err := jetstream.New(nc, jetstream.WithDefaultTimeout(5*time.Second))
+	// In a cluster, or through a leaf node, another server may be the one that has it.
+	if enabled, _ := nc.ConnectedServerJetStream(); !enabled && nc.ConnectedClusterName() == "" && err == nil {
+		if _, absent := js.AccountInfo(context.Background()); absent != nil {
+			err = errors.New("the broker has no JetStream; start it with -js")
+		}
+	}
 	if err != nil {
 		nc.Close()
 		return nil, err

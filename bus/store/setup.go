@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/drover/drover/schema"
@@ -84,7 +83,8 @@ func (c *Conn) Setup(ctx context.Context, sizes Sizes) error {
 }
 
 func (c *Conn) setup(ctx context.Context, layout layout, sizes Sizes) error {
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	// A cluster that is electing a leader drops the request without a reply.
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	config, write := layout.config, c.js.CreateStream
 	existing, err := c.js.Stream(ctx, config.Name)
@@ -94,7 +94,7 @@ func (c *Conn) setup(ctx context.Context, layout layout, sizes Sizes) error {
 	case err == nil:
 		config, write = existing.CachedInfo().Config, c.js.UpdateStream
 	case !errors.Is(err, jetstream.ErrStreamNotFound):
-		return c.explain(err)
+		return explain(err)
 	case c.NATS.ConnectedClusterName() != "":
 		config.Replicas = 3
 	}
@@ -113,11 +113,11 @@ func (c *Conn) setup(ctx context.Context, layout layout, sizes Sizes) error {
 		config.MaxAge, config.Duplicates = sizes.EventAge, min(sizes.EventAge, 2*time.Minute)
 	}
 	_, err = write(ctx, config)
-	return c.explain(err)
+	return explain(err)
 }
 
 // explain makes final the errors that waiting for a broker cannot mend.
-func (c *Conn) explain(err error) error {
+func explain(err error) error {
 	const noPeers, unavailable = 10005, 10008
 	switch code := errorCode(err); {
 	case code == noPeers:
@@ -126,12 +126,9 @@ func (c *Conn) explain(err error) error {
 		return err
 	case code != 0:
 		return schema.Errorf(schema.CodeInvalid, "%v", err)
-	case errors.Is(err, nats.ErrNoResponders) && c.NATS.ConnectedClusterName() == "" && c.NATS.IsConnected():
-		if enabled, _ := c.NATS.ConnectedServerJetStream(); !enabled {
-			return schema.Errorf(schema.CodeInvalid, "the broker has no JetStream; start it with -js")
-		}
+	default:
+		return err
 	}
-	return err
 }
 
 // StreamUsage is how full one stream is.

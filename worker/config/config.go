@@ -36,7 +36,7 @@ type Agent struct {
 	Env []string
 	// Mounts are the operator's, and the program's own install.
 	Mounts []sandbox.Mount
-	// Hide lists what of the mounts stays unseen.
+	// Hide lists what stays unseen even inside a mount or the workspace.
 	Hide           []string
 	TrustWorkspace bool
 	Timeouts       Timeouts

@@ -26,6 +26,8 @@ var (
 type loader struct {
 	Options
 	dir string
+	// keyFiles are hidden from every agent, whichever of them they are for.
+	keyFiles *[]string
 }
 
 // Load reads a configuration file, and returns its agents in order. An error
@@ -39,7 +41,7 @@ func Load(path string, o Options) ([]Agent, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := loader{o.withDefaults(), dir}
+	l := loader{o.withDefaults(), dir, new([]string)}
 	root := parseDocument(path, data)
 	listed := root.fields([]string{"agents"}, "git")("agents")
 	var agents []Agent
@@ -51,6 +53,9 @@ func Load(path string, o Options) ([]Agent, error) {
 	}
 	if root.doc.err != nil {
 		return nil, root.doc.err
+	}
+	for i := range agents {
+		agents[i].Hide = append(agents[i].Hide, *l.keyFiles...)
 	}
 	return agents, nil
 }

@@ -145,7 +145,8 @@ func (l loader) secret(field func(string) value) (secret func() (string, error))
 	case field("key_command").given():
 		return newKeyCommand(l.keyCommand(field("key_command")), l.dir).secret
 	case field("key_file").given():
-		secret = keyFile(l.path(field("key_file")))
+		path := l.path(field("key_file"))
+		secret, *l.keyFiles = keyFile(path), append(*l.keyFiles, path)
 	case name == "":
 		return nil
 	case l.isSet(name):

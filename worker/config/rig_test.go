@@ -26,7 +26,7 @@ var drivers = map[string]harness.Driver{
 	"shell": &specOnly{spec: harness.Spec{Program: "bash"}},
 	"claude": &specOnly{spec: harness.Spec{
 		Program:   "claude",
-		Abilities: []schema.Ability{schema.AbilityModel, schema.AbilityEffort, schema.AbilityInstructions},
+		Abilities: []schema.Ability{schema.AbilityModel, schema.AbilityEffort, schema.AbilityInstructions, schema.AbilityMCP},
 		Efforts:   []string{"low", "high"},
 		APIs: []harness.ModelAPI{{
 			Name:       "anthropic",

@@ -146,7 +146,8 @@ func (a *agentRun) startProcesses(ctx context.Context, policy sandbox.Policy) (e
 	r, profile, provider := a.runner, a.launch.Profile, a.config.Provider
 	if provider != nil {
 		if _, err := provider.Secret(); err != nil {
-			return schema.Errorf(schema.CodeProviderAuth, "%v", err)
+			coded, _ := errors.AsType[*schema.Error](err)
+			return cmp.Or(coded, schema.Errorf(schema.CodeProviderAuth, "%v", err))
 		}
 	}
 	if a.sandbox, err = sandbox.Start(ctx, policy); err != nil {

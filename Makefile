@@ -1,0 +1,29 @@
+LINT_VERSION := v2.15.0
+LINT := .tools/golangci-lint-$(LINT_VERSION)/golangci-lint
+
+.PHONY: build test conformance soak bench lint tools
+
+build:
+	CGO_ENABLED=0 go build -o drover ./cmd/drover
+
+test: tools
+	go test -race -timeout 20m ./...
+
+# Every scenario for every agent; `make test` runs only the main ones.
+conformance: tools
+	CONFORMANCE=whole go test -race -timeout 60m -p 1 -count 1 -run Conformance ./worker/harness/...
+
+soak: tools
+	go test ./testenv/chaos
+
+bench:
+	go test -run '^$$' -bench . -p 1 ./...
+
+lint: $(LINT)
+	$(LINT) run ./...
+
+$(LINT):
+	GOBIN=$(abspath $(dir $(LINT))) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+
+tools:
+	sh testenv/programs/install.sh
