@@ -1,0 +1,246 @@
+package harness
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/drover/drover/schema"
+	"github.com/drover/drover/worker/sandbox"
+)
+
+var errClosed = errors.New("the agent is closed")
+
+// Loop is the one goroutine that owns a driver's protocol state and emits its
+// events. It never waits for the CLI to read. Frame is a line of the CLI's output.
+//
+// Run, Call and Close are for other goroutines. The other methods are for the
+// loop: the handler of frames, a step given to Run, or the handler of a reply.
+type Loop[Frame any] struct {
+	Items
+
+	name    string
+	launch  Launch
+	peer    *Peer
+	steps   chan func()
+	closing chan struct{}
+	close   func()
+	ended   chan struct{}
+	// cause is why the loop ended.
+	cause error
+
+	ready       bool
+	lastRequest int
+	onReply     map[string]func(*Frame)
+
+	strays     Strays
+	tasks      bool
+	background bool
+	recheck    <-chan time.Time
+}
+
+// Start runs the CLI, whose name is shown to callers, and the loop. Close is due
+// unless it fails.
+func (l *Loop[Frame]) Start(name string, launch Launch, command sandbox.Command, handle func(*Frame)) (err error) {
+	if l.strays, err = WatchStrays(launch.Sandbox); err != nil {
+		return fmt.Errorf("list processes: %w", err)
+	}
+	if l.peer, err = StartPeer(launch.Sandbox, command, launch.Log); err != nil {
+		return fmt.Errorf("run the program: %w", err)
+	}
+	l.name, l.launch, l.Items = name, launch, Items{emit: l.Emit, delta: launch.Delta}
+	l.steps, l.closing, l.ended = make(chan func()), make(chan struct{}), make(chan struct{})
+	l.onReply, l.close = map[string]func(*Frame){}, sync.OnceFunc(func() { close(l.closing) })
+	go func() {
+		defer close(l.ended)
+		l.cause = l.loop(handle)
+	}()
+	return nil
+}
+
+func (l *Loop[Frame]) loop(handle func(*Frame)) error {
+	for {
+		select {
+		case <-l.closing:
+			return errClosed
+		case step := <-l.steps:
+			step()
+		case <-l.recheck:
+			l.CheckBackground(l.tasks)
+		case line, open := <-l.peer.Lines():
+			if !open {
+				return l.exited()
+			}
+			l.read(line, handle)
+		}
+	}
+}
+
+func (l *Loop[Frame]) read(line Line, handle func(*Frame)) {
+	var frame Frame
+	switch {
+	case line.TooLong:
+		l.Problem(schema.Errorf(schema.CodeTooLarge, "skipped output of %s that was over %d MiB", l.name, MaxLineSize>>20))
+	case Decode(line.Data, &frame):
+		handle(&frame)
+	default:
+		l.launch.Log.Debug().Int("size", len(line.Data)).Msg("ignored output that is not JSON")
+	}
+}
+
+// Decode reads JSON, and passes over fields of another type than expected: a
+// frame that is unknown may use a known name.
+func Decode[T any](data []byte, into *T) bool {
+	err := json.Unmarshal(data, into)
+	_, mistyped := errors.AsType[*json.UnmarshalTypeError](err)
+	return err == nil || mistyped
+}
+
+func (l *Loop[Frame]) exited() error {
+	select {
+	case <-l.closing:
+		return errClosed
+	default:
+	}
+	exit := ExitError{l.peer.ExitCode()}
+	l.Emit(Exited{Message: l.name + " " + exit.Error()})
+	return exit
+}
+
+// ExitError is what Run and Call return once the CLI has ended by itself.
+type ExitError struct{ Code int }
+
+func (e ExitError) Error() string { return "exited with status " + strconv.Itoa(e.Code) }
+
+// Ready says that the start has succeeded. Until then nothing is emitted, as
+// another start may be tried.
+func (l *Loop[Frame]) Ready() { l.ready = true }
+
+// Emit reports an event.
+func (l *Loop[Frame]) Emit(event Event) {
+	if l.ready {
+		l.launch.Emit(event)
+	}
+}
+
+// Write queues a message. It fails only when the CLI has ended, which Exited tells.
+func (l *Loop[Frame]) Write(message any) { l.peer.Write(message) }
+
+// Request writes the message that is built around a new id. The reply is handled
+// once it is passed to Replied.
+func (l *Loop[Frame]) Request(build func(id string) any, handle func(*Frame)) {
+	l.lastRequest++
+	id := strconv.Itoa(l.lastRequest)
+	l.onReply[id] = handle
+	l.Write(build(id))
+}
+
+// Replied passes a reply to the Request that waits for it, if any does.
+func (l *Loop[Frame]) Replied(id string, reply *Frame) {
+	if handle := l.onReply[id]; handle != nil {
+		delete(l.onReply, id)
+		handle(reply)
+	}
+}
+
+// CheckBackground reports a change in whether work goes on outside a turn: tasks
+// that the CLI knows of, or strays, which are then watched until they end.
+func (l *Loop[Frame]) CheckBackground(tasks bool) {
+	active := tasks || l.strays.Any(l.peer.PID())
+	l.tasks, l.recheck = tasks, nil
+	if active && !tasks {
+		l.recheck = time.After(StrayPoll)
+	}
+	if active != l.background {
+		l.background = active
+		l.Emit(Background{Active: active})
+	}
+}
+
+// Run runs a step in the loop, and returns its error.
+func (l *Loop[Frame]) Run(ctx context.Context, step func() error) error {
+	done := make(chan error, 1)
+	select {
+	case l.steps <- func() { done <- step() }:
+	case <-l.ended:
+		return l.cause
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// Call is a Request that waits for its reply.
+func (l *Loop[Frame]) Call(ctx context.Context, build func(id string) any) (*Frame, error) {
+	replied := make(chan *Frame, 1)
+	err := l.Run(ctx, func() error {
+		l.Request(build, func(reply *Frame) { replied <- reply })
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	select {
+	case reply := <-replied:
+		return reply, nil
+	case <-l.ended:
+		return nil, l.cause
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+// Close ends the CLI's input, as Peer.Stop does, and waits for the loop.
+func (l *Loop[Frame]) Close(ctx context.Context) error {
+	l.close()
+	err := l.peer.Stop(ctx)
+	<-l.ended
+	return err
+}
+
+// LaunchFailure explains to callers why a CLI did not start, and logs the detail.
+func LaunchFailure(ctx context.Context, name string, launch Launch, err error) error {
+	if _, explained := errors.AsType[*schema.Error](err); explained {
+		return err
+	}
+	launch.Log.Warn().Err(err).Msgf("%s did not start", name)
+	if ctx.Err() != nil {
+		return schema.Errorf(schema.CodeLaunchFailed, "%s timed out before it was ready", name)
+	}
+	name = strings.TrimSpace(name + " " + askVersion(ctx, launch))
+	if exit, exited := errors.AsType[ExitError](err); exited {
+		return schema.Errorf(schema.CodeLaunchFailed, "%s %v before it was ready", name, exit)
+	}
+	return schema.Errorf(schema.CodeLaunchFailed, "%s did not start as Drover needs it to; the worker's log says why", name)
+}
+
+// askVersion returns the number in the CLI's answer to --version, or "".
+func askVersion(ctx context.Context, launch Launch) string {
+	const patience, maxAnswer = 20 * time.Second, 256
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	process, err := launch.Sandbox.Run(sandbox.Command{Args: append(slices.Clone(launch.Command), "--version")})
+	if err != nil {
+		return ""
+	}
+	defer process.Close()
+	defer context.AfterFunc(ctx, func() { _ = process.Stdout.SetDeadline(time.Now()) })()
+	process.Stdin.Close()
+	answer, _ := io.ReadAll(io.LimitReader(process.Stdout, maxAnswer))
+	return string(versionNumber.Find(answer))
+}
+
+var versionNumber = regexp.MustCompile(`\d+(\.\d+)+`)
