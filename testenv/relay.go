@@ -1,7 +1,7 @@
 package testenv
 
 import (
-	"io"
+	"bytes"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -18,6 +18,7 @@ type Relay struct {
 
 	mu    sync.Mutex
 	conns map[net.Conn]bool
+	held  []byte
 }
 
 // StartRelay relays to a loopback address until the test ends.
@@ -57,29 +58,36 @@ func StartRelay(t testing.TB, target string) *Relay {
 	return r
 }
 
-type faultyWriter struct {
-	relay *Relay
-	to    io.Writer
-	drop  *atomic.Bool
-}
-
-func (w faultyWriter) Write(p []byte) (int, error) {
-	if stalled := w.relay.stalled.Load(); stalled != nil {
-		<-*stalled
-	}
-	if w.drop.Load() {
-		return len(p), nil
-	}
-	return w.to.Write(p)
-}
-
+// pass reads on during a stall, so that a sender who hangs up takes nothing back.
 func (r *Relay) pass(to, from net.Conn, drop *atomic.Bool) {
-	_, _ = io.Copy(faultyWriter{r, to, drop}, from) // either side may hang up
-	from.Close()
+	chunks := make(chan []byte, 4096)
+	go func() {
+		defer close(chunks)
+		for buffer := make([]byte, 32<<10); ; {
+			n, err := from.Read(buffer)
+			if err != nil {
+				return
+			}
+			r.mu.Lock()
+			if r.stalled.Load() != nil {
+				r.held = append(r.held, buffer[:n]...)
+			}
+			r.mu.Unlock()
+			if !drop.Load() {
+				chunks <- bytes.Clone(buffer[:n])
+			}
+		}
+	}()
+	for chunk := range chunks {
+		if stalled := r.stalled.Load(); stalled != nil {
+			<-*stalled
+		}
+		_, _ = to.Write(chunk) // if that side has hung up, the other direction ends this one
+	}
 	to.Close()
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	delete(r.conns, from)
+	delete(r.conns, to)
 }
 
 // Stall holds all traffic back until Resume, as TCP does across a broken link.
@@ -90,6 +98,16 @@ func (r *Relay) Resume() {
 	if stalled := r.stalled.Swap(nil); stalled != nil {
 		close(*stalled)
 	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.held = nil
+}
+
+// Holds reports whether a text is among what a stall is holding back.
+func (r *Relay) Holds(text string) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return bytes.Contains(r.held, []byte(text))
 }
 
 // Cut drops all traffic without a sign to either side.

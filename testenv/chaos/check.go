@@ -138,7 +138,7 @@ func (s *session) checkAdmission() {
 	taken := map[string]schema.Event{}
 	for i, event := range s.events {
 		switch {
-		case event.Type == schema.EventSessionDeleted && slices.ContainsFunc(s.events[:i], func(e schema.Event) bool { return e.Epoch < event.Epoch }):
+		case event.Type == schema.EventSessionDeleted && slices.ContainsFunc(s.events[:i], func(e schema.Event) bool { return e.Type == schema.EventSessionCreated }):
 			s.breach("its deletion left earlier events")
 		case event.Type == schema.EventMessageAccepted && !slices.ContainsFunc(s.commands, func(c Command) bool {
 			return c.ID == event.Turn && c.Text == event.Content.Text()

@@ -125,9 +125,15 @@ var (
 
 // schedule draws faults from a seed. The first nine are one of each kind. Later
 // ones favour workers, since little else happens while the broker is away.
-func schedule(seed uint64, count, workers int) (faults []fault) {
+func schedule(seed uint64, count, workers int) []fault {
+	later := slices.Concat(slices.Repeat(workerKinds, 3), brokerKinds, []kind{killLeader})
+	return draw(seed, count, workers, slices.Concat(workerKinds, brokerKinds), later)
+}
+
+// draw shuffles and deals the first deck, and then the later one as often as needed.
+func draw(seed uint64, count, workers int, first, later []kind) (faults []fault) {
 	random := rand.New(rand.NewPCG(seed, 0))
-	for deck := slices.Concat(workerKinds, brokerKinds); len(faults) < count; deck = slices.Concat(slices.Repeat(workerKinds, 3), brokerKinds, []kind{killLeader}) {
+	for deck := first; len(faults) < count; deck = later {
 		for _, i := range random.Perm(len(deck)) {
 			k := deck[i]
 			faults = append(faults, fault{
@@ -151,6 +157,7 @@ func closed(signal <-chan struct{}) bool {
 // inForce is a fault that has not been repaired.
 type inForce struct {
 	fault
+	index  int
 	due    time.Time
 	repair func() bool
 }
@@ -170,11 +177,12 @@ func (r *rig) injectFaults() {
 
 	var active []inForce
 	faults, progress := r.plan.faults, time.Now()
+	gap, sentBefore := r.plan.commands/(len(faults)+1), 0
 	for next := 0; len(active) > 0 || !r.allReady() || next < len(faults) && !r.broken(); time.Sleep(20 * time.Millisecond) {
 		active = slices.DeleteFunc(active, func(f inForce) bool {
 			done := time.Now().After(f.due) && f.repair()
 			if done {
-				write("end", f.fault, f.worker)
+				write("end", f.fault, f.index)
 			}
 			return done
 		})
@@ -183,14 +191,14 @@ func (r *rig) injectFaults() {
 			r.breach("stuck after fault %d, with %d in force", next, len(active))
 			return
 		}
-		if next == len(faults) || r.broken() || r.sent() < (next+1)*r.plan.commands/(len(faults)+1) {
+		if next == len(faults) || r.broken() || r.sent() < sentBefore+gap {
 			continue
 		}
 		f := faults[next]
 		if i, free := r.aim(f, active); free {
 			write("begin", f, i)
-			active = append(active, inForce{f, time.Now().Add(f.hold), f.begin(r, i)})
-			next, progress = next+1, time.Now()
+			active = append(active, inForce{f, i, time.Now().Add(f.hold), f.begin(r, i)})
+			next, progress, sentBefore = next+1, time.Now(), r.sent()
 		}
 	}
 }

@@ -70,7 +70,7 @@ func startRig(t *testing.T, p plan) *rig {
 			Config: fmt.Sprintf("agents: {shell: {mounts: [{source: %q, target: /witness, writable: true}]}}", r.witness),
 		}))
 	}
-	r.client = connect(t, r.cluster.Bus)
+	r.client, r.began = connect(t, r.cluster.Bus), time.Now()
 	return r
 }
 
@@ -97,8 +97,12 @@ func (r *rig) breach(format string, args ...any) {
 
 // run carries the plan out, and returns every breach of a promise.
 func (r *rig) run() error {
-	r.began = time.Now()
 	r.underLoad(r.injectFaults)
+	return r.finish()
+}
+
+// finish waits for the work to end, and returns every breach of a promise.
+func (r *rig) finish() error {
 	if r.awaitRest() {
 		// Every ledger is then read once more, from nothing but its checkpoint.
 		for _, w := range r.workers {
@@ -106,6 +110,8 @@ func (r *rig) run() error {
 			testenv.Receive(r.t, w.Exited())
 			w.Wipe()
 			w.Start()
+		}
+		for _, w := range r.workers {
 			testenv.Receive(r.t, w.Ready())
 		}
 		r.listEveryLedger()

@@ -1,0 +1,95 @@
+package chaos
+
+import (
+	"encoding/json"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+)
+
+var mutantsFlag = flag.Bool("mutants", false, "run the rig on builds that each lack one safeguard")
+
+// mutant is the product with one text replaced.
+type mutant struct {
+	name, file, old, new string
+	// breach matches what the checker must say.
+	breach string
+	// faults are those that the safeguard is for.
+	faults []kind
+}
+
+var mutants = []mutant{{
+	name: "no fence", file: "bus/store/log.go",
+	old:    "jetstream.WithExpectLastSequencePerSubject(l.head.StreamSeq)",
+	new:    "jetstream.WithRetryAttempts(0)",
+	breach: "it follows event|stale owner|share an epoch|in the log|more than one result|a client saw",
+	faults: []kind{stallWorker, freezeWorker},
+}, {
+	name: "ack before commit", file: "worker/runner/commands.go",
+	old:    "	r.handle(input)\n",
+	new:    "	for _, bell := range r.takeBells(func(b store.Bell) bool { return command.Covers(b.Position) }) { r.host.Conn.Ack(bell) }\n	r.handle(input)\n",
+	breach: "has no result",
+	faults: []kind{killWorker, wipeWorker, cutWorker, killLeader},
+}, {
+	name: "ending before checkpoint", file: "worker/session/turn.go",
+	old:    "m.turn.steering > 0 || !m.flushFiles()",
+	new:    "m.turn.steering > 0",
+	breach: "which was completed or listed",
+	faults: []kind{wipeWorker},
+}}
+
+// source returns the path of the mutant's file, and its text with the change.
+func (m mutant) source(t *testing.T) (path, text string) {
+	t.Helper()
+	path, err := filepath.Abs(filepath.Join("..", "..", m.file))
+	check(t, err)
+	data, err := os.ReadFile(path)
+	check(t, err)
+	if count := strings.Count(string(data), m.old); count != 1 {
+		t.Fatalf("%s has %q %d times, so the mutant %q needs another target", m.file, m.old, count, m.name)
+	}
+	return path, strings.Replace(string(data), m.old, m.new, 1)
+}
+
+func (m mutant) build(t *testing.T) string {
+	t.Helper()
+	dir := t.TempDir()
+	changed, overlay, binary := filepath.Join(dir, "changed.go"), filepath.Join(dir, "overlay.json"), filepath.Join(dir, "drover")
+	path, text := m.source(t)
+	data, err := json.Marshal(struct{ Replace map[string]string }{map[string]string{path: changed}})
+	check(t, err)
+	check(t, os.WriteFile(changed, []byte(text), 0o600))
+	check(t, os.WriteFile(overlay, data, 0o600))
+	if output, err := exec.Command("go", "build", "-overlay", overlay, "-o", binary, "../../cmd/drover").CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, output)
+	}
+	return binary
+}
+
+func TestTheRigCatchesAMissingSafeguard(t *testing.T) {
+	for _, m := range mutants {
+		t.Run(m.name, func(t *testing.T) {
+			if m.source(t); !*mutantsFlag {
+				t.Skip("the mutant still applies; run it with -mutants")
+			}
+			const seeds, faults = 5, 12
+			binary, wanted, caught := m.build(t), regexp.MustCompile(".*("+m.breach+").*"), ""
+			for seed := *seedFlag; seed < *seedFlag+seeds && caught == ""; seed++ {
+				t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+					p := chaosPlan(seed, 600, 0)
+					p.binary, p.faults = binary, draw(seed, faults, p.workers, m.faults, m.faults)
+					caught = wanted.FindString(fmt.Sprint(startRig(t, p).run()))
+				})
+			}
+			if caught == "" {
+				t.Fatalf("not caught in %d runs", seeds)
+			}
+			t.Log("caught: ", caught)
+		})
+	}
+}
