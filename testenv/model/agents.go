@@ -99,17 +99,20 @@ var errands = []errand{
 	{purpose: PurposeCompaction, prompt: "CRITICAL: Respond with TEXT ONLY", answer: "<summary>" + Summary + "</summary>"},
 	// Codex
 	{purpose: PurposeCompaction, prompt: "You are performing a CONTEXT CHECKPOINT COMPACTION", answer: Summary},
+	{purpose: PurposeTitle, prompt: "Generate a concise, single-line task title", answer: jsonTitle},
 	// Pi
 	{purpose: PurposeCompaction, system: "You are a context summarization assistant", answer: Summary},
 	// OpenCode
 	{purpose: PurposeCompaction, system: "You are a context summarization agent", answer: Summary},
 	{purpose: PurposeTitle, system: "You are a title generator", answer: Title},
-	// Qwen Code
-	{purpose: PurposeCompaction, system: "You are the component that summarizes a conversation", answer: snapshot},
+	// Qwen Code, which takes this call's input less 1,000 for what it saved, and fails if that is nothing
+	{purpose: PurposeCompaction, prompt: "Then, produce the <state_snapshot> XML", answer: snapshot, tokens: 1_000_000},
 	{purpose: PurposeTitle, system: "Generate a concise, sentence-case title", answer: jsonTitle},
 	// Gemini CLI
 	{purpose: PurposeCompaction, system: "distilling chat history into a structured XML <state_snapshot>", answer: snapshot},
 	{purpose: PurposeTitle, bare: "Summarize the user's primary intent", answer: Title},
+	// Copilot CLI
+	{purpose: PurposeCompaction, prompt: "Please create a detailed summary of the conversation so far", answer: Summary},
 	// Drover
 	{purpose: PurposeCompaction, bare: "Summarize the conversation", answer: Summary},
 }

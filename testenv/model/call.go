@@ -65,6 +65,15 @@ type errand struct {
 	// bare opens the prompt of a request that offers no tools.
 	bare   string
 	answer string
+	// tokens, if set, is reported in place of InputTokens.
+	tokens int
+}
+
+func (e errand) steps() []step {
+	if e.tokens > 0 {
+		return parse(Tokens(e.tokens) + Say(e.answer))
+	}
+	return parse(Say(e.answer))
 }
 
 func (e errand) matches(r Request) bool {
@@ -76,7 +85,7 @@ func (m *Model) answer(r *http.Request, c call, out reply) {
 	request := c.request(r)
 	steps := c.entries.next()
 	if i := slices.IndexFunc(errands, func(e errand) bool { return e.matches(request) }); i >= 0 {
-		request.Purpose, steps = errands[i].purpose, []step{{verbSay, errands[i].answer}}
+		request.Purpose, steps = errands[i].purpose, errands[i].steps()
 	} else if c.purpose == PurposeAside {
 		steps = []step{{verbSay, "{}"}}
 	}
@@ -86,9 +95,9 @@ func (m *Model) answer(r *http.Request, c call, out reply) {
 	if !m.admit(request, out) {
 		return
 	}
-	identity := request.Prompt
+	identity := []string{request.Prompt}
 	for _, name := range sessionHeaders {
-		identity += r.Header.Get(name)
+		identity = append(identity, r.Header.Get(name))
 	}
-	m.play(r.Context(), identity, steps, toolbox{c.tools, r.UserAgent()}, out)
+	m.play(r.Context(), strings.Join(identity, "\n"), steps, toolbox{c.tools, r.UserAgent()}, out)
 }
