@@ -2,6 +2,7 @@ package config
 
 import (
 	"bytes"
+	"debug/elf"
 	"fmt"
 	"io"
 	"os"
@@ -63,10 +64,32 @@ func (a *Agent) showProgram(program string, getenv func(string) string) error {
 		return err
 	}
 	a.show(interpreter, found)
+	for _, dir := range ownLibraries(interpreter) {
+		a.show(filepath.Join(filepath.Dir(interpreter), dir), filepath.Join(filepath.Dir(found), dir))
+	}
 	if !filepath.IsAbs(name) {
 		a.putOnPath(filepath.Dir(found), getenv)
 	}
 	return nil
+}
+
+// ownLibraries lists the folders, relative to its own, that a program loads
+// libraries from, as the Node.js of conda does.
+func ownLibraries(program string) (dirs []string) {
+	file, err := elf.Open(program)
+	if err != nil {
+		return nil
+	}
+	defer file.Close()
+	older, _ := file.DynString(elf.DT_RPATH)
+	newer, _ := file.DynString(elf.DT_RUNPATH)
+	for _, entry := range filepath.SplitList(strings.Join(append(older, newer...), ":")) {
+		dir, relative := strings.CutPrefix(entry, "$ORIGIN/")
+		if _, err := os.Stat(filepath.Join(filepath.Dir(program), dir)); relative && err == nil {
+			dirs = append(dirs, dir)
+		}
+	}
+	return dirs
 }
 
 // interpreterOf reads a script's #! line. It returns "" for a native program.
