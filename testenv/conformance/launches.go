@@ -84,7 +84,9 @@ func continueAfterCrash(c *trial) {
 		return
 	}
 	c.equal(c.Ending(sent, completed).Text, "finished")
-	c.holds(c.model.Last(c).Conversation, "the word is plum", "failed in the middle of a turn")
+	request := c.model.Last(c)
+	c.holds(request.Conversation, "the word is plum")
+	c.holds(request.System+request.Conversation, "failed in the middle of a turn")
 }
 
 // agentKilled inside a tool fails that turn, does not repeat the tool, and resumes.

@@ -4,13 +4,16 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+
+	"github.com/drover/drover/schema"
 )
 
 // object is a JSON literal.
 type object map[string]any
 
+// encode leaves <, > and & as they are, as a model would in a call's arguments.
 func encode(value object) json.RawMessage {
-	data, err := json.Marshal(value)
+	data, err := schema.Encode(value)
 	if err != nil {
 		panic(err)
 	}
