@@ -11,6 +11,9 @@ type Op interface{ isOp() }
 type Send struct {
 	Turn    string
 	Content schema.Content
+	// Continues says that the content is the host's note about a turn that a crash
+	// has cut. Unlike a message, it is not in the log.
+	Continues bool
 }
 
 // Steer adds a message to the running turn. Unless Do returns ErrNotSent, a

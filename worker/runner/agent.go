@@ -257,7 +257,7 @@ func (a *agentRun) do(effect session.Effect) session.Done {
 	case session.Continue:
 		var note string
 		note, done.Err = reminder(ctx, a.runner.host.Conn, a.runner.id, a.sandbox.Home(), effect)
-		done.Op = harness.Send{Turn: effect.Turn.ID, Content: schema.TextContent(note)}
+		done.Op = harness.Send{Turn: effect.Turn.ID, Content: schema.TextContent(note), Continues: true}
 	}
 	switch op := done.Op.(type) {
 	case harness.Send:

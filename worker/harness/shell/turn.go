@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"syscall"
 	"time"
 
 	"github.com/drover/drover/schema"
@@ -14,13 +13,7 @@ import (
 	"github.com/drover/drover/worker/sandbox"
 )
 
-const (
-	restartTimeout = 30 * time.Second
-	// The sandbox's grace is kept within these bounds: bash needs a moment to save
-	// its state, and the worker does not wait long for an interrupt.
-	minGrace, maxGrace = 500 * time.Millisecond, 4 * time.Second
-	killTimeout        = 4 * time.Second
-)
+const restartTimeout = 30 * time.Second
 
 type turn struct {
 	id, script  string
@@ -64,7 +57,8 @@ func (a *agent) run(t *turn) error {
 		err = nil
 	case errors.Is(err, errInterrupted):
 		ended.Cancelled = true
-		if err = a.endAllBut(earlier); err == nil {
+		// Bash goes too: a shell that lived would run the command after the one that was cut.
+		if err = harness.EndAllBut(a.life, a.Sandbox, earlier, a.bash.process.PID); err == nil {
 			a.buryBash(true)
 		}
 	}
@@ -152,65 +146,3 @@ func (a *agent) buryBash(carry bool) {
 }
 
 func (a *agent) remember(r report) { a.state.update(r, a.bash.given, a.Sandbox.Workspace()) }
-
-// endAllBut ends every process but the spared ones and their descendants. Bash
-// goes too: a shell that lived would run the command after the one that was cut.
-func (a *agent) endAllBut(spared []sandbox.ProcessInfo) error {
-	grace := min(max(a.Sandbox.KillGrace(), minGrace), maxGrace)
-	killAt, reminded := time.Now().Add(grace), false
-	var warned []sandbox.ProcessInfo
-	for pause := time.Millisecond; ; pause = min(2*pause, 50*time.Millisecond) {
-		processes, err := a.Sandbox.Processes()
-		if err != nil {
-			return err
-		}
-		var doomed []sandbox.ProcessInfo
-		if spared, doomed = partition(processes, spared); len(doomed) == 0 {
-			return nil
-		}
-		switch late := time.Since(killAt); {
-		case late > killTimeout:
-			err = errors.New("an interrupted script's processes outlast SIGKILL")
-		case late > 0:
-			err = a.Sandbox.Signal(doomed, syscall.SIGKILL)
-		case late > -grace/2 && !reminded && len(warned) > 0:
-			// A signal that comes as bash forks can be lost on the child, and bash holds
-			// its own back until that child ends. A second one would cut its exit trap.
-			reminded = true
-			err = a.Sandbox.Signal(slices.DeleteFunc(doomed, a.isBash), syscall.SIGTERM)
-		default:
-			// What a warned process starts is its clean-up, until it is orphaned.
-			if _, unwarned := partition(doomed, warned); len(unwarned) > 0 {
-				warned = append(warned, unwarned...)
-				err = errors.Join(a.Sandbox.Signal(unwarned, syscall.SIGTERM), a.Sandbox.Signal(unwarned, syscall.SIGCONT))
-			}
-		}
-		if err != nil {
-			return err
-		}
-		select {
-		case <-time.After(pause):
-		case <-a.life.Done():
-			return a.life.Err()
-		}
-	}
-}
-
-// partition splits processes, parents first, into the roots with their
-// descendants and the rest.
-func partition(processes, roots []sandbox.ProcessInfo) (family, rest []sandbox.ProcessInfo) {
-	started := make(map[int]uint64, len(roots))
-	for _, root := range roots {
-		started[root.PID] = root.Started
-	}
-	inFamily := map[int]bool{}
-	for _, process := range processes {
-		if at, ok := started[process.PID]; ok && at == process.Started || inFamily[process.Parent] {
-			inFamily[process.PID] = true
-			family = append(family, process)
-		} else {
-			rest = append(rest, process)
-		}
-	}
-	return family, rest
-}
