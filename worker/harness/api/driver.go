@@ -1,0 +1,218 @@
+// Package api is Drover's own agent: a loop of model calls and tools, for any
+// server that speaks OpenAI's Chat Completions.
+//
+// It has no state but the session's log. All that it tells the model is derived
+// from items that it has emitted or that the log holds for it, so a new launch on
+// any worker makes the same request as the old one would have.
+package api
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/drover/drover/schema"
+	"github.com/drover/drover/worker/harness"
+	"github.com/drover/drover/worker/sandbox"
+)
+
+// conversationID is the same for all, since the log is all there is to resume.
+const conversationID = "log"
+
+// efforts are the API's values of reasoning_effort.
+var efforts = []string{"none", "minimal", "low", "medium", "high", "xhigh", "max"}
+
+var errNoModel = schema.Errorf(schema.CodeInvalid,
+	"this agent has no default model; choose one with --model, the session's or the agent's model, or %s", harness.OpenAI().ModelEnv)
+
+// Driver is the harness named api.
+type Driver struct{}
+
+// Spec implements harness.Driver.
+func (Driver) Spec() harness.Spec {
+	return harness.Spec{
+		Builtin: true, AlwaysContinues: true, APIs: []harness.ModelAPI{harness.OpenAI()}, Efforts: efforts,
+		Abilities: []schema.Ability{
+			schema.AbilitySteer, schema.AbilityCompact, schema.AbilityModel, schema.AbilityEffort, schema.AbilityPlanMode,
+			schema.AbilityInstructions, schema.AbilityAttachments, schema.AbilityImages, schema.AbilityMCP, schema.AbilityContinue,
+		},
+	}
+}
+
+// settings change only between turns.
+type settings struct {
+	model, effort string
+	planning      bool
+	// window is the model's context, in tokens.
+	window int
+}
+
+type agent struct {
+	launch harness.Launch
+	client *client
+	tools  []tool
+	// guidance is the workspace's AGENTS.md.
+	guidance string
+
+	// life ends with Close or with the sandbox. Nothing is emitted after that.
+	life       context.Context
+	end        context.CancelCauseFunc
+	goroutines sync.WaitGroup
+	jobs       chan func()
+
+	mu       sync.Mutex
+	settings settings
+	// current is nil once the last turn takes no more input.
+	current *turn
+
+	// The rest belongs to the loop.
+	history    history
+	resumable  bool
+	dialects   map[string]dialect
+	strays     harness.Strays
+	background bool
+}
+
+// Start implements harness.Driver.
+func (Driver) Start(ctx context.Context, launch harness.Launch) (_ harness.Agent, err error) {
+	switch {
+	case launch.Model == "":
+		return nil, errNoModel
+	case len(launch.Args) > 0:
+		return nil, schema.Errorf(schema.CodeInvalid, "this agent takes no args")
+	}
+	a := &agent{launch: launch, jobs: make(chan func(), 1), resumable: launch.Resume != "", dialects: map[string]dialect{}}
+	// Even with nothing to resume, a crash may have left the first message there.
+	items, err := launch.History(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("read the history: %w", err)
+	}
+	for _, item := range items {
+		a.history.add(item)
+	}
+	if a.strays, err = harness.WatchStrays(launch.Sandbox); err != nil {
+		return nil, err
+	}
+	if a.tools, err = a.gatherTools(); err != nil {
+		return nil, err
+	}
+	if text, failed := runFileOp(ctx, launch.Sandbox, fileOp{Verb: verbRead, Path: guidanceFile}); !failed {
+		a.guidance = text
+	}
+	a.client = newClient(launch.Endpoint)
+	listed, _ := a.modelsOrNone(ctx).find(launch.Model)
+	a.settings = settings{model: launch.Model, effort: launch.Effort, planning: launch.PlanMode, window: listed.window()}
+
+	a.life, a.end = context.WithCancelCause(context.Background())
+	a.goroutines.Go(a.loop)
+	a.goroutines.Go(func() {
+		select {
+		case <-launch.Sandbox.Done():
+			a.end(sandbox.ErrClosed)
+		case <-a.life.Done():
+		}
+	})
+	return a, nil
+}
+
+// Do implements harness.Agent.
+func (a *agent) Do(ctx context.Context, op harness.Op) error {
+	if op, ok := op.(harness.SetModel); ok {
+		return a.setModel(ctx, op.Model)
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	switch op := op.(type) {
+	case harness.Send:
+		t := a.newTurn(op.Turn)
+		if err := a.submit(func() { t.run(op) }); err != nil {
+			t.interrupt()
+			return err
+		}
+		a.current = t
+	case harness.Compact:
+		t := a.newTurn("")
+		if err := a.submit(t.compactOnCommand); err != nil {
+			t.interrupt()
+			return err
+		}
+	case harness.Steer:
+		if a.current == nil || a.current.ctx.Err() != nil {
+			return harness.ErrNotSent
+		}
+		a.current.steers = append(a.current.steers, op)
+	case harness.Interrupt:
+		if a.current != nil {
+			a.current.interrupt()
+		}
+	case harness.Answer:
+		if t := a.current; t != nil && t.asked == op.Ref {
+			t.asked = ""
+			t.answers <- op
+		}
+	case harness.SetEffort:
+		a.settings.effort = op.Effort
+	case harness.SetPlanMode:
+		a.settings.planning = op.Enabled
+	default:
+		return schema.Errorf(schema.CodeUnsupported, "this agent cannot do that")
+	}
+	return nil
+}
+
+func (a *agent) submit(job func()) error {
+	if a.current != nil || len(a.jobs) > 0 {
+		return schema.Errorf(schema.CodeBusy, "the agent is still at work")
+	}
+	a.jobs <- job
+	return nil
+}
+
+// Close implements harness.Agent. A running tool ends with the sandbox.
+func (a *agent) Close(context.Context) error {
+	a.end(nil)
+	a.goroutines.Wait()
+	a.client.close()
+	return nil
+}
+
+func (a *agent) loop() {
+	for a.life.Err() == nil {
+		var poll <-chan time.Time
+		if a.background {
+			poll = time.After(harness.StrayPoll)
+		}
+		select {
+		case job := <-a.jobs:
+			job()
+		case <-poll:
+			a.reportBackground()
+		case <-a.life.Done():
+		}
+	}
+	if errors.Is(context.Cause(a.life), sandbox.ErrClosed) {
+		a.launch.Emit(harness.Exited{Message: "the agent's sandbox ended"})
+	}
+}
+
+func (a *agent) emit(event harness.Event) {
+	if a.life.Err() == nil {
+		a.launch.Emit(event)
+	}
+}
+
+// record puts an item into the log and into the history alike.
+func (a *agent) record(item schema.Item) {
+	a.history.add(item)
+	a.emit(harness.Output{Item: item})
+}
+
+func (a *agent) reportBackground() {
+	const noAgentProcess = -1
+	if active := a.strays.Any(noAgentProcess); active != a.background {
+		a.background = active
+		a.emit(harness.Background{Active: active})
+	}
+}
