@@ -1,0 +1,137 @@
+// Package codex drives the Codex CLI over its app-server protocol.
+//
+// Codex's own sandbox is off: ours is the boundary, and namespaces do not nest
+// under a worker that runs as root. Instead it asks before each command, file
+// change and MCP call. That is also what holds plan mode, which to Codex is only
+// a prompt.
+package codex
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/drover/drover/schema"
+	"github.com/drover/drover/worker/harness"
+	"github.com/drover/drover/worker/sandbox"
+)
+
+const name = "Codex"
+
+// Paths are relative to the home.
+const (
+	configDir   = ".codex"
+	configFile  = configDir + "/config.toml"
+	rolloutsDir = configDir + "/sessions"
+	indexDir    = configDir + "/index"
+	guideLink   = configDir + "/AGENTS.md"
+	// toldFile has the instructions that the conversation was last given.
+	toldFile = configDir + "/drover-instructions.md"
+)
+
+var efforts = []string{"none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra"}
+
+// Driver starts Codex.
+type Driver struct{}
+
+// Spec implements harness.Driver.
+func (Driver) Spec() harness.Spec {
+	api := harness.OpenAI()
+	api.KeyEnvs, api.Routes = append(api.KeyEnvs, "CODEX_API_KEY"), []string{"POST /responses"}
+	return harness.Spec{
+		Program: "codex",
+		Abilities: []schema.Ability{
+			schema.AbilitySteer, schema.AbilityCompact, schema.AbilityModel, schema.AbilityEffort,
+			schema.AbilityPlanMode, schema.AbilityInstructions, schema.AbilityContinue,
+			schema.AbilityAttachments, schema.AbilityImages, schema.AbilityMCP, schema.AbilityQuestions,
+		},
+		Efforts:    slices.Clone(efforts),
+		StateFiles: []string{rolloutsDir, toldFile},
+		APIs:       []harness.ModelAPI{api},
+	}
+}
+
+// Start implements harness.Driver.
+func (Driver) Start(ctx context.Context, launch harness.Launch) (harness.Agent, error) {
+	if err := prepareHome(launch); err != nil {
+		return nil, fmt.Errorf("prepare the home: %w", err)
+	}
+	a := &agent{launch: launch, approvals: map[string]*frame{}, commands: map[string]bool{}}
+	err := a.loop.Start(name, launch, sandbox.Command{
+		Args: slices.Concat(launch.Command, []string{"app-server"}, launch.Args),
+		Env:  []string{"CODEX_HOME=" + path.Join(launch.Sandbox.Home(), configDir)},
+	}, a.read)
+	if err != nil {
+		return nil, err
+	}
+	if err := a.handshake(ctx); err != nil {
+		_ = a.Close(ctx)
+		return nil, harness.LaunchFailure(ctx, name, launch, err)
+	}
+	return a, nil
+}
+
+func prepareHome(launch harness.Launch) error {
+	home := launch.Sandbox.HomeFiles()
+	// The index is not in a checkpoint, so it may be ahead of the rollouts.
+	err := errors.Join(sandbox.WriteFile(home, configFile, []byte(config(launch))), home.RemoveAll(indexDir), home.RemoveAll(guideLink))
+	if err != nil || launch.TrustWorkspace {
+		return err
+	}
+	// Codex skips the AGENTS.md of an untrusted folder, but reads the user's.
+	return home.Symlink(path.Join(launch.Sandbox.Workspace(), "AGENTS.md"), guideLink)
+}
+
+// Sub-agents and goals are off because they go on outside turns, with state that
+// no checkpoint holds. A shell snapshot would hold the token. Without
+// instant_interrupt, a steer does not throw away the answer under way.
+const fixedConfig = `model_provider = "drover"
+check_for_update_on_startup = false
+allow_login_shell = false
+analytics.enabled = false
+feedback.enabled = false
+agents.enabled = false
+features.goals = false
+features.apps = false
+features.plugins = false
+features.image_generation = false
+features.skill_mcp_dependency_install = false
+features.daemon_auto_start = false
+features.shell_snapshot = false
+features.instant_interrupt = false
+features.unbounded_connection_retries = false
+`
+
+func config(launch harness.Launch) string {
+	var text strings.Builder
+	// JSON's strings are TOML's too.
+	add := func(format string, values ...string) {
+		var quoted []any
+		for _, value := range values {
+			quoted = append(quoted, encode(value))
+		}
+		fmt.Fprintf(&text, format+"\n", quoted...)
+	}
+	// With no level given, Codex would trust the folder of its own accord.
+	endpoint, trust := launch.Endpoint, "untrusted"
+	if launch.TrustWorkspace {
+		trust = "trusted"
+	}
+	text.WriteString(fixedConfig)
+	add(`projects.%s.trust_level = %s`, launch.Sandbox.Workspace(), trust)
+	add(`sqlite_home = %s`, path.Join(launch.Sandbox.Home(), indexDir))
+	add(`model_providers.drover = { name = "Drover", wire_api = "responses", base_url = %s, env_key = %s }`, endpoint.URL, endpoint.TokenEnv)
+	add(`shell_environment_policy.exclude = [%s]`, endpoint.TokenEnv)
+	if !endpoint.Vendor {
+		add(`web_search = "disabled"`)
+	}
+	for _, toolset := range launch.Toolsets {
+		// Its tools are there for the first turn only if it is required. The worker times their calls.
+		add(`mcp_servers.%s = { url = %s, http_headers.Authorization = %s, required = true, tool_timeout_sec = 86400, `+
+			`default_tools_approval_mode = "prompt" }`, toolset.Name, toolset.URL, "Bearer "+toolset.Token)
+	}
+	return text.String()
+}

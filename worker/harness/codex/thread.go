@@ -1,0 +1,164 @@
+package codex
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/drover/drover/schema"
+	"github.com/drover/drover/worker/harness"
+	"github.com/drover/drover/worker/sandbox"
+)
+
+// settings are the session's choices. An empty one is left to Codex.
+type settings struct {
+	model, effort string
+	plan          bool
+}
+
+func (s settings) or(defaults settings) settings {
+	return settings{cmp.Or(s.model, defaults.model), cmp.Or(s.effort, defaults.effort), s.plan}
+}
+
+func (a *agent) handshake(ctx context.Context) error {
+	_, err := a.call(ctx, "initialize", params{ClientInfo: &clientInfo{"drover_codex", "1"}, Capabilities: &capabilities{Experimental: true}})
+	if err != nil {
+		return err
+	}
+	if err := a.loop.Run(ctx, func() error { a.loop.Write(outgoing{Method: "initialized"}); return nil }); err != nil {
+		return err
+	}
+	if err := a.readDefaults(ctx); err != nil {
+		return err
+	}
+	wanted := settings{a.launch.Model, a.launch.Effort, a.launch.PlanMode}
+	thread, events, err := a.open(ctx, wanted.or(a.defaults).model)
+	if err != nil {
+		return err
+	}
+	if err := a.loop.Run(ctx, func() error { a.thread, a.announced = thread, thread == a.launch.Resume; return nil }); err != nil {
+		return err
+	}
+	// A resumed thread has the settings of its last launch.
+	if err := a.apply(ctx, wanted); err != nil {
+		return err
+	}
+	if err := sandbox.WriteFile(a.launch.Sandbox.HomeFiles(), toldFile, []byte(a.launch.Instructions)); err != nil {
+		return err
+	}
+	return a.loop.Run(ctx, func() error {
+		a.loop.Ready()
+		for _, event := range events {
+			a.loop.Emit(event)
+		}
+		return nil
+	})
+}
+
+// readDefaults reads the catalogue, and what the session's arguments have chosen.
+func (a *agent) readDefaults(ctx context.Context) error {
+	read, err := a.call(ctx, "config/read", params{})
+	if err != nil {
+		return err
+	}
+	a.defaults = settings{model: read.Config.Model, effort: read.Config.Effort}
+	for cursor := ""; ; {
+		page, err := a.call(ctx, "model/list", params{Cursor: cursor})
+		if err != nil {
+			return err
+		}
+		for _, offered := range page.Data {
+			model := schema.Model{ID: offered.Model, Efforts: []string{}, Default: offered.IsDefault}
+			for _, effort := range offered.Efforts {
+				model.Efforts = append(model.Efforts, effort.Name)
+			}
+			if a.models = append(a.models, model); model.Default {
+				a.defaults.model = cmp.Or(a.defaults.model, model.ID)
+			}
+		}
+		if cursor = page.NextCursor; cursor == "" {
+			return nil
+		}
+	}
+}
+
+// open resumes, rebuilds or starts the thread, and returns the events that say so.
+func (a *agent) open(ctx context.Context, model string) (thread string, events []harness.Event, err error) {
+	fresh := params{
+		Cwd: a.launch.Sandbox.Workspace(), Model: model, Instructions: a.launch.Instructions,
+		ApprovalPolicy: "untrusted", Reviewer: "user", Sandbox: "danger-full-access",
+	}
+	var retold harness.Retold
+	if thread = a.launch.Resume; thread != "" {
+		resumed := fresh
+		resumed.ThreadID, resumed.ExcludeTurns = thread, true
+		if _, err = a.call(ctx, "thread/resume", resumed); err == nil {
+			return thread, nil, a.updateInstructions(ctx, thread)
+		}
+		if _, refused := errors.AsType[*refusal](err); !refused {
+			return "", nil, err
+		}
+		a.launch.Log.Warn().Err(err).Msg("Codex did not resume its thread")
+		if retold, err = harness.Retell(ctx, a.launch); err != nil {
+			return "", nil, err
+		}
+		events = append(events, retold.Lost)
+	}
+	started, err := a.call(ctx, "thread/start", fresh)
+	if thread = started.Thread.ID; err == nil && thread == "" {
+		err = errors.New("thread/start named no thread")
+	}
+	if err != nil || len(retold.Messages) == 0 {
+		return thread, events, err
+	}
+	past := params{ThreadID: thread}
+	for _, message := range retold.Messages {
+		past.Items = append(past.Items, newPastMessage(string(message.Role), message.Text))
+	}
+	_, err = a.call(ctx, "thread/inject_items", past)
+	return thread, append(events, harness.Conversation{ID: thread}), err
+}
+
+func newPastMessage(role, text string) pastMessage {
+	kind := "input_text"
+	if role == string(schema.RoleAssistant) {
+		kind = "output_text"
+	}
+	return pastMessage{"message", role, []input{{Type: kind, Text: text}}}
+}
+
+// updateInstructions tells a resumed thread of a change, which Codex does not.
+func (a *agent) updateInstructions(ctx context.Context, thread string) error {
+	now := a.launch.Instructions
+	told, err := sandbox.ReadFile(a.launch.Sandbox.HomeFiles(), toldFile, int64(len(now)))
+	if err == nil && string(told) == now {
+		return nil
+	}
+	note := newPastMessage("developer", "The operator's instructions have changed. They are now:\n\n"+cmp.Or(now, "(none)"))
+	_, err = a.call(ctx, "thread/inject_items", params{ThreadID: thread, Items: []pastMessage{note}})
+	return err
+}
+
+// apply changes all settings at once. Codex checks none of them, and a model
+// outside its catalogue may well exist at the provider.
+func (a *agent) apply(ctx context.Context, wanted settings) error {
+	full, known := wanted.or(a.defaults), efforts
+	if i := slices.IndexFunc(a.models, func(m schema.Model) bool { return m.ID == full.model }); i >= 0 {
+		known = a.models[i].Efforts
+	}
+	if full.effort != "" && !slices.Contains(known, full.effort) {
+		return schema.Errorf(schema.CodeInvalid, "model %q has no effort %q; it has %s", full.model, full.effort, strings.Join(known, ", "))
+	}
+	m := &mode{Name: "default"}
+	if full.plan {
+		m.Name = "plan"
+	}
+	m.Settings.Model, m.Settings.Effort = full.model, full.effort
+	if _, err := a.call(ctx, "thread/settings/update", params{ThreadID: a.thread, Mode: m}); err != nil {
+		return err
+	}
+	a.settings = wanted
+	return nil
+}

@@ -1,0 +1,202 @@
+package codex
+
+import (
+	"encoding/base64"
+	"maps"
+	"slices"
+
+	"github.com/drover/drover/schema"
+	"github.com/drover/drover/worker/harness"
+)
+
+// turn is one of Codex's, which a compaction that was asked for is too.
+type turn struct {
+	ending       harness.TurnEnded
+	isCompaction bool
+	model        string
+	// id comes with turn/started. Before that Codex loses steers and interrupts,
+	// so they are held.
+	id   string
+	held []func()
+	// unanswered counts requests. They keep the turn open, so that none acts on the next.
+	unanswered int
+	// steers are those that Codex has not confirmed. One is true once it may have seen it.
+	steers      map[string]bool
+	interrupted bool
+	over        bool
+
+	compacting bool
+	plan       string
+	// tools has the latest state of each tool's item, for its approval.
+	tools map[string]*item
+}
+
+func (a *agent) begin(model string) error {
+	if a.turn != nil {
+		return schema.Errorf(schema.CodeBusy, "Codex is still at work")
+	}
+	a.turn = &turn{model: model, steers: map[string]bool{}, tools: map[string]*item{}}
+	return nil
+}
+
+func (a *agent) requestInTurn(method string, p params, handle func(*frame)) {
+	t := a.turn
+	t.unanswered++
+	p.ThreadID = a.thread
+	a.loop.Request(request(method, p), func(reply *frame) {
+		t.unanswered--
+		if reply.Error != nil {
+			a.launch.Log.Debug().Err(reply.Error).Str("method", method).Msg("Codex refused a request")
+		}
+		handle(reply)
+	})
+}
+
+func (t *turn) onceStarted(step func()) {
+	if t.id == "" {
+		t.held = append(t.held, step)
+	} else {
+		step()
+	}
+}
+
+func inputs(content schema.Content) (all []input) {
+	for _, block := range content {
+		if block.Type == schema.BlockImage {
+			all = append(all, input{Type: "image", URL: "data:" + block.MediaType + ";base64," + base64.StdEncoding.EncodeToString(block.Data)})
+		}
+	}
+	return append(all, input{Type: "text", Text: content.Text()})
+}
+
+func (a *agent) send(op harness.Send, model string) error {
+	if err := a.begin(model); err != nil {
+		return err
+	}
+	a.turn.ending.Turn = op.Turn
+	a.requestInTurn("turn/start", params{Input: inputs(op.Content)}, a.endIfRefused)
+	return nil
+}
+
+func (a *agent) compact(model string) error {
+	if err := a.begin(model); err != nil {
+		return err
+	}
+	a.turn.isCompaction = true
+	a.requestInTurn("thread/compact/start", params{}, a.endIfRefused)
+	return nil
+}
+
+func (a *agent) endIfRefused(reply *frame) {
+	if reply.Error != nil {
+		a.turn.over, a.turn.ending.Error = true, schema.Errorf(schema.CodeInvalid, "Codex refused: %s", reply.Error.Message)
+	}
+}
+
+func (a *agent) steer(op harness.Steer) error {
+	t := a.turn
+	if t == nil || t.isCompaction || t.interrupted || t.over {
+		return harness.ErrNotSent
+	}
+	t.steers[op.Turn] = false
+	t.onceStarted(func() {
+		a.requestInTurn("turn/steer", params{ExpectedTurnID: t.id, ClientID: op.Turn, Input: inputs(op.Content)}, func(reply *frame) {
+			if reply.Error != nil {
+				a.steered(op.Turn, false)
+			}
+		})
+	})
+	return nil
+}
+
+func (a *agent) steered(id string, taken bool) {
+	if _, open := a.turn.steers[id]; open {
+		delete(a.turn.steers, id)
+		a.loop.Emit(harness.Steered{Turn: id, Taken: taken})
+	}
+}
+
+func (a *agent) interrupt() {
+	if t := a.turn; t != nil && !t.over && !t.interrupted {
+		t.interrupted = true
+		t.onceStarted(func() { a.requestInTurn("turn/interrupt", params{TurnID: t.id}, func(*frame) {}) })
+	}
+}
+
+// turnStarted ignores a turn that was not asked for: all that starts one is off.
+func (a *agent) turnStarted(id string) {
+	if t := a.turn; t != nil && t.id == "" {
+		t.id = id
+		for _, step := range t.held {
+			step()
+		}
+	}
+}
+
+func (t *turn) spend(used tokens) {
+	if used != (tokens{}) {
+		t.ending.Usage = schema.SumUsage(t.ending.Usage, []schema.Usage{{
+			Model: t.model, InputTokens: max(0, used.Input-used.Cached-used.CacheWrite),
+			CachedInputTokens: used.Cached, CacheWriteTokens: used.CacheWrite, OutputTokens: used.Output,
+		}})
+	}
+}
+
+func (a *agent) turnCompleted(state turnState) {
+	t := a.turn
+	t.over = true
+	switch state.Status {
+	case "completed":
+	case "interrupted":
+		t.ending.Cancelled = true
+		a.loop.Message(a.loop.Draft())
+		a.killCommands("")
+	default:
+		t.ending.Error = state.Error.explain(t.model)
+	}
+}
+
+// killCommands ends those of the turn, which an interrupt only moves to the
+// background. Those of earlier turns were left there on purpose.
+func (a *agent) killCommands(cursor string) {
+	own := a.loop.OpenCalls()
+	a.requestInTurn("thread/backgroundTerminals/list", params{Cursor: cursor}, func(reply *frame) {
+		for _, running := range reply.Result.Data {
+			if slices.Contains(own, running.ItemID) {
+				a.requestInTurn("thread/backgroundTerminals/terminate", params{ProcessID: running.ProcessID}, func(*frame) {})
+			}
+		}
+		if reply.Result.NextCursor != "" {
+			a.killCommands(reply.Result.NextCursor)
+		}
+	})
+}
+
+// settle ends the turn once Codex has nothing left of it.
+func (a *agent) settle() {
+	t := a.turn
+	if t == nil || !t.over || t.unanswered > 0 {
+		return
+	}
+	a.closeItems()
+	// An interrupt drops the steers that wait. What became of any other is unknown.
+	for _, id := range slices.Sorted(maps.Keys(t.steers)) {
+		if !t.steers[id] && (t.ending.Cancelled || t.id == "") {
+			a.steered(id, false)
+		}
+	}
+	a.turn = nil
+	a.loop.CheckBackground(len(a.commands) > 0)
+	failure := t.ending.Error
+	if failure == nil && (t.compacting || t.ending.Cancelled) {
+		failure = harness.Lasting("Codex did not finish the compaction")
+	}
+	if t.isCompaction {
+		a.loop.Emit(harness.CompactionEnded{Error: failure, Usage: t.ending.Usage})
+		return
+	}
+	if t.compacting {
+		a.loop.Emit(harness.CompactionEnded{Error: failure})
+	}
+	a.loop.Emit(t.ending)
+}
