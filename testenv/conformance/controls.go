@@ -36,7 +36,7 @@ func interrupt(c *trial) {
 	c.start(neverKilled)
 	sleeper := testenv.NewSleeper()
 	streaming := c.Say(model.Say("so far") + model.Hold("streaming"))
-	inTool, last := c.Say(model.Shell(string(sleeper))), c.Say(model.Say("still here"))
+	inTool, last := c.Say(model.Shell("cd . && "+string(sleeper))), c.Say(model.Say("still here"))
 	c.model.Await(c, "streaming")
 	c.interrupt(streaming)
 	sleeper.Await(c, 1)
@@ -91,7 +91,7 @@ func compact(c *trial) {
 
 func clearContext(c *trial) {
 	c.start(nil)
-	c.shell("echo $((6*7))-kept > file; echo the word is plum")
+	c.shell("printf '4%s' 2-kept > file; echo the word is plum")
 	c.Do(&schema.Clear{}, applied)
 	seen := c.shell("cat file")
 	c.holds(seen, "42-kept")

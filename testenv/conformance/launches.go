@@ -30,7 +30,7 @@ var launchScenarios = []scenario{
 func move(c *trial) {
 	first := c.start(nil)
 	c.Turn("the word is plum")
-	c.shell("mkdir sub; cd sub; echo $((6*7))-uncommitted > file")
+	c.shell("mkdir sub; cd sub; printf '4%s' 2-uncommitted > file")
 	first.Kill()
 	c.check(os.RemoveAll(first.Options.DataDir))
 
@@ -100,7 +100,7 @@ func agentKilled(c *trial) {
 	} else {
 		c.Fails(sent, schema.CodeAgentExited)
 	}
-	c.holds(c.shell(`echo "lines: $(wc -l < count)"`), "the word is plum", "lines: 1")
+	c.holds(c.shell(`wc -l < count | xargs echo lines:`), "the word is plum", "lines: 1")
 }
 
 // lostState is rebuilt from the log, with an event that says so.
@@ -140,7 +140,7 @@ func bundleAndMCP(c *trial) {
 	request := c.model.Last(c)
 	c.holds(request.Conversation, "served from /workspace", "QUIET")
 	c.holds(request.System+request.Conversation, "Be brief.", "Sign every answer.", "/bundle/skills/deploy/SKILL.md", "Ships the site.")
-	seen := c.shell(`cat /bundle/skills/*/SKILL.md; touch /bundle/x || echo "read-$((1-1))nly"`)
+	seen := c.shell(`cat /bundle/skills/*/SKILL.md; touch /bundle/x || printf 'read-%snly' 0`)
 	c.holds(seen, "42-steps", "read-0nly")
 	c.omits(request.System+seen, "Never offered")
 }

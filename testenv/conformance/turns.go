@@ -111,7 +111,7 @@ func question(c *trial) {
 
 func textStaysText(c *trial) {
 	c.start(nil)
-	c.shell("echo $((6*7))-inlined > notes.txt")
+	c.shell("printf '4%s' 2-inlined > notes.txt")
 	for _, text := range []string{"/model show", "/compact", "/clear", "!touch bang", "see @notes.txt", "a\x1b[31mb\tc\nd"} {
 		c.Turn(text)
 		c.holds(c.model.Last(c).Conversation, text, "inlined")
@@ -165,10 +165,10 @@ func largeAnswer(c *trial) {
 func providerErrors(c *trial) {
 	c.start(nil)
 	for script, code := range map[string]schema.Code{
-		model.Fail(http.StatusUnauthorized):        schema.CodeProviderAuth,
-		model.Fail(http.StatusTooManyRequests):     schema.CodeRateLimited,
-		model.Fail(http.StatusInternalServerError): schema.CodeProviderError,
-		model.Overflow():                           schema.CodeContextExceeded,
+		model.Fail(http.StatusUnauthorized):       schema.CodeProviderAuth,
+		model.Fail(http.StatusTooManyRequests):    schema.CodeRateLimited,
+		model.Fail(http.StatusServiceUnavailable): schema.CodeProviderError,
+		model.Overflow():                          schema.CodeContextExceeded,
 	} {
 		ending := c.Fails(c.Say(script), code)
 		c.equal(ending.Text, "")

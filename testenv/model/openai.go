@@ -109,5 +109,7 @@ func (w *wire) refuseOpenAI(status int, code, message string) {
 		// OpenAI's own clients then give up at once, which keeps tests quick.
 		w.w.Header().Set("X-Should-Retry", "false")
 	}
+	// Clients that try again then do so at once.
+	w.w.Header().Set("Retry-After-Ms", "1")
 	w.respond(status, openAIError(status, code, message))
 }

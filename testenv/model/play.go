@@ -57,7 +57,7 @@ func (m *Model) play(ctx context.Context, identity string, steps []step, tools t
 				panic(http.ErrAbortHandler)
 			}
 		case verbFail:
-			out.fail(s.number(), "scripted failure")
+			out.fail(s.number(), "scripted failure: "+http.StatusText(s.number()))
 			return
 		case verbOverflow:
 			out.overflow()
