@@ -1,0 +1,127 @@
+package pi
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"github.com/drover/drover/schema"
+	"github.com/drover/drover/worker/harness"
+)
+
+type agent struct {
+	launch harness.Launch
+	loop   harness.Loop[frame]
+
+	// The handshake sets these, and only Do changes them.
+	catalogue []modelInfo
+	defaults  settings
+	settings  settings
+
+	// The rest belongs to the loop.
+	session   string
+	announced bool
+	// model is the id of the one in use.
+	model     string
+	turn      *turn
+	approvals map[string]bool
+}
+
+// Do implements harness.Agent.
+func (a *agent) Do(ctx context.Context, op harness.Op) error {
+	switch op := op.(type) {
+	case harness.SetModel:
+		return a.apply(ctx, settings{op.Model, a.settings.effort})
+	case harness.SetEffort:
+		return a.apply(ctx, settings{a.settings.model, op.Effort})
+	case harness.SetPlanMode:
+		return a.setPlanMode(ctx, op.Enabled)
+	default:
+		return a.loop.Run(ctx, func() error { return a.take(op) })
+	}
+}
+
+func (a *agent) take(op harness.Op) error {
+	switch op := op.(type) {
+	case harness.Send:
+		return a.send(op)
+	case harness.Steer:
+		return a.steer(op)
+	case harness.Compact:
+		a.compact()
+	case harness.Interrupt:
+		a.interrupt()
+	case harness.Answer:
+		a.answer(op)
+	default:
+		return schema.Errorf(schema.CodeUnsupported, "Pi cannot do %T", op)
+	}
+	return nil
+}
+
+// Close implements harness.Agent.
+func (a *agent) Close(ctx context.Context) error { return a.loop.Close(ctx) }
+
+func (a *agent) read(f *frame) {
+	a.launch.Progress()
+	switch {
+	case f.Type == "response":
+		a.loop.Replied(f.ID, f)
+	case f.Type == "extension_ui_request":
+		a.asked(f)
+	case f.Type == "extension_error":
+		a.launch.Log.Warn().Str("error", f.Error).Msg("an extension of Pi failed")
+	case f.Type == "agent_start":
+		a.runBegan()
+	case a.turn != nil:
+		a.happened(f)
+	}
+	a.settle()
+}
+
+// call sends a command from outside the loop. A refusal is Pi's own error.
+func (a *agent) call(ctx context.Context, c command) (data, error) {
+	reply, err := a.loop.Call(ctx, c.withID)
+	if err == nil && !reply.Success {
+		err = refusal(reply.Error)
+	}
+	if err != nil {
+		return data{}, fmt.Errorf("%s: %w", c.Type, err)
+	}
+	return reply.Data, nil
+}
+
+// asked passes on our extension's dialogs, and dismisses those of any other.
+func (a *agent) asked(f *frame) {
+	var request struct {
+		Tool  string          `json:"tool"`
+		Input json.RawMessage `json:"input"`
+	}
+	if f.Title != approvalTitle || !harness.Decode([]byte(f.Placeholder), &request) {
+		if slices.Contains([]string{"select", "confirm", "input", "editor"}, f.Method) {
+			a.loop.Write(command{Type: "extension_ui_response", ID: f.ID, Cancelled: true})
+		}
+		return
+	}
+	var subject struct {
+		Command string `json:"command"`
+		Path    string `json:"path"`
+	}
+	harness.Decode(request.Input, &subject)
+	a.approvals[f.ID] = true
+	a.loop.Emit(harness.ApprovalAsked{Ref: f.ID, Request: harness.ToolApproval(request.Tool, cmp.Or(subject.Command, subject.Path), request.Input)})
+}
+
+func (a *agent) answer(answer harness.Answer) {
+	if !a.approvals[answer.Ref] {
+		return
+	}
+	delete(a.approvals, answer.Ref)
+	value := answerDeny + answer.Message
+	if answer.Allow {
+		value = answerAllow
+	}
+	a.loop.Write(command{Type: "extension_ui_response", ID: answer.Ref, Value: value})
+}

@@ -1,0 +1,26 @@
+package pi
+
+import (
+	"os"
+	"testing"
+
+	"github.com/drover/drover/testenv/conformance"
+)
+
+func TestConformance(t *testing.T) {
+	conformance.Run(t, conformance.Agent{Driver: Driver{}, Model: "gpt-5.5", OtherModel: "gpt-5.4", Effort: "high"})
+}
+
+func TestConformanceOnOtherAPIs(t *testing.T) {
+	if os.Getenv("CONFORMANCE") != "whole" {
+		t.Skip(`runs with CONFORMANCE=whole`)
+	}
+	for name, agent := range map[string]conformance.Agent{
+		"chat":      {API: "openai", Model: "local/one:7b", OtherModel: "local/other:7b"},
+		"anthropic": {API: "anthropic", Model: "claude-sonnet-4-6", OtherModel: "claude-opus-4-6"},
+		"gemini":    {API: "gemini", Model: "gemini-3-flash-preview", OtherModel: "gemini-3.1-pro-preview"},
+	} {
+		agent.Driver, agent.Effort = Driver{}, "low"
+		t.Run(name, func(t *testing.T) { conformance.Run(t, agent) })
+	}
+}

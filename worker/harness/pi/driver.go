@@ -1,0 +1,162 @@
+// Package pi drives the Pi coding agent over its RPC mode.
+//
+// Pi has neither approvals nor a plan mode. Both come from extension.js, which is
+// written to the home at each launch.
+package pi
+
+import (
+	"context"
+	_ "embed"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+
+	"github.com/google/uuid"
+
+	"github.com/drover/drover/schema"
+	"github.com/drover/drover/worker/harness"
+	"github.com/drover/drover/worker/sandbox"
+)
+
+const name = "Pi"
+
+// Paths are relative to the home.
+const (
+	configDir        = ".pi/agent"
+	sessionsDir      = configDir + "/sessions"
+	extensionFile    = configDir + "/drover.js"
+	instructionsFile = configDir + "/drover-instructions.md"
+)
+
+// ownProvider holds the session's model, for when Pi's catalogue does not.
+const ownProvider = "drover"
+
+//go:embed extension.js
+var extension []byte
+
+var efforts = []string{"off", "minimal", "low", "medium", "high", "xhigh", "max"}
+
+// vendor is how Pi reaches one of our APIs.
+type vendor struct {
+	provider, path string
+	// dialect is for the vendor itself, and compatible for another server.
+	dialect, compatible string
+}
+
+var vendors = map[string]vendor{
+	harness.OpenAI().Name:    {"openai", "", "openai-responses", "openai-completions"},
+	harness.Anthropic().Name: {"anthropic", "", "anthropic-messages", "anthropic-messages"},
+	harness.Gemini().Name:    {"google", "/v1beta", "google-generative-ai", "google-generative-ai"},
+}
+
+// Driver starts Pi.
+type Driver struct{}
+
+// Spec implements harness.Driver.
+func (Driver) Spec() harness.Spec {
+	return harness.Spec{
+		Program: "pi",
+		Abilities: []schema.Ability{
+			schema.AbilitySteer, schema.AbilityCompact, schema.AbilityModel, schema.AbilityEffort,
+			schema.AbilityPlanMode, schema.AbilityInstructions, schema.AbilityContinue,
+			schema.AbilityAttachments, schema.AbilityImages, schema.AbilityMCP,
+		},
+		Efforts:    slices.Clone(efforts),
+		StateFiles: []string{sessionsDir},
+		APIs:       []harness.ModelAPI{harness.OpenAI(), harness.Anthropic(), harness.Gemini()},
+	}
+}
+
+// Start implements harness.Driver.
+func (Driver) Start(ctx context.Context, launch harness.Launch) (harness.Agent, error) {
+	if err := prepareHome(launch); err != nil {
+		return nil, fmt.Errorf("prepare the home: %w", err)
+	}
+	fresh := uuid.NewString()
+	a := &agent{launch: launch, approvals: map[string]bool{}}
+	if err := a.loop.Start(name, launch, commandLine(launch, fresh), a.read); err != nil {
+		return nil, err
+	}
+	if err := a.handshake(ctx, fresh); err != nil {
+		_ = a.Close(ctx)
+		return nil, harness.LaunchFailure(ctx, name, launch, err)
+	}
+	return a, nil
+}
+
+// commandLine always starts a new session, since only that shows Pi's defaults.
+// Its file is not written before its first message.
+func commandLine(launch harness.Launch, session string) sandbox.Command {
+	inHome := func(file string) string { return path.Join(launch.Sandbox.Home(), file) }
+	trust := "--no-approve"
+	if launch.TrustWorkspace {
+		trust = "--approve"
+	}
+	args := append(slices.Clone(launch.Command), "--mode", "rpc", trust, "--extension", inHome(extensionFile),
+		"--session-dir", inHome(sessionsDir), "--session", inHome(sessionFile(session)))
+	if launch.Instructions != "" {
+		args = append(args, "--append-system-prompt", inHome(instructionsFile))
+	}
+	return sandbox.Command{Args: append(args, launch.Args...), Env: []string{"PI_CODING_AGENT_DIR=" + inHome(configDir), "PI_OFFLINE=1"}}
+}
+
+func prepareHome(launch harness.Launch) error {
+	write := func(file string, data []byte) error { return sandbox.WriteFile(launch.Sandbox.HomeFiles(), file, data) }
+	return errors.Join(
+		write(extensionFile, extension),
+		write(instructionsFile, []byte(launch.Instructions)),
+		write(configDir+"/models.json", providers(launch)),
+		write(configDir+"/mcp.json", mcpServers(launch.Toolsets)),
+		// Warming spends money outside turns, where no event would show it.
+		write(configDir+"/settings.json", []byte(`{"cacheWarming":"off"}`)),
+	)
+}
+
+func providers(launch harness.Launch) []byte {
+	type model struct {
+		ID        string   `json:"id"`
+		Reasoning bool     `json:"reasoning"`
+		Input     []string `json:"input"`
+	}
+	type provider struct {
+		URL    string  `json:"baseUrl"`
+		Key    string  `json:"apiKey"`
+		API    string  `json:"api,omitempty"`
+		Models []model `json:"models,omitempty"`
+	}
+	endpoint, v := launch.Endpoint, vendors[launch.Endpoint.API]
+	proxied := provider{URL: endpoint.URL + v.path, Key: "$" + endpoint.TokenEnv}
+	all := map[string]provider{v.provider: proxied}
+	if launch.Model != "" {
+		// A server may refuse reasoning that was not asked for.
+		proxied.API, proxied.Models = v.compatible, []model{{launch.Model, launch.Effort != "", []string{"text", "image"}}}
+		if endpoint.Vendor {
+			proxied.API = v.dialect
+		}
+		all[ownProvider] = proxied
+	}
+	return encode(map[string]map[string]provider{"providers": all})
+}
+
+func mcpServers(toolsets []harness.Toolset) []byte {
+	const timeoutSeconds = 24 * 60 * 60 // the worker has its own
+	type server struct {
+		URL      string            `json:"url"`
+		Headers  map[string]string `json:"headers"`
+		Exposure string            `json:"exposure"`
+		Timeout  int               `json:"timeout"`
+	}
+	servers := map[string]server{}
+	for _, toolset := range toolsets {
+		servers[toolset.Name] = server{toolset.URL, map[string]string{"Authorization": "Bearer " + toolset.Token}, "direct", timeoutSeconds}
+	}
+	return encode(map[string]map[string]server{"mcpServers": servers})
+}
+
+// encode is for values that cannot fail to marshal.
+func encode[T any](value T) []byte {
+	data, _ := json.Marshal(value)
+	return data
+}

@@ -1,0 +1,40 @@
+// Drover's part inside Pi: approvals, plan mode, and text that stays text.
+// The names and marks here are those in the driver's wire.go.
+
+const READ_ONLY = new Set(["read", "grep", "find", "ls"]);
+const EDITING = new Set(["edit", "write"]);
+const LITERAL_MARK = "\u2060";
+const PLAN_PROMPT =
+  "Plan mode is on. Investigate, then answer with a plan. Change nothing: " +
+  "do not edit files, and run only commands that read. The user ends plan mode.";
+
+export default function (pi) {
+  let planning = false;
+
+  pi.registerCommand("drover-plan", {
+    description: "Turn plan mode on or off",
+    handler: async (args) => {
+      planning = args === "on";
+    },
+  });
+
+  pi.on("before_agent_start", (event) => {
+    if (planning) return { systemPrompt: `${event.systemPrompt}\n\n${PLAN_PROMPT}` };
+  });
+
+  pi.on("tool_call", async ({ toolName, input }, ctx) => {
+    if (READ_ONLY.has(toolName)) return;
+    if (planning && EDITING.has(toolName)) return { block: true, reason: PLAN_PROMPT };
+    const request = JSON.stringify({ tool: toolName, input });
+    const answer = await ctx.ui.input("drover-approval", request, { signal: ctx.signal });
+    if (answer === "allow") return;
+    return { block: true, reason: answer?.replace(/^deny:/, "") || "The user denied this request." };
+  });
+
+  // By now Pi has looked for commands, skills and templates, and found none.
+  pi.on("message_end", ({ message }) => {
+    const [first, ...rest] = message.role === "user" && Array.isArray(message.content) ? message.content : [];
+    if (!first?.text?.startsWith(LITERAL_MARK)) return;
+    return { message: { ...message, content: [{ ...first, text: first.text.slice(1) }, ...rest] } };
+  });
+}

@@ -1,0 +1,103 @@
+package pi
+
+import (
+	"cmp"
+	"net/http"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/drover/drover/schema"
+	"github.com/drover/drover/worker/harness"
+)
+
+// happened follows an event of the running turn.
+func (a *agent) happened(f *frame) {
+	t, role := a.turn, schema.Role(f.Message.Role)
+	switch {
+	case f.Type == "message_start" && role == schema.RoleAssistant:
+		a.announce()
+		a.loop.Redraft()
+	case f.Type == "message_update" && f.Update.Type == "text_delta":
+		a.loop.Stream(f.Update.Delta)
+	case f.Type == "message_end" && role == schema.RoleAssistant:
+		a.assistantSaid(&f.Message)
+	case f.Type == "message_end" && role == schema.RoleUser:
+		a.userSaid(f.Message.text())
+	case f.Type == "tool_execution_start":
+		a.loop.Called(f.CallID, f.Tool, f.Args)
+	case f.Type == "tool_execution_end" && f.Result != nil:
+		a.loop.Returned(f.CallID, f.Result.text(), f.IsError)
+	case f.Type == "compaction_start" && f.Reason != "manual":
+		// Pi knows how more providers word an overflow than we do.
+		if f.Reason == "overflow" && t.ending.Error != nil {
+			t.ending.Error = schema.Errorf(schema.CodeContextExceeded, "%s", t.ending.Error.Message)
+		}
+		a.loop.Emit(harness.CompactionStarted{})
+	case f.Type == "compaction_end" && f.Reason != "manual" && f.Result == nil:
+		a.loop.Emit(harness.CompactionEnded{Error: compactionFailure(f.ErrorMessage, a.model)})
+	case f.Type == "compaction_end" && f.Reason != "manual":
+		t.ending.Usage = schema.SumUsage(t.ending.Usage, f.Result.Usage.of(a.model))
+		a.loop.Emit(harness.CompactionEnded{})
+	case f.Type == "agent_settled":
+		if t.over = true; f.Aborted {
+			t.ending.Cancelled, t.ending.Error = true, nil
+		}
+	}
+}
+
+// assistantSaid takes one model call. The last decides whether the turn fails.
+func (a *agent) assistantSaid(m *message) {
+	ending, model := &a.turn.ending, cmp.Or(m.Model, a.model)
+	ending.Usage, ending.Error = schema.SumUsage(ending.Usage, m.Usage.of(model)), nil
+	if m.StopReason == "error" {
+		ending.Error = failure(m.ErrorMessage, model)
+		return
+	}
+	for _, b := range m.Content {
+		a.loop.Reasoning(b.Thinking)
+	}
+	a.loop.Message(m.text())
+	if m.StopReason == "length" {
+		a.loop.Problem(harness.Lasting("the answer was cut at the model's output limit"))
+	}
+}
+
+// of has no cost where Pi has no price, for which it counts zero.
+func (u usage) of(model string) []schema.Usage {
+	if u == (usage{}) {
+		return nil
+	}
+	used := schema.Usage{Model: model, InputTokens: u.Input, CachedInputTokens: u.CacheRead, CacheWriteTokens: u.CacheWrite, OutputTokens: u.Output}
+	if u.Cost.Total > 0 {
+		used.CostUSD = &u.Cost.Total
+	}
+	return []schema.Usage{used}
+}
+
+// statusText finds the HTTP status, which Pi gives only in each SDK's own words.
+var statusText = regexp.MustCompile(`(?:^|: |API error \(|"code\\*": ?)([45]\d\d)\b`)
+
+func failure(text, model string) *schema.Error {
+	status := 0
+	if match := statusText.FindStringSubmatch(text); match != nil {
+		status, _ = strconv.Atoi(match[1])
+	}
+	switch {
+	case status != http.StatusTooManyRequests && harness.SaysOverflow(text):
+		return schema.Errorf(schema.CodeContextExceeded, "%s", text)
+	case status == http.StatusNotFound:
+		return harness.Lasting("the provider has no model %q: %s", model, text)
+	case strings.Contains(text, "API_KEY_INVALID"): // Gemini's is an HTTP 400
+		return schema.Errorf(schema.CodeProviderAuth, "%s", text)
+	default:
+		return harness.ProviderError(status, cmp.Or(text, "Pi failed without saying why"))
+	}
+}
+
+func compactionFailure(text, model string) *schema.Error {
+	if strings.Contains(text, "Nothing to compact") || strings.Contains(text, "Already compacted") {
+		return schema.Errorf(schema.CodeInvalid, "the conversation is too short to compact")
+	}
+	return failure(cmp.Or(text, "Pi did not finish the compaction"), model)
+}

@@ -1,0 +1,166 @@
+package pi
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/drover/drover/schema"
+	"github.com/drover/drover/worker/harness"
+)
+
+// turn lasts from a prompt to agent_settled, through Pi's retries and compactions.
+type turn struct {
+	ending harness.TurnEnded
+	// unanswered counts commands. They keep the turn open, so that none acts on the next.
+	unanswered int
+	// held are the steps that wait for those answers. Pi runs commands side by
+	// side, and loses an abort that overtakes its prompt.
+	held []func()
+	// prompted says that the turn's own message has entered the conversation.
+	prompted bool
+	// steers are those that have not.
+	steers      []harness.Steer
+	interrupted bool
+	over        bool
+}
+
+func (a *agent) requestInTurn(c command, handle func(*frame)) {
+	t := a.turn
+	t.unanswered++
+	a.loop.Request(c.withID, func(reply *frame) {
+		t.unanswered--
+		handle(reply)
+		t.proceed()
+	})
+}
+
+// inOrder takes a step once all earlier commands are answered.
+func (t *turn) inOrder(step func()) {
+	t.held = append(t.held, step)
+	t.proceed()
+}
+
+func (t *turn) proceed() {
+	for t.unanswered == 0 && len(t.held) > 0 {
+		step := t.held[0]
+		t.held = t.held[1:]
+		step()
+	}
+}
+
+func newInput(kind string, content schema.Content) command {
+	text := content.Text()
+	if strings.HasPrefix(text, "/") || strings.HasPrefix(text, literalMark) {
+		text = literalMark + text
+	}
+	c := command{Type: kind, Message: &text}
+	for _, part := range content {
+		if part.Type == schema.BlockImage {
+			c.Images = append(c.Images, block{Type: "image", Data: part.Data, MediaType: part.MediaType})
+		}
+	}
+	return c
+}
+
+func (a *agent) send(op harness.Send) error {
+	if a.turn == nil {
+		a.turn = &turn{}
+	}
+	t := a.turn
+	if t.ending.Turn != "" {
+		return schema.Errorf(schema.CodeBusy, "turn %q is still running", t.ending.Turn)
+	}
+	t.ending.Turn = op.Turn
+	prompt := newInput("prompt", op.Content)
+	prompt.IfBusy = "steer" // an extension may just have begun a run
+	a.requestInTurn(prompt, func(reply *frame) {
+		if t.over = !reply.Success || reply.Data.Disposition == "handled"; !reply.Success {
+			t.ending.Error = schema.Errorf(schema.CodeInvalid, "Pi refused the message: %s", reply.Error)
+		}
+	})
+	return nil
+}
+
+// runBegan may be the work of one of the workspace's extensions.
+func (a *agent) runBegan() {
+	if a.turn == nil {
+		a.turn = &turn{prompted: true}
+		a.loop.Emit(harness.TurnStarted{})
+	}
+	a.turn.over = false
+}
+
+// steer only queues, where a prompt would start a run of its own if it came late.
+func (a *agent) steer(op harness.Steer) error {
+	t := a.turn
+	if t == nil || t.interrupted || t.over {
+		return harness.ErrNotSent
+	}
+	t.steers = append(t.steers, op)
+	t.inOrder(func() { a.requestInTurn(newInput("steer", op.Content), func(*frame) {}) })
+	return nil
+}
+
+func (a *agent) userSaid(text string) {
+	t := a.turn
+	if !t.prompted {
+		t.prompted = true
+		return
+	}
+	if i := slices.IndexFunc(t.steers, func(s harness.Steer) bool { return s.Content.Text() == text }); i >= 0 {
+		a.loop.Emit(harness.Steered{Turn: t.steers[i].Turn, Taken: true})
+		t.steers = slices.Delete(t.steers, i, i+1)
+	}
+}
+
+func (a *agent) interrupt() {
+	t := a.turn
+	if t == nil || t.over || t.interrupted {
+		return
+	}
+	t.interrupted = true
+	t.inOrder(func() {
+		a.requestInTurn(command{Type: "clear_queue"}, func(*frame) {})
+		a.requestInTurn(command{Type: "abort"}, func(*frame) {})
+	})
+}
+
+// settle ends the turn once Pi has nothing left of it.
+func (a *agent) settle() {
+	t := a.turn
+	if t == nil || !t.over || t.unanswered > 0 {
+		return
+	}
+	// A queued steer would otherwise follow the next prompt.
+	if left := t.steers; len(left) > 0 {
+		t.steers = nil
+		a.requestInTurn(command{Type: "clear_queue"}, func(reply *frame) {
+			for _, steer := range left {
+				if reply.Success {
+					a.loop.Emit(harness.Steered{Turn: steer.Turn})
+				}
+			}
+		})
+		return
+	}
+	for ref := range a.approvals {
+		a.loop.Emit(harness.ApprovalWithdrawn{Ref: ref})
+	}
+	clear(a.approvals)
+	a.loop.CutCalls()
+	a.loop.Message("")
+	a.announce()
+	a.loop.CheckBackground(false)
+	a.turn = nil
+	a.loop.Emit(t.ending)
+}
+
+func (a *agent) compact() {
+	a.loop.Request(command{Type: "compact"}.withID, func(reply *frame) {
+		ended := harness.CompactionEnded{Usage: reply.Data.Usage.of(a.model)}
+		if !reply.Success {
+			ended.Error = compactionFailure(reply.Error, a.model)
+		}
+		a.loop.Emit(ended)
+	})
+}
