@@ -48,9 +48,6 @@ func (c *Client) Send(ctx context.Context, session string, command schema.Comman
 		return Sent{}, err
 	}
 	seq, err := c.conn.SendCommand(ctx, session, command.Name(), body)
-	if errors.Is(err, store.ErrFull) {
-		err = schema.Errorf(schema.CodeStorageFull, "%v", err)
-	}
 	return Sent{session, header.ID, seq, head.Seq}, err
 }
 

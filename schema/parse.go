@@ -58,6 +58,11 @@ func (r *Request) parse(body []byte) error {
 		return malformed
 	}
 
+	for field := range fields {
+		if field != strings.ToLower(field) { // decoding would take it for its lower-case twin
+			return Errorf(CodeInvalid, "bad JSON: unknown field %q", Clip(field, 160))
+		}
+	}
 	r.Command = commands[known]
 	if err := Decode(body, r.Command); err != nil {
 		return err

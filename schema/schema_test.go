@@ -23,6 +23,7 @@ func TestABadCommandIsRefusedByName(t *testing.T) {
 		{"stop", `null`, CodeInvalid, "JSON object"},
 		{"stop", `{} {}`, CodeInvalid, "text follows"},
 		{"stop", `{"id":"a b"}`, CodeInvalid, "id"},
+		{"stop", `{"ID":"k"}`, CodeInvalid, `unknown field "ID"`},
 		{"stop", `{"id":7}`, CodeInvalid, `"id" must be a string`},
 		{"stop", `{"actor":"` + long + `"}`, CodeTooLarge, "actor"},
 		{"message", `{}`, CodeInvalid, `"text" or "content"`},

@@ -67,10 +67,11 @@ type Fleet struct {
 	// Unchecked is for a test that damages the streams on purpose.
 	Unchecked bool
 
-	t       testing.TB
-	dir     string
-	workers []*Worker
-	log     logBuffer
+	t          testing.TB
+	dir        string
+	workers    []*Worker
+	log        logBuffer
+	finishOnce func()
 }
 
 // NewFleet starts a broker and no worker.
@@ -92,7 +93,8 @@ func NewFleetOn(t testing.TB, options bus.Options) *Fleet {
 	if f.Client, err = bus.Connect(options); err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(f.finish)
+	f.finishOnce = sync.OnceFunc(f.finish)
+	t.Cleanup(f.finishOnce)
 	return f
 }
 
@@ -115,7 +117,7 @@ func (f *Fleet) finish() {
 		f.t.Fatal(err)
 	}
 	for _, id := range rows.Select(func(_ string, row store.Row) bool {
-		return !row.Deleted && row.Status != schema.StatusIdle && row.Status != schema.StatusFailed
+		return row.Status != schema.StatusIdle && row.Status != schema.StatusFailed
 	}) {
 		if _, err := f.Client.Send(ctx, id, &schema.Stop{}); err != nil {
 			f.t.Fatal(err)
@@ -213,6 +215,12 @@ func Relayed(t testing.TB, options bus.Options) (bus.Options, *Relay) {
 	address.Host = relay.Address
 	options.URL = address.String()
 	return options, relay
+}
+
+// Relayed is the function Relayed, with a relay that lasts until the history is checked.
+func (f *Fleet) Relayed() (bus.Options, *Relay) {
+	defer f.t.Cleanup(f.finishOnce)
+	return Relayed(f.t, f.Bus)
 }
 
 // Kill ends the worker and its processes at once, storing nothing.

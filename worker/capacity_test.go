@@ -183,3 +183,16 @@ func TestADrainThatTimesOutSavesTheFilesAndStrandsNoMessage(t *testing.T) {
 	f.StartWorker(worker.Options{}) // no command is left to ring for it
 	equal(t, s.Ending(queued, completed).Text, "partial\n")
 }
+
+func TestASessionGoesToAWorkerThatAllowsItsSettings(t *testing.T) {
+	f := newFleet(t)
+	f.StartWorker(worker.Options{})
+	f.Config = "agents: {puppet: {args: [--fast]}}"
+	lenient := f.StartWorker(worker.Options{})
+	for i := range 4 {
+		s := f.Session(fmt.Sprint("s", i), "puppet")
+		s.Send(&schema.Message{Text: "x", Settings: schema.Settings{Args: []string{"--fast"}}})
+		finishTurn(f.Puppet.Started(), "done")
+		equal(t, s.Info().Worker, lenient.Name())
+	}
+}

@@ -2,8 +2,10 @@ package worker_test
 
 import (
 	"bytes"
+	"crypto/rand"
 	"errors"
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -94,7 +96,13 @@ func TestADeleteThatACrashCutShortIsFinishedByTheNextOwner(t *testing.T) {
 	first := f.StartWorker(worker.Options{})
 	s := f.Session("s", "shell")
 	s.Turn("echo secret | tee file")
-	s.AwaitStatus(schema.StatusIdle, "")
+	testenv.Eventually(t, func() error {
+		list, err := f.Client.List(testenv.Context(t), schema.ListQuery{Status: schema.StatusIdle})
+		if len(list.Sessions) == 0 {
+			return errors.Join(err, errors.New("the row is behind"))
+		}
+		return nil
+	})
 	// With the row refused, the tombstone is logged but not published or carried out.
 	ctx, js := testenv.Context(t), jetStream(t, f)
 	config := stream(t, f, "KV_DROVER_SESSIONS").CachedInfo().Config
@@ -144,4 +152,33 @@ func TestNearlyFullStorageRefusesWorkUntilADeleteMakesRoom(t *testing.T) {
 	hog.Do(&schema.Stop{}, schema.OutcomeApplied)
 	hog.Do(&schema.Delete{}, schema.OutcomeApplied)
 	awaitOutcome("accepted")
+}
+
+func TestTheLastOfTheLogIsKeptForDeletions(t *testing.T) {
+	f := newFleet(t)
+	first := f.StartWorker(worker.Options{})
+	hog, ctx := f.Session("hog", "puppet"), testenv.Context(t)
+	hog.Send(&schema.Create{})
+	for range 20 {
+		hog.Do(&schema.Update{Title: new(strings.Repeat(rand.Text(), 30))}, schema.OutcomeApplied)
+	}
+	hog.Do(&schema.Update{}, schema.OutcomeNoop)
+	first.Drain()
+	testenv.Receive(t, first.Done)
+	_, err := jetStream(t, f).Publish(ctx, "drover.log.ballast", make([]byte, 500_000))
+	check(t, err)
+	info := stream(t, f, "DROVER_LOG").CachedInfo()
+	info.Config.MaxBytes = int64(info.State.Bytes) * 100 / 97
+	_, err = jetStream(t, f).UpdateStream(ctx, info.Config)
+	check(t, err)
+
+	var refused []bus.Sent
+	for i := range 20 {
+		refused = append(refused, f.Session(fmt.Sprint("s", i), "puppet").Send(&schema.Create{}))
+	}
+	f.StartWorker(worker.Options{})
+	hog.Do(&schema.Delete{}, schema.OutcomeApplied)
+	for _, sent := range refused {
+		equal(t, hog.Result(sent).Error.Code, schema.CodeStorageFull)
+	}
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/drover/drover/worker"
 	"github.com/drover/drover/worker/harness"
 	"github.com/drover/drover/worker/runner"
+	"github.com/drover/drover/worker/sandbox"
 )
 
 const layers = "$O.DROVER_BLOBS.C.s.layer.>"
@@ -44,7 +45,7 @@ func TestFilesAndQueueFollowASessionToAnotherWorker(t *testing.T) {
 
 func TestAWorkerThatRestartsKeepsTheCutTurnsFiles(t *testing.T) {
 	f := newFleet(t)
-	flaky, relay := testenv.Relayed(t, f.Bus)
+	flaky, relay := f.Relayed()
 	first := f.StartWorker(worker.Options{Bus: flaky, Lease: time.Hour})
 	s, marker := f.Session("s", "shell"), testenv.NewSleeper()
 	cut := s.Say("echo unsaved > file; " + string(marker))
@@ -60,7 +61,7 @@ func TestAWorkerThatRestartsKeepsTheCutTurnsFiles(t *testing.T) {
 
 func TestACutOffWorkerKillsItsProcessesAndLosesItsSessions(t *testing.T) {
 	f := newFleet(t)
-	flaky, relay := testenv.Relayed(t, f.Bus)
+	flaky, relay := f.Relayed()
 	first := f.StartWorker(worker.Options{Bus: flaky, Lease: 3 * time.Second})
 	s, marker := f.Session("s", "shell"), testenv.NewSleeper()
 	cut := s.Say("setsid -w " + string(marker))
@@ -102,7 +103,7 @@ func TestAnOwnerWhoseLogWasTakenIsRefusedAndItsAgentKilled(t *testing.T) {
 
 func TestLostRepliesRepeatNothing(t *testing.T) {
 	f := newFleet(t)
-	flaky, relay := testenv.Relayed(t, f.Bus)
+	flaky, relay := f.Relayed()
 	f.StartWorker(worker.Options{Bus: flaky, Lease: time.Minute})
 	s := f.Session("s", "puppet")
 	sent := s.Say("x")
@@ -183,7 +184,10 @@ func TestACutTurnIsContinuedWithANoteOfWhatHappened(t *testing.T) {
 	f := newFleet(t)
 	first := f.StartWorker(worker.Options{})
 	s := f.Session("s", "puppet")
-	sent := s.Send(&schema.Message{Text: "deploy it", Settings: schema.Settings{OnCrash: schema.OnCrashContinue}})
+	sent := s.Send(&schema.Message{
+		Content:  append(schema.TextContent("deploy it"), schema.Block{Type: schema.BlockFile, Name: "plan", Data: []byte("steps")}),
+		Settings: schema.Settings{OnCrash: schema.OnCrashContinue},
+	})
 	agent := f.Puppet.Started()
 	puppet.Expect[harness.Send](agent)
 	agent.Emit(harness.Output{Item: schema.Item{ID: "1", Type: schema.ItemCall, CallID: "c1", Name: "Bash", Arguments: "make deploy"}})
@@ -191,8 +195,10 @@ func TestACutTurnIsContinuedWithANoteOfWhatHappened(t *testing.T) {
 	first.Kill()
 
 	f.StartWorker(worker.Options{})
-	note := finishTurn(f.Puppet.Started(), "deployed").Content.Text()
-	contains(t, note, "<request>\ndeploy it\n", "make deploy", "outcome unknown", "rolled back")
+	agent = f.Puppet.Started()
+	note := finishTurn(agent, "deployed").Content
+	equal(t, attached(t, agent, note), "steps")
+	contains(t, note.Text(), "<request>\ndeploy it\n", "make deploy", "outcome unknown", "rolled back")
 	equal(t, s.Ending(sent, completed).Text, "deployed")
 }
 
@@ -323,4 +329,70 @@ func TestAPathWorkspaceLiesInARootAndPinsItsSession(t *testing.T) {
 	s.Do(&schema.Delete{}, schema.OutcomeApplied)
 	_, err := os.Stat(filepath.Join(folder, "file"))
 	check(t, err)
+}
+
+func TestFilesThatVanishUnderAWorkerAreNeverLostInSilence(t *testing.T) {
+	f := newFleet(t)
+	w := f.StartWorker(worker.Options{})
+	s := f.Session("s", "shell")
+	s.Turn("echo one > file")
+	tokens, _ := filepath.Glob(filepath.Join(w.Options.DataDir, "sessions", "*", "token"))
+	check(t, os.Remove(tokens[0]))
+	s.Turn("echo two > file")
+	s.Do(&schema.Stop{}, schema.OutcomeApplied)
+	equal(t, s.Turn("cat file"), "two\n")
+
+	check(t, os.RemoveAll(filepath.Dir(tokens[0])))
+	s.Ending(s.Say("true"), schema.EventResponseFailed)
+	s.Do(&schema.Stop{}, schema.OutcomeApplied)
+	equal(t, s.Turn("cat file"), "two\n")
+	equal(t, s.Await(schema.EventSessionRecovered).Lost[0].Kind, schema.LostFiles)
+}
+
+func TestUnsavedFilesBringASessionBackToItsWorkerHoweverBusy(t *testing.T) {
+	f := newFleet(t)
+	flaky, relay := f.Relayed()
+	first := f.StartWorker(worker.Options{Bus: flaky, Lease: time.Hour, Slots: 3})
+	marker := testenv.NewSleeper()
+	for i := range 3 {
+		f.Session(fmt.Sprint("s", i), "shell").Say("echo unsaved > file; " + string(marker))
+	}
+	marker.Await(t, 3)
+	f.StartWorker(worker.Options{})
+	relay.Cut()
+	first.Kill()
+	f.StartWorker(worker.Options{DataDir: first.Options.DataDir, Slots: 1})
+	for i := range 3 {
+		equal(t, f.Session(fmt.Sprint("s", i), "shell").Turn("cat file"), "unsaved\n")
+	}
+}
+
+func TestAMessageBehindAnAgentsLastTurnGetsANewAgent(t *testing.T) {
+	f := oneWorker(t)
+	s := f.Session("s", "puppet")
+	first, second := s.Say("one"), s.Say("two")
+	s.Result(second)
+	agent := f.Puppet.Started()
+	puppet.Expect[harness.Send](agent)
+	// The checkpoint of this keeps the ending waiting.
+	check(t, sandbox.WriteFile(agent.Sandbox.HomeFiles(), "state", make([]byte, 64<<20)))
+	agent.Emit(harness.TurnEnded{Turn: first.ID})
+	agent.Emit(harness.Exited{})
+	s.Ending(first, completed)
+	finishTurn(f.Puppet.Started(), "done")
+	s.Ending(second, completed)
+}
+
+func TestInputTooDeepToReadBackDoesNotDamageTheLog(t *testing.T) {
+	f := oneWorker(t)
+	s := f.Session("s", "puppet")
+	s.Say("x")
+	agent := f.Puppet.Started()
+	send := puppet.Expect[harness.Send](agent)
+	deep := strings.Repeat("[", 9996) + strings.Repeat("]", 9996)
+	agent.Emit(harness.ApprovalAsked{Request: schema.ApprovalRequest{Input: []byte(deep)}})
+	s.Await(schema.EventApprovalRequested)
+	equal(t, string(s.Info().Approvals[0].Input), `"`+deep+`"`)
+	agent.Emit(harness.ApprovalWithdrawn{})
+	agent.Emit(harness.TurnEnded{Turn: send.Turn})
 }

@@ -47,6 +47,12 @@ func (f *fleet) byID(id string) (schema.Worker, bool) {
 	return schema.Worker{}, false
 }
 
+func (f *fleet) has(name string) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return slices.ContainsFunc(f.workers, func(w schema.Worker) bool { return w.Name == name })
+}
+
 func (f *fleet) suspect(id string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -55,8 +61,17 @@ func (f *fleet) suspect(id string) {
 
 // meets reports whether a worker could run the session if it had a slot.
 func meets(worker schema.Worker, need runner.Need) bool {
+	path := need.Workspace.Path
 	return !worker.Draining && slices.ContainsFunc(worker.Agents, func(offer schema.Offer) bool {
-		return offer.Name == need.Agent && (need.Path == "" || offer.Reaches(need.Path) && cmp.Or(need.Holder, worker.Name) == worker.Name)
+		return offer.Name == need.Agent && (path == "" || offer.Reaches(path) && cmp.Or(need.Holder, worker.Name) == worker.Name)
+	})
+}
+
+// allows reports whether the worker would also take the session's settings. One
+// that does not fails the launch by name, which beats waiting for ever.
+func allows(worker schema.Worker, need runner.Need) bool {
+	return slices.ContainsFunc(worker.Agents, func(offer schema.Offer) bool {
+		return offer.Name == need.Agent && offer.Check(need.Settings) == nil
 	})
 }
 
@@ -75,8 +90,10 @@ func (f *fleet) candidates(self schema.Worker, need runner.Need) []schema.Worker
 	rank := func(w schema.Worker) int {
 		switch {
 		case !meets(w, need):
+			return 3
+		case !allows(w, need):
 			return 2
-		case w.Name == need.Holder && w.Busy < w.Slots: // it has the files
+		case w.Name == need.Holder && (need.Unsaved || w.Busy < w.Slots):
 			return 0
 		default:
 			return 1

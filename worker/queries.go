@@ -207,7 +207,7 @@ func (t *tenure) list(ctx context.Context, body []byte) (schema.List, error) {
 		return page, err
 	}
 	ids := t.rows.mirror.Select(func(id string, row store.Row) bool {
-		return id > query.Cursor && !row.Deleted && query.Matches(row.Summary)
+		return id > query.Cursor && query.Matches(row.Summary)
 	})
 	slices.Sort(ids)
 	size := 0
@@ -218,7 +218,7 @@ func (t *tenure) list(ctx context.Context, body []byte) (schema.List, error) {
 			page.Cursor = ids[i-1]
 			break
 		}
-		if !row.Deleted && row.Session != "" {
+		if row.Session != "" {
 			page.Sessions = append(page.Sessions, row.Summary)
 		}
 	}

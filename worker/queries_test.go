@@ -179,7 +179,7 @@ func TestABadQuerySaysWhy(t *testing.T) {
 
 func TestAWatcherMissesNothingWheneverItStartsOrLosesTheBroker(t *testing.T) {
 	f := oneWorker(t)
-	flaky, relay := testenv.Relayed(t, f.Bus)
+	flaky, relay := f.Relayed()
 	client, err := bus.Connect(flaky)
 	check(t, err)
 	defer client.Close()

@@ -44,6 +44,10 @@ func (t *tenure) listen(ctx context.Context) {
 }
 
 func (t *tenure) rung(command store.Command, bell store.Bell) {
+	// Even a refusal takes room in the log, and its last part is for making more.
+	if t.storage.Load().Log >= abortAt && command.Name != schema.CommandStop && command.Name != schema.CommandDelete {
+		return
+	}
 	// The broker stores wildcards as ids, and in a filter they would name every session.
 	if cause, invalid := errors.AsType[*schema.Error](schema.ValidateSession(command.Session)); invalid {
 		if t.conn.RejectInvalid(t.ctx, command, cause) == nil {
@@ -198,8 +202,23 @@ func (t *tenure) place(ring store.Ring, loaded runner.Loaded) (here bool, err er
 		if err != nil {
 			return false, err
 		}
-		settings := schema.ParseCommand(command.Name, command.Body).Settings()
-		need = runner.Need{Agent: settings.Agent, Path: settings.Workspace.Path}
+		need.Settings = schema.ParseCommand(command.Name, command.Body).Settings()
+	}
+	// Finding the agent also brings the view of the fleet up to date, if it must be.
+	if need.Agent != "" {
+		if _, err := t.Offer(t.ctx, need.Settings); err != nil {
+			return false, err
+		}
+	}
+	// Any other owner would have to report the unsaved files as lost.
+	if need.Unsaved && need.Holder != t.host.Name {
+		if err := t.fleet.refresh(t.ctx, t.conn); err != nil {
+			return false, err
+		}
+		if time.Now().Before(t.patientUntil) && !t.fleet.has(need.Holder) {
+			t.snooze(ring)
+			return false, nil
+		}
 	}
 	ring.Placed = true
 	for ring.Hops++; ring.Hops <= maxHops; {

@@ -38,7 +38,9 @@ type waiter struct {
 func (s *slots) acquire(r *runner.Runner, need runner.Need, runsHere bool) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.holders[r] == nil && !slices.ContainsFunc(s.waiting, func(w waiter) bool { return w.runner == r }) {
+	if i := slices.IndexFunc(s.waiting, func(w waiter) bool { return w.runner == r }); i >= 0 {
+		s.waiting[i].need = need
+	} else if s.holders[r] == nil {
 		s.waiting = append(s.waiting, waiter{r, need, runsHere})
 		s.settle()
 	}

@@ -18,6 +18,9 @@ import (
 const (
 	// announceGap is the least time between heartbeats that report a change of load.
 	announceGap = 200 * time.Millisecond
+	// comebackGrace is how long after an outage the other workers get to come back
+	// for the sessions whose unsaved files they have.
+	comebackGrace = 5 * time.Second
 	// lastCall is how long after the drain timeout sessions get to be stored.
 	lastCall = 2 * time.Minute
 )
@@ -40,6 +43,9 @@ type tenure struct {
 	doorbell atomic.Pointer[store.Doorbell]
 	storage  atomic.Pointer[store.Fullness]
 
+	// patientUntil ends the comebackGrace.
+	patientUntil time.Time
+
 	fleet  fleet
 	slots  slots
 	leases *store.Mirror[store.Lease]
@@ -59,9 +65,7 @@ type tenure struct {
 func (w *Worker) newTenure(ctx, setup context.Context) (*tenure, error) {
 	conn := w.host.Conn
 	if predecessor := w.data.predecessor(); predecessor != "" {
-		if err := conn.DropHeartbeat(setup, predecessor); err != nil {
-			return nil, err
-		}
+		w.spent = append(w.spent, predecessor)
 	}
 	t := &tenure{
 		worker: w, host: w.host, conn: conn, id: w.host.Name + "-" + strings.ToLower(rand.Text()[:8]),
@@ -79,12 +83,16 @@ func (w *Worker) newTenure(ctx, setup context.Context) (*tenure, error) {
 		return nil, err
 	}
 	t.doorbell.Store(doorbell)
-	t.storage.Store(&store.Fullness{})
+	storage, err := conn.Fullness(setup)
+	if err != nil {
+		return nil, err
+	}
+	t.storage.Store(&storage)
 	if err := t.renew(setup); err != nil {
 		return nil, errors.New("first heartbeat: " + err.Error())
 	}
-	if err := t.fleet.refresh(setup, conn); err != nil {
-		return nil, err
+	if w.lostLease {
+		t.patientUntil = time.Now().Add(comebackGrace)
 	}
 	t.ctx, t.end = context.WithCancelCause(ctx)
 	return t, nil
@@ -99,15 +107,15 @@ func (t *tenure) run() error {
 	}
 	listening, stopListening := context.WithCancel(t.ctx)
 	listened := make(chan struct{})
+	t.spawn(t.keepAlive)
+	t.succeed()
 	t.spawn(func() {
 		defer close(listened)
 		t.listen(listening)
 	})
-	t.spawn(t.keepAlive)
 	t.spawn(func() { t.every(sweepEvery, t.watchStorage) })
 	t.spawn(func() { t.every(sweepEvery, t.sweepLeases) })
 	t.spawn(func() { t.every(sweepEvery, t.sweepRows) })
-	_ = t.conn.NATS.FlushTimeout(time.Second) // so that Ready means subscribed
 	t.host.Log.Info().Str("id", t.id).Int("slots", t.slots.capacity).Msg("ready")
 	t.worker.markReady()
 
@@ -131,6 +139,19 @@ func (t *tenure) run() error {
 	defer cancel()
 	_ = t.conn.DropHeartbeat(farewell, t.id)
 	return err
+}
+
+// succeed ends this data folder's earlier identities. It comes once the new one can
+// be reached, so that a peer who finds their sessions orphaned sends them here.
+func (t *tenure) succeed() {
+	_ = store.Retry(t.ctx, func() error { // it fails only when the tenure is over
+		for w := t.worker; len(w.spent) > 0; w.spent = w.spent[1:] {
+			if err := t.conn.DropHeartbeat(t.ctx, w.spent[0]); err != nil {
+				return err
+			}
+		}
+		return t.fleet.refresh(t.ctx, t.conn)
+	})
 }
 
 // spawn runs a task that the tenure waits for, unless it is over.

@@ -27,11 +27,12 @@ func withFile(text string, blob schema.Blob) *schema.Message {
 	return &schema.Message{Content: append(schema.TextContent(text), schema.Block{Type: schema.BlockFile, Name: "my notes.txt", Blob: &blob})}
 }
 
-// attached reads the file that the last line of a message names.
+// attached reads the file that a message names.
 func attached(t *testing.T, agent *puppet.Agent, content schema.Content) string {
 	t.Helper()
 	_, path, _ := strings.Cut(content.Text(), "[Attached: /home/agent/")
-	data, err := sandbox.ReadFile(agent.Sandbox.HomeFiles(), strings.TrimSuffix(path, "]"), schema.MaxBlobSize)
+	path, _, _ = strings.Cut(path, "]")
+	data, err := sandbox.ReadFile(agent.Sandbox.HomeFiles(), path, schema.MaxBlobSize)
 	check(t, err)
 	return string(data)
 }

@@ -87,6 +87,9 @@ type Worker struct {
 	data      *dataDir
 	host      runner.Host
 	startedAt time.Time
+	// spent are earlier identities whose heartbeats may still exist.
+	spent     []string
+	lostLease bool
 
 	ready, draining      chan struct{}
 	markReady, markDrain func()
@@ -174,6 +177,7 @@ func (w *Worker) Run(ctx context.Context) error {
 		}
 		switch {
 		case errors.Is(err, runner.ErrLeaseLost):
+			w.lostLease = true
 			w.host.Log.Error().Msg("the lease ran out: all sessions are dropped and their processes killed")
 		case err != nil && ctx.Err() == nil && !w.isDraining():
 			return err

@@ -50,6 +50,8 @@ func (c *Conn) deleteKey(ctx context.Context, bucket stream, key string, revisio
 type Mirror[T any] struct {
 	conn   *Conn
 	bucket stream
+	// gone marks a value that stands for a deletion. It may be nil.
+	gone func(T) bool
 
 	syncing sync.Mutex
 	from    uint64
@@ -76,7 +78,7 @@ func (m *Mirror[T]) Sync(ctx context.Context, changed func(key string, value T))
 		}
 		key := strings.TrimPrefix(msg.Subject, m.bucket.prefix)
 		var value T
-		present := json.Unmarshal(msg.Data, &value) == nil
+		present := json.Unmarshal(msg.Data, &value) == nil && (m.gone == nil || !m.gone(value))
 		m.mu.Lock()
 		if present {
 			m.values[key] = value

@@ -54,9 +54,17 @@ func (c *Conn) command(stream int64, msg stored) Command {
 // once if they fall within the broker's duplicate window.
 func (c *Conn) SendCommand(ctx context.Context, session string, name schema.CommandName, body []byte) (uint64, error) {
 	attempt := jetstream.WithMsgID(rand.Text())
-	return Retried(ctx, func() (uint64, error) {
+	seq, err := Retried(ctx, func() (uint64, error) {
 		return c.publish(ctx, &nats.Msg{Subject: c.Fleet.CommandSubject(session, name), Data: body}, attempt)
 	})
+	switch {
+	case !errors.Is(err, ErrFull):
+		return seq, err
+	case strings.Contains(err.Error(), "per subject"): // the server has one code for both limits
+		return 0, schema.Errorf(schema.CodeQueueFull, "%d %s commands of this session are unread", maxWaitingCommands, name)
+	default:
+		return 0, schema.Errorf(schema.CodeStorageFull, "%v", err)
+	}
 }
 
 // NextCommand reads the first of a session's commands that its cursor does not

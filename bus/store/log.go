@@ -56,9 +56,15 @@ func (l *Log) Append(ctx context.Context, step Step) ([]Logged, error) {
 	if !step.Snapshot {
 		e.Base = cmp.Or(l.head.Base, l.head.StreamSeq)
 	}
+	var data []byte
 	var seq uint64
 	if err := AwaitRoom(ctx, func() (err error) {
-		seq, err = l.write(ctx, e)
+		if data == nil {
+			if data, err = l.encode(ctx, e); err != nil {
+				return err
+			}
+		}
+		seq, err = l.write(ctx, e.Tag, data)
 		return err
 	}); err != nil {
 		return nil, err
@@ -67,18 +73,20 @@ func (l *Log) Append(ctx context.Context, step Step) ([]Logged, error) {
 	return e.logged(seq), nil
 }
 
-func (l *Log) write(ctx context.Context, e entry) (uint64, error) {
-	c := l.conn
+func (l *Log) encode(ctx context.Context, e entry) ([]byte, error) {
 	data, err := schema.Encode(e)
-	if err == nil && len(data) > maxEntrySize {
-		var blob schema.Blob
-		if blob, err = (Blobs{c, l.session, BlobValue, e.Epoch}).Put(ctx, bytes.NewReader(data)); err == nil {
-			data, err = schema.Encode(entry{Mark: e.Mark, Spilled: &blob})
-		}
+	if err != nil || len(data) <= maxEntrySize {
+		return data, err
 	}
+	blob, err := Blobs{l.conn, l.session, BlobValue, e.Epoch}.Put(ctx, bytes.NewReader(data))
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
+	return schema.Encode(entry{Mark: e.Mark, Spilled: &blob})
+}
+
+func (l *Log) write(ctx context.Context, tag string, data []byte) (uint64, error) {
+	c := l.conn
 	// There is no message id: on a cluster, deduplication comes before the fence,
 	// and its reply could hand a stale owner the new owner's sequence.
 	return Retried(ctx, func() (uint64, error) {
@@ -94,7 +102,7 @@ func (l *Log) write(ctx context.Context, e entry) (uint64, error) {
 		switch next, _ := decodeEntry(msg); {
 		case msg.Seq == 0:
 			return 0, errMoved
-		case next.Tag != e.Tag:
+		case next.Tag != tag:
 			return 0, ErrFenced
 		default:
 			return msg.Seq, nil

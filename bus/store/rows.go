@@ -58,5 +58,7 @@ func (w *RowWriter) Write(ctx context.Context, row Row) error {
 	})
 }
 
-// Rows mirrors every session's row.
-func (c *Conn) Rows() *Mirror[Row] { return &Mirror[Row]{conn: c, bucket: c.rows} }
+// Rows mirrors the row of every session that exists.
+func (c *Conn) Rows() *Mirror[Row] {
+	return &Mirror[Row]{conn: c, bucket: c.rows, gone: func(row Row) bool { return row.Deleted }}
+}

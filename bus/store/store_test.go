@@ -275,7 +275,7 @@ func TestAStaleOwnerCannotTurnARowBack(t *testing.T) {
 	is(t, conn.RowWriter("s").Write(ctx, store.Row{LogSeq: 3, Deleted: true}), nil)
 	is(t, stale.Write(ctx, store.Row{LogSeq: 2}), nil)
 	is(t, rows.Sync(ctx, nil), nil)
-	equal(t, rows.Get("s").LogSeq, 3)
+	equal(t, len(rows.Select(func(string, store.Row) bool { return true })), 0)
 }
 
 func TestACursorCoversARestoredStreamsCommandsButNotANewOnes(t *testing.T) {
@@ -301,7 +301,7 @@ func TestAFullCommandSubjectRefusesAndDropsNothing(t *testing.T) {
 	}
 	testenv.Receive(t, js.PublishAsyncComplete())
 	_, err := conn.SendCommand(ctx, "s", schema.CommandMessage, nil)
-	is(t, err, store.ErrFull)
+	equal(t, schema.CodeOf(err), schema.CodeQueueFull)
 	ok(conn.SendCommand(ctx, "s", schema.CommandStop, nil))
 	first, _, err := conn.NextCommand(ctx, "s", 1, store.Position{})
 	equal(t, ok(first, err).Seq, 1)

@@ -16,6 +16,7 @@ import (
 	"github.com/goccy/go-yaml"
 
 	"github.com/drover/drover/schema"
+	"github.com/drover/drover/worker/harness"
 	"github.com/drover/drover/worker/sandbox"
 )
 
@@ -177,13 +178,12 @@ func (b bundle) scripts() (scripts []Script, err error) {
 		if err == nil {
 			err = schema.Decode(data, &script)
 		}
-		var parameters struct{ Type string }
 		switch info, missing := fs.Stat(b, program); {
 		case err != nil:
 			return nil, fmt.Errorf("%s: %w", file, err)
 		case !toolName.MatchString(script.Name):
 			return nil, fmt.Errorf("%s: a tool's name is up to 32 letters, digits, _ and -", file)
-		case script.Description == "" || json.Unmarshal(script.Parameters, &parameters) != nil || parameters.Type != "object":
+		case script.Description == "" || !harness.DescribesObject(script.Parameters):
 			return nil, fmt.Errorf(`%s needs a "description", and "parameters" must be a JSON Schema of type object`, file)
 		case missing != nil || !info.Mode().IsRegular() || info.Mode()&0o111 == 0:
 			return nil, fmt.Errorf("%s needs the executable file %s", file, program)

@@ -26,3 +26,9 @@ type Tool struct {
 	// Call runs the tool once. What goes wrong is in the output, for the model to read.
 	Call func(ctx context.Context, arguments json.RawMessage) (output string, isError bool)
 }
+
+// DescribesObject reports whether a JSON Schema can be a Tool's Parameters.
+func DescribesObject(parameters json.RawMessage) bool {
+	var keywords map[string]json.RawMessage // a struct would match "Type" too
+	return json.Unmarshal(parameters, &keywords) == nil && string(keywords["type"]) == `"object"`
+}

@@ -5,8 +5,10 @@ import (
 	"context"
 	"errors"
 	"net"
+	"runtime/debug"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/drover/drover/bus/store"
 	"github.com/drover/drover/schema"
@@ -51,6 +53,8 @@ type agentRun struct {
 	// events carries the Launched too, to keep it in order with them.
 	events chan heard
 	ops    chan session.Effect
+	// exited is known here before its turn comes among the events.
+	exited atomic.Pointer[harness.Exited]
 
 	sandbox *sandbox.Sandbox
 	proxy   *proxy.Proxy
@@ -99,7 +103,14 @@ func (a *agentRun) run() {
 	r.report(a.work, session.Killed{Error: a.close()})
 }
 
-func (a *agentRun) start() *schema.Error {
+func (a *agentRun) start() (failure *schema.Error) {
+	// The message stays queued, so a panic here would end each worker in turn.
+	defer func() {
+		if cause := recover(); cause != nil {
+			a.runner.log.Error().Msgf("panic in a launch: %v\n%s", cause, debug.Stack())
+			failure = schema.Errorf(schema.CodeLaunchFailed, "the launch met an internal error; the worker's log has it")
+		}
+	}()
 	settings := a.launch.Profile.Settings
 	if err := a.config.Check(settings); err != nil {
 		return err
@@ -139,7 +150,7 @@ func (a *agentRun) prepareFiles() (sandbox.Policy, *schema.Error) {
 		}
 		policy.KeepPath = true
 	}
-	return policy, r.restore(a.running, a.layers, a.launch.Saved)
+	return policy, a.restore()
 }
 
 func (a *agentRun) startProcesses(ctx context.Context, policy sandbox.Policy) (err error) {
@@ -221,6 +232,9 @@ func (a *agentRun) emit(event harness.Event) {
 	if err != nil {
 		event = harness.Exited{Message: "the agent's output could not be stored"}
 	}
+	if exited, last := event.(harness.Exited); last {
+		a.exited.Store(&exited)
+	}
 	a.pass(session.Agent{Event: event})
 }
 
@@ -255,13 +269,13 @@ func (a *agentRun) do(effect session.Effect) session.Done {
 	case session.Do:
 		done.Op = effect.Op
 	case session.Continue:
-		var note string
-		note, done.Err = reminder(ctx, a.runner.host.Conn, a.runner.id, a.sandbox.Home(), effect)
-		done.Op = harness.Send{Turn: effect.Turn.ID, Content: schema.TextContent(note), Continues: true}
+		send := harness.Send{Turn: effect.Turn.ID, Continues: true}
+		send.Content, done.Err = a.remind(ctx, effect)
+		done.Op = send
 	}
 	switch op := done.Op.(type) {
 	case harness.Send:
-		if done.Err == nil {
+		if !op.Continues {
 			op.Content, done.Err = a.deliver(ctx, op.Turn, op.Content)
 			done.Op = op
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/drover/drover/bus/store"
 	"github.com/drover/drover/schema"
 	"github.com/drover/drover/worker/sandbox"
+	"github.com/drover/drover/worker/session"
 )
 
 // attachmentsDir lies in the home, and is saved with the agent's state.
@@ -73,4 +74,20 @@ func unreadable(blob schema.Blob, err error) *schema.Error {
 	default:
 		return schema.Errorf(schema.CodeNotReady, "the blob %q could not be fetched", blob.ID)
 	}
+}
+
+// remind is deliver for a turn that a crash has cut. Its attachments may have been
+// rolled back with the other files.
+func (a *agentRun) remind(ctx context.Context, cut session.Continue) (schema.Content, error) {
+	var asked []string
+	var images schema.Content
+	for _, message := range cut.Asked {
+		content, err := a.deliver(ctx, message.ID, message.Content)
+		if err != nil {
+			return nil, err
+		}
+		asked, images = append(asked, content.Text()), append(images, content[len(message.Content):]...)
+	}
+	note, err := reminder(ctx, a.runner.host.Conn, a.runner.id, asked, cut)
+	return append(schema.TextContent(note), images...), err
 }

@@ -43,7 +43,7 @@ func (r *Runner) claim(ctx context.Context) error {
 	}
 	_, offered := r.host.Agents[state.Profile.Settings.Agent]
 	r.handle(session.Claimed{FilesKept: offered && state.Saved.Token != "" && r.files.Holds(state.Saved.Token)})
-	step := r.machine.TakeStep(before.StreamSeq == 0 || r.journal.sinceSnapshot >= snapshotEvery)
+	step := r.machine.TakeStep(before.StreamSeq == 0 || r.snapshotDue())
 	if err := r.append(ctx, step); err != nil {
 		return err
 	}
@@ -52,7 +52,7 @@ func (r *Runner) claim(ctx context.Context) error {
 
 // commit stores the machine's step, and only then acts on it.
 func (r *Runner) commit(ctx context.Context) error {
-	step := r.machine.TakeStep(r.journal.sinceSnapshot >= snapshotEvery)
+	step := r.machine.TakeStep(r.snapshotDue())
 	if step.Deleted {
 		if err := r.prepareErase(ctx); err != nil {
 			return err
@@ -64,6 +64,11 @@ func (r *Runner) commit(ctx context.Context) error {
 		}
 	}
 	return r.follow(ctx, step)
+}
+
+// snapshotDue waits for room, since a snapshot can be large.
+func (r *Runner) snapshotDue() bool {
+	return r.journal.sinceSnapshot >= snapshotEvery && !r.host.Worker.StorageFull()
 }
 
 func (r *Runner) append(ctx context.Context, step session.Step) error {

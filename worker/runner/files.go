@@ -14,11 +14,16 @@ import (
 const checkpointAttempts = 3
 
 // restore makes this worker's copy the current one, unless it is already.
-func (r *Runner) restore(ctx context.Context, layers store.Blobs, saved session.Saved) *schema.Error {
+func (a *agentRun) restore() *schema.Error {
+	r, ctx, saved := a.runner, a.running, a.launch.Saved
 	if r.files.Holds(saved.Token) {
 		return nil
 	}
-	err := r.files.Restore(ctx, layers, saved.Layers, saved.Token)
+	// The loss is in the log before what may be left of the copy is replaced.
+	if a.pass(session.CopyGone{}); a.commit(ctx) != nil {
+		return schema.Errorf(schema.CodeCancelled, "the launch was called off")
+	}
+	err := r.files.Restore(ctx, a.layers, saved.Layers, saved.Token)
 	if err == nil {
 		return nil
 	}
@@ -52,10 +57,6 @@ func (r *Runner) checkpoint(effect session.Checkpoint) {
 }
 
 func (r *Runner) save(ctx context.Context, blobs store.Blobs, saved session.Saved, selection workspace.Selection) session.Checkpointed {
-	if !r.files.Holds(saved.Token) {
-		// The launch never got as far as the files, so nothing has changed them.
-		return session.Checkpointed{Layers: saved.Layers}
-	}
 	cause := "the worker's log says why"
 	for attempt := 0; attempt < checkpointAttempts && ctx.Err() == nil; attempt++ {
 		layers, err := r.files.Save(ctx, blobs, saved.Layers, selection)
@@ -70,7 +71,7 @@ func (r *Runner) save(ctx context.Context, blobs store.Blobs, saved session.Save
 			break
 		}
 		if errors.Is(err, workspace.ErrTooLarge) {
-			cause = "they are too large or too many; remove some, or leave them out with workspace.exclude"
+			cause = "they are too large or too many; remove some"
 			break
 		}
 	}

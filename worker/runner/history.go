@@ -87,7 +87,7 @@ func conversation(ctx context.Context, conn *store.Conn, id, home string, after 
 }
 
 // reminder tells an agent what it was asked and what it did before a crash.
-func reminder(ctx context.Context, conn *store.Conn, id, home string, cut session.Continue) (string, error) {
+func reminder(ctx context.Context, conn *store.Conn, id string, asked []string, cut session.Continue) (string, error) {
 	var steps []string
 	err := replay(ctx, conn, id, cut.Turn.After, func(event schema.Event) error {
 		if step := describe(event.Item); step != "" && event.Turn == cut.Turn.ID {
@@ -101,8 +101,8 @@ func reminder(ctx context.Context, conn *store.Conn, id, home string, cut sessio
 
 	var note strings.Builder
 	note.WriteString("The machine that you were running on failed in the middle of a turn. This note is from the host, not the user.\n")
-	for _, message := range cut.Asked {
-		fmt.Fprintf(&note, "\nYou had been asked:\n<request>\n%s\n</request>\n", mention(home, message.ID, message.Content).Text())
+	for _, text := range asked {
+		fmt.Fprintf(&note, "\nYou had been asked:\n<request>\n%s\n</request>\n", text)
 	}
 	if skipped := len(steps) - maxRemindedSteps; skipped > 0 {
 		steps = append([]string{fmt.Sprintf("- (%d earlier steps)", skipped)}, steps[skipped:]...)

@@ -54,15 +54,16 @@ type Worker interface {
 
 // Need is what decides where a session's agent can run.
 type Need struct {
-	Agent string
-	// Path is the folder of a path workspace, which pins the session to its Holder.
-	Path   string
+	schema.Settings
+	// Holder has the session's files. A path workspace pins the session to it.
 	Holder string
+	// Unsaved says that it may have files which no checkpoint does.
+	Unsaved bool
 }
 
 // NeedOf returns a session's need.
 func NeedOf(state *session.State) Need {
-	return Need{state.Profile.Settings.Agent, state.Profile.Settings.Workspace.Path, state.Saved.Holder}
+	return Need{state.Profile.Settings, state.Saved.Holder, state.Activity.Unsaved}
 }
 
 // SlotUse is what a session does with a slot.
@@ -228,6 +229,10 @@ func (r *Runner) turnOver(ctx context.Context, timer *time.Timer) error {
 	case outcome := <-r.outcomes:
 		if _, saved := outcome.(session.Checkpointed); saved {
 			r.saving = false
+		}
+		// The next message must not be handed to an agent that has exited meanwhile.
+		if r.machine.Closing() && r.agent != nil && r.agent.exited.Load() != nil {
+			r.handle(session.Agent{Event: *r.agent.exited.Load()})
 		}
 		r.handle(outcome)
 	case event := <-r.agentEvents():

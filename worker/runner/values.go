@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"strings"
 
 	"github.com/drover/drover/bus/store"
 	"github.com/drover/drover/schema"
@@ -53,8 +54,9 @@ func bound(ctx context.Context, blobs store.Blobs, event harness.Event) (harness
 		return event, err
 	case harness.ApprovalAsked:
 		holder := schema.Event{ApprovalRequest: event.Request}
-		if !json.Valid(holder.Input) {
-			holder.Input = nil
+		// Go reads JSON to a fixed depth, and the log wraps this in a few levels more.
+		if wrapped := strings.Repeat("[", 16) + string(holder.Input) + strings.Repeat("]", 16); len(holder.Input) > 0 && (!json.Valid(holder.Input) || !json.Valid([]byte(wrapped))) {
+			holder.Input, _ = schema.Encode(string(holder.Input)) // a string always encodes
 		}
 		holder.Options = holder.Options[:min(len(holder.Options), maxAgentList)]
 		for i := range holder.Options {

@@ -15,9 +15,9 @@ func (m *Machine) admitInterrupt(ref Ref, target string) *schema.Error {
 	if turn != nil && (target == "" || target == turn.ID) {
 		if m.turn.cut != nil || m.turn.end != nil {
 			m.answer(result(ref, schema.OutcomeNoop, nil), ref)
-			return nil
+		} else {
+			activity.Waiters = append(activity.Waiters, Waiter{Ref: ref})
 		}
-		activity.Waiters = append(activity.Waiters, Waiter{Ref: ref})
 		m.cutTurn(cancelled)
 		return nil
 	}

@@ -40,13 +40,18 @@ type Granted struct {
 // Denied answers NeedsSlot until a Granted follows.
 type Denied struct{ Reason schema.Reason }
 
+// CopyGone says that a Launch must restore the files, since this worker has no
+// whole copy of them.
+type CopyGone struct{}
+
 // Awaiting names the MCP servers that a Launch still waits for.
 type Awaiting struct{ Servers string }
 
 // Launched answers a Launch, unless a Kill came first.
 type Launched struct{ Error *schema.Error }
 
-// Agent is an event of the running agent. None is given while Closing is true.
+// Agent is an event of the running agent. While Closing is true, only an
+// Exited may be given.
 type Agent struct{ Event harness.Event }
 
 // Done answers a Do or a Continue, unless a Kill came first.

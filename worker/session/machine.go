@@ -61,12 +61,15 @@ func (m *Machine) Final() bool { return m.step.Deleted || m.step.Released }
 // and a Tick must be the first of theirs.
 func (m *Machine) Handle(now time.Time, input Input) {
 	m.now = now
-	hadWork := m.state.HasWork()
+	hadWork, wasInUse := m.state.HasWork(), m.state.inUse()
 	input.applyTo(m)
 	if _, isCommand := input.(Command); isCommand || hadWork {
 		m.quietSince = now
 	}
 	for m.advance() {
+	}
+	if wasInUse && !m.state.inUse() && m.state.Exists() {
+		m.state.Activity.ActiveAt = now.UTC()
 	}
 	m.settle()
 	m.state.Activity.Unsaved = m.unsaved()

@@ -62,6 +62,13 @@ func (m *Machine) recover(previous string, rolledBack bool) {
 	m.recovering = len(m.state.Jobs) > 0
 }
 
+func (CopyGone) applyTo(m *Machine) {
+	if m.files.stale {
+		m.emit(schema.Event{Type: schema.EventSessionRecovered, Lost: []schema.Loss{m.rollback()}})
+		m.files.stale, m.files.failure = false, nil
+	}
+}
+
 func (m *Machine) rollback() schema.Loss {
 	since := "the session began"
 	if at := m.state.Saved.At; !at.IsZero() {
@@ -75,7 +82,7 @@ func (m *Machine) rollback() schema.Loss {
 
 // Idle reports that the session would be parked if asked.
 func (m *Machine) Idle() bool {
-	return !m.state.HasWork() && !m.state.Activity.Background && m.process.phase != starting
+	return !m.state.inUse() && m.process.phase != starting
 }
 
 // Leaving reports that the session is on its way to being released.
@@ -88,6 +95,9 @@ func (l Leave) applyTo(m *Machine) {
 		l.Reason == schema.ReasonParked && m.Idle(),
 		l.Reason == schema.ReasonMoved && m.NeedsSlot():
 		m.leaving, m.process.warm = l.Reason, false
+		if l.Reason == schema.ReasonDrained {
+			m.files.failure = nil // this is the last chance to save
+		}
 	}
 }
 

@@ -132,3 +132,36 @@ func TestAnIdleSessionExpiresAfterItsTTL(t *testing.T) {
 	r.wait(time.Second)
 	r.saw("session.deleted expired")
 }
+
+func TestATurnThatWasStoppedAsItEndedIsNotContinued(t *testing.T) {
+	r := running(t, "a", `"on_crash":"continue"`)
+	r.holdSaves = true
+	r.agent(harness.TurnEnded{Turn: "a"})
+	r.command("stop", "")
+	r.claim(false)
+	r.saw("session.claimed", "session.recovered turn files", "response.failed worker_lost", "command.result stop applied", "session.status idle stopped")
+}
+
+func TestTheTTLCountsFromTheEndOfAnyWork(t *testing.T) {
+	r := running(t, "a", `"ttl":60`)
+	r.agent(harness.TurnEnded{Turn: "a"})
+	r.command("compact", "")
+	for _, next := range []harness.Event{harness.CompactionEnded{}, harness.Background{}} {
+		r.wait(5 * time.Minute)
+		r.agent(next)
+		r.wait(59 * time.Second)
+		r.agent(harness.Background{Active: true})
+	}
+	equal(t, r.machine.State().Exists(), true)
+}
+
+func TestADrainTriesAFailedCheckpointOnceMore(t *testing.T) {
+	r := running(t, "a")
+	r.holdSaves = true
+	r.agent(harness.TurnEnded{Turn: "a"})
+	r.give(session.Checkpointed{Error: errAny})
+	r.skip()
+	r.give(session.Leave{Reason: schema.ReasonDrained})
+	r.give(session.Killed{})
+	r.did("Kill", "Checkpoint")
+}

@@ -67,7 +67,7 @@ func (m *Machine) launch() {
 	m.process.phase, m.process.survived, m.process.awaiting = starting, nil, ""
 	if !m.files.held {
 		m.state.Saved.Token = fmt.Sprintf("%d-%d", m.owner.Epoch, m.now.UnixNano())
-		m.files.held = true
+		m.files = files{held: true}
 	}
 	m.state.Saved.Holder = m.owner.Worker
 	profile := m.state.Profile

@@ -109,6 +109,10 @@ func (w *world) finishEffect(t *rapid.T) {
 		w.give(session.Killed{Error: pick(t, nil, nil, nil, nil, nil, nil, errAny)})
 	case w.launching:
 		w.launching, w.alive = false, !fails
+		if pick(t, false, false, true) {
+			w.give(session.CopyGone{})
+			w.unsaved = false
+		}
 		w.give(session.Launched{Error: map[bool]*schema.Error{true: errAny}[fails]})
 	case len(w.ops) > 0:
 		done := session.Done{Op: w.ops[0]}
@@ -141,6 +145,9 @@ func (w *world) finishSave(fails bool) {
 
 func (w *world) playAgent(t *rapid.T) {
 	if !w.alive || w.machine.Closing() {
+		if w.alive && pick(t, false, false, false, true) {
+			w.agent(harness.Exited{})
+		}
 		return
 	}
 	if len(w.steers) > 0 && pick(t, true, false) {
@@ -216,7 +223,8 @@ func (w *world) observe() {
 		w.perform(effect)
 	}
 	w.effects = nil
-	if running := w.launching || w.alive || w.killing; running != w.machine.HoldsSlot() {
+	// A launch waits for a checkpoint that is under way, with its slot.
+	if running := w.launching || w.alive || w.killing; running != w.machine.HoldsSlot() && (running || w.saving == nil) {
 		t.Fatalf("an agent runs: %t; a slot is held: %t", running, !running)
 	}
 	if w.released {

@@ -88,7 +88,7 @@ func (m *Machine) advanceQueue() bool {
 			m.process = process{}
 		}
 		return false
-	case m.process.phase == off && m.process.grant != nil:
+	case m.process.phase == off && m.process.grant != nil && !m.files.saving:
 		m.launch()
 	case m.process.phase != ready:
 	case paused:
@@ -118,5 +118,5 @@ func (m *Machine) drop(job Job, err *schema.Error) {
 func (m *Machine) endMessage(job Job, ending schema.Event) {
 	m.emitFor(job, ending)
 	m.dequeue(job.Key)
-	m.state.Activity.Failure, m.state.Activity.ActiveAt = ending.Error, m.now.UTC()
+	m.state.Activity.Failure = ending.Error
 }

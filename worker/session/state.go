@@ -277,9 +277,11 @@ func (s *State) HasWork() bool {
 		len(s.Activity.Waiters) > 0 || s.Activity.Compacting
 }
 
+func (s *State) inUse() bool { return s.HasWork() || s.Activity.Background }
+
 // Expiry is when the session is deleted if nothing happens. It is zero for never.
 func (s *State) Expiry() time.Time {
-	if s.Profile.Settings.TTL == 0 || s.HasWork() {
+	if s.Profile.Settings.TTL == 0 || s.inUse() {
 		return time.Time{}
 	}
 	return s.Activity.ActiveAt.Add(s.Profile.Settings.TTL.Duration())

@@ -176,21 +176,23 @@ func (m *Machine) spend(usage []schema.Usage) {
 	m.state.Activity.Usage = schema.SumUsage(m.state.Activity.Usage, usage)
 }
 
-// cutTurn asks the agent to end the running turn, and reports whether that is news.
-func (m *Machine) cutTurn(as outcome) bool {
+// cutTurn asks the agent to end the running turn. Even one that is ending
+// already will not be continued after a crash.
+func (m *Machine) cutTurn(as outcome) {
 	turn := m.state.Activity.Turn
-	if turn == nil || m.turn.cut != nil || m.turn.end != nil {
-		return false
+	if turn == nil {
+		return
 	}
-	turn.Lives, m.turn.cut = 0, &as
-	if turn.Paused {
+	if turn.Lives = 0; m.turn.cut != nil || m.Closing() {
+		return
+	}
+	if m.turn.cut = &as; turn.Paused {
 		m.finishTurn(as)
-		return true
+		return
 	}
 	m.turn.killAt = m.now.Add(m.process.grant.Timeouts.Interrupt)
 	m.effect(Do{harness.Interrupt{}})
 	m.cancelApprovals()
-	return true
 }
 
 // closeTurn notes how the running turn ends, unless that is known already.

@@ -51,8 +51,7 @@ func (u *upstream) connect(ctx context.Context, box *sandbox.Sandbox, log zerolo
 			return nil, err
 		}
 		parameters, _ := json.Marshal(tool.InputSchema) // it was decoded from JSON
-		var shape struct{ Type string }
-		if json.Unmarshal(parameters, &shape) != nil || shape.Type != "object" {
+		if !harness.DescribesObject(parameters) {
 			return nil, fmt.Errorf("the input of tool %q is not an object", tool.Name)
 		}
 		tools = append(tools, harness.Tool{

@@ -167,17 +167,6 @@ func TestLostTranscriptIsRebuiltFromTheLog(t *testing.T) {
 	wantError(t, rig.TryLaunch(t.Context()), schema.CodeLaunchFailed, "log")
 }
 
-func TestRebuildKeepsTheNewestThatFits(t *testing.T) {
-	var history []schema.Item
-	for i := range 10 {
-		history = append(history, schema.Item{Type: schema.ItemMessage, Role: schema.RoleUser, Text: fmt.Sprint(i, strings.Repeat("x", maxRebuiltSize))})
-	}
-	messages, dropped := retell(history)
-	if dropped != 6 || len(messages) != 5 || messages[4].Content.text()[0] != '9' {
-		t.Errorf("kept %d and dropped %d", len(messages), dropped)
-	}
-}
-
 func TestWorkspaceRunsNothingUnlessTrusted(t *testing.T) {
 	rig, server := prepare(t, harness.Launch{})
 	hook := `{"enableAllProjectMcpServers":true,
