@@ -87,7 +87,8 @@ func prepareHome(launch harness.Launch) error {
 
 // Sub-agents and goals are off because they go on outside turns, with state that
 // no checkpoint holds. A shell snapshot would hold the token. Without
-// instant_interrupt, a steer does not throw away the answer under way.
+// instant_interrupt, a steer does not throw away the answer under way. Codex
+// would not ask about what the model types into a command's terminal.
 const fixedConfig = `model_provider = "drover"
 check_for_update_on_startup = false
 allow_login_shell = false
@@ -102,6 +103,7 @@ features.skill_mcp_dependency_install = false
 features.daemon_auto_start = false
 features.shell_snapshot = false
 features.instant_interrupt = false
+features.unified_exec_tty = false
 features.unbounded_connection_retries = false
 `
 

@@ -100,7 +100,7 @@ func TestAnInterruptTakesOnlyWhatIsItsTurns(t *testing.T) {
 }
 
 func TestEveryWayToChangeAFileIsAskedAbout(t *testing.T) {
-	rig, _ := prepare(t, harness.Launch{Model: "gpt-5.5", PlanMode: true})
+	rig, server := prepare(t, harness.Launch{Model: "gpt-5.5", PlanMode: true})
 	rig.Relaunch()
 	rig.Send(model.Tool(patchTool, `"*** Begin Patch\n*** Add File: new\n+plum\n*** End Patch\n"`) +
 		model.Say("Here it is.\n<proposed_plan>\nAdd a file.\n</proposed_plan>\n"))
@@ -108,6 +108,12 @@ func TestEveryWayToChangeAFileIsAskedAbout(t *testing.T) {
 	same(t, request.Summary, "apply_patch: /workspace/new")
 	same(t, strings.Contains(string(request.Input), "plum"), true)
 	same(t, rig.Finish().Text, "Add a file.\n")
+
+	// Nothing can be typed into a command that was allowed earlier.
+	rig.Send(model.Tool(commandTool, `{"cmd":"bash","tty":true,"yield_time_ms":250}`) + model.Shell("test -t 0 || echo no-$((0))-terminal"))
+	same(t, strings.Contains(allow(rig).Summary, "test -t 0"), true)
+	rig.Finish()
+	same(t, told(t, server, "no-0-terminal"), 1)
 
 	// The default model calls its tools from a script.
 	rig.Do(harness.SetModel{})
