@@ -344,7 +344,6 @@ func TestFilesThatVanishUnderAWorkerAreNeverLostInSilence(t *testing.T) {
 
 	check(t, os.RemoveAll(filepath.Dir(tokens[0])))
 	s.Ending(s.Say("true"), schema.EventResponseFailed)
-	s.Do(&schema.Stop{}, schema.OutcomeApplied)
 	equal(t, s.Turn("cat file"), "two\n")
 	equal(t, s.Await(schema.EventSessionRecovered).Lost[0].Kind, schema.LostFiles)
 }

@@ -119,7 +119,7 @@ var errands = []errand{
 
 // agentContext matches what agents say in the user's name.
 var agentContext = regexp.MustCompile(`^\s*(` +
-	`<system-reminder>|Your response above was cut off` + // Claude Code, Qwen Code, OpenCode
+	`<system-reminder>|\[Image: source: |Your response above was cut off` + // Claude Code, Qwen Code, OpenCode
 	`|<environment_context>|<turn_aborted>|# AGENTS\.md instructions|</?image\b` + // Codex
 	`|Attached (media|image\(s\)) from tool result` + // OpenCode, Pi
 	`|<session_context>` + // Gemini CLI
