@@ -15,14 +15,17 @@ type Sleeper string
 func NewSleeper() Sleeper { return Sleeper(fmt.Sprint("sleep ", 100_000_000+rand.N(900_000_000))) }
 
 // Alive counts the processes that run it.
-func (s Sleeper) Alive() (count int) {
+func (s Sleeper) Alive() int { return len(s.PIDs()) }
+
+// PIDs lists them, by their names in /proc.
+func (s Sleeper) PIDs() (pids []string) {
 	paths, _ := filepath.Glob("/proc/[0-9]*/cmdline")
 	for _, path := range paths {
 		if line, _ := os.ReadFile(path); string(line) == "sleep\x00"+string(s[len("sleep "):])+"\x00" {
-			count++
+			pids = append(pids, filepath.Base(filepath.Dir(path)))
 		}
 	}
-	return count
+	return pids
 }
 
 // Await waits until that many processes run it.

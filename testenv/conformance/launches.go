@@ -7,7 +7,10 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
+	"syscall"
 
 	"github.com/klauspost/compress/zstd"
 
@@ -93,14 +96,44 @@ func continueAfterCrash(c *trial) {
 func agentKilled(c *trial) {
 	c.start(nil)
 	c.Turn("the word is plum")
-	// It runs in the sandbox, where -1 is every process of this session.
-	sent := c.Say(model.Shell("echo once >> count; [ $PWD = /workspace ] && kill -9 -1"))
+	sleeper := testenv.NewSleeper()
+	sent := c.Say(model.Shell("echo once >> count; " + string(sleeper)))
+	sleeper.Await(c, 1)
+	c.killLineOf(sleeper)
 	if c.spec.Builtin {
 		c.Ending(sent, completed)
 	} else {
 		c.Fails(sent, schema.CodeAgentExited)
 	}
 	c.holds(c.shell(`wc -l < count | xargs echo lines:`), "the word is plum", "lines: 1")
+}
+
+// killLineOf kills a sleeper and its ancestors in its sandbox, oldest first, but
+// for the sandbox's first process.
+func (c *trial) killLineOf(sleeper testenv.Sleeper) {
+	field := func(pid, name string) []string {
+		status, err := os.ReadFile("/proc/" + pid + "/status")
+		c.check(err)
+		_, line, _ := strings.Cut(string(status), "\n"+name+":")
+		line, _, _ = strings.Cut(line, "\n")
+		return strings.Fields(line)
+	}
+	var line []int
+	for pid := sleeper.PIDs()[0]; ; pid = field(pid, "PPid")[0] {
+		ids := field(pid, "NSpid")
+		if len(ids) <= len(field("self", "NSpid")) {
+			c.Fatalf("process %s is in no sandbox", pid)
+		}
+		if ids[len(ids)-1] == "1" {
+			break
+		}
+		number, err := strconv.Atoi(pid)
+		c.check(err)
+		line = append(line, number)
+	}
+	for _, pid := range slices.Backward(line) {
+		_ = syscall.Kill(pid, syscall.SIGKILL) // it may have ended with its parent
+	}
 }
 
 // lostState is rebuilt from the log, with an event that says so.

@@ -170,7 +170,13 @@ func providerErrors(c *trial) {
 		model.Fail(http.StatusServiceUnavailable): schema.CodeProviderError,
 		model.Overflow():                          schema.CodeContextExceeded,
 	} {
-		ending := c.Fails(c.Say(script), code)
+		sent := c.Say(script)
+		// An agent may get past an overflow by compacting, unless that overflows too.
+		ending, err := c.fleet.Client.Ending(testenv.Context(c), sent)
+		if c.check(err); ending.Type == completed && script == model.Overflow() && len(c.model.Requests(model.PurposeCompaction)) > 0 {
+			sent = c.Say(script + model.WhenCompacting(script))
+		}
+		ending = c.Fails(sent, code)
 		c.equal(ending.Text, "")
 		c.equal(fmt.Sprint(code, ending.Error.Retryable), fmt.Sprint(code, code == schema.CodeRateLimited || code == schema.CodeProviderError))
 		c.equal(c.Turn(model.Say("fine")), "fine")

@@ -123,7 +123,7 @@ var agentContext = regexp.MustCompile(`^\s*(` +
 	`|<environment_context>|<turn_aborted>|# AGENTS\.md instructions|</?image\b` + // Codex
 	`|Attached (media|image\(s\)) from tool result` + // OpenCode, Pi
 	`|<session_context>` + // Gemini CLI
-	`|<system_(reminder|notification)>` + // Copilot CLI
+	`|<system_(reminder|notification)>|Image file at path ` + // Copilot CLI
 	`)`)
 
 // trailingSummary matches a summary that follows the prompt and replaces its

@@ -51,10 +51,13 @@ func Cut() string { return directive(verbCut, "") }
 // Big says BigText(size).
 func Big(size int) string { return directive(verbBig, strconv.Itoa(size)) }
 
-// BigText is size bytes of text.
+// BigText is size bytes of text. It does not repeat, which agents take for a loop.
 func BigText(size int) string {
-	const line = "0123456789abcdefghijklmnopqrstuvwxyz-ABCDEFGHIJKLMNOPQRSTUVWXYZ."
-	return strings.Repeat(line, size/len(line)+1)[:size]
+	var text strings.Builder
+	for text.Len() < size {
+		fmt.Fprintf(&text, "%09d-abcdefghijklmnopqrstu.", text.Len())
+	}
+	return text.String()[:size]
 }
 
 // As answers under the name of another model than was asked for.
