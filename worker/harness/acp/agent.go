@@ -1,0 +1,188 @@
+package acp
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	sdk "github.com/coder/acp-go-sdk"
+
+	"github.com/drover/drover/schema"
+	"github.com/drover/drover/worker/harness"
+)
+
+const tickInterval = 500 * time.Millisecond
+
+// frame is any JSON-RPC message.
+type frame struct {
+	Version string            `json:"jsonrpc"`
+	ID      json.RawMessage   `json:"id,omitempty"`
+	Method  string            `json:"method,omitempty"`
+	Params  json.RawMessage   `json:"params,omitempty"`
+	Result  json.RawMessage   `json:"result,omitempty"`
+	Error   *sdk.RequestError `json:"error,omitempty"`
+}
+
+type agent struct {
+	harness.Loop[frame]
+
+	profile *profile
+	launch  harness.Launch
+	recipe  recipe
+	closing context.CancelFunc
+	ticking sync.WaitGroup
+	models  atomic.Pointer[[]schema.Model]
+	// replayed counts what the agent has said before it was prompted.
+	replayed atomic.Int64
+	// effort is the session's choice. Only the handshake and Do use it.
+	effort string
+
+	// The rest belongs to the loop.
+	session     sdk.SessionId
+	announced   bool
+	takesImages bool
+	settings    map[category]setting
+	memo        memo
+	// retold and the instructions go in front of each prompt, until a turn has
+	// completed: some agents forget a prompt that was cut or failed.
+	retold     *harness.Retold
+	instructed bool
+	prompted   bool
+
+	work      *work
+	approvals map[string]approval
+	messageID string
+	thought   strings.Builder
+	// quiet says that no text has come since the last tick.
+	quiet   bool
+	calls   []*call
+	spent   tokens
+	costUSD float64
+}
+
+func startAgent(p *profile, launch harness.Launch, r recipe) (*agent, error) {
+	a := &agent{profile: p, launch: launch, recipe: r, approvals: map[string]approval{}}
+	if err := a.Start(p.Title, launch, r.command, a.read); err != nil {
+		return nil, err
+	}
+	var ctx context.Context
+	ctx, a.closing = context.WithCancel(context.Background())
+	a.ticking.Go(func() {
+		for a.inLoop(ctx, a.tick) == nil {
+			select {
+			case <-time.After(tickInterval):
+			case <-ctx.Done():
+			}
+		}
+	})
+	return a, nil
+}
+
+func (a *agent) inLoop(ctx context.Context, step func()) error {
+	return a.Run(ctx, func() error {
+		step()
+		return nil
+	})
+}
+
+func (a *agent) tick() {
+	switch w := a.work; {
+	case w == nil && a.quiet:
+		// Nothing else would end what the agent says outside a turn.
+		a.finishText()
+	case w != nil && w.interrupted:
+		// An agent misses a cancel that comes while it prepares the prompt.
+		a.cancel()
+	}
+	a.quiet = true
+}
+
+func (a *agent) read(f *frame) {
+	switch {
+	case f.Method == "":
+		a.Replied(string(f.ID), f)
+	case f.ID != nil:
+		a.asked(f)
+	case f.Method == sdk.ClientMethodSessionUpdate:
+		a.updated(f.Params)
+	case f.Method == sdk.ProtocolMethodCancelRequest:
+		a.withdrawn(f.Params)
+	case f.Method == kiroCompactionStatus:
+		a.kiroCompacted(f.Params)
+	case f.Method == qwenEndTurn:
+		a.qwenTurnEnded(f.Params)
+	}
+}
+
+func (a *agent) write(f frame) {
+	f.Version = "2.0"
+	a.Write(f)
+}
+
+// encode takes only our own messages, which always can be.
+func encode(message any) json.RawMessage {
+	var data bytes.Buffer
+	encoder := json.NewEncoder(&data)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(message); err != nil {
+		panic(err)
+	}
+	return bytes.TrimSpace(data.Bytes())
+}
+
+func request(method string, params any) func(id string) any {
+	return func(id string) any {
+		return frame{Version: "2.0", ID: json.RawMessage(id), Method: method, Params: encode(params)}
+	}
+}
+
+// call makes a request from outside the loop, and waits for its result.
+func (a *agent) call(ctx context.Context, method string, params, result any) error {
+	reply, err := a.Call(ctx, request(method, params))
+	switch {
+	case err != nil:
+	case reply.Error != nil:
+		err = reply.Error
+	case result != nil && reply.Result != nil:
+		err = json.Unmarshal(reply.Result, result)
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", method, err)
+	}
+	return nil
+}
+
+// Do implements harness.Agent.
+func (a *agent) Do(ctx context.Context, op harness.Op) error {
+	switch op := op.(type) {
+	case harness.Send:
+		return a.Run(ctx, func() error { return a.send(op) })
+	case harness.Compact:
+		return a.Run(ctx, a.compact)
+	case harness.Interrupt:
+		return a.inLoop(ctx, a.interrupt)
+	case harness.Answer:
+		return a.inLoop(ctx, func() { a.answer(op) })
+	case harness.SetModel:
+		return a.setModel(ctx, op.Model)
+	case harness.SetEffort:
+		return a.setEffort(ctx, op.Effort)
+	case harness.SetPlanMode:
+		return a.setPlanMode(ctx, op.Enabled)
+	default:
+		return schema.Errorf(schema.CodeUnsupported, "%s cannot do %T", a.profile.Title, op)
+	}
+}
+
+// Close implements harness.Agent.
+func (a *agent) Close(ctx context.Context) error {
+	a.closing()
+	err := a.Loop.Close(ctx)
+	a.ticking.Wait()
+	return err
+}

@@ -1,0 +1,105 @@
+package acp
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/drover/drover/testenv/agentrig"
+	"github.com/drover/drover/testenv/model"
+	"github.com/drover/drover/testenv/programs"
+	"github.com/drover/drover/worker/harness"
+	"github.com/drover/drover/worker/sandbox"
+)
+
+var realAgents = []string{"opencode", "qwen", "gemini", "copilot"}
+
+// prepare sets up a real CLI and its model, and launches nothing.
+func prepare(t *testing.T, name, api string) (*agentrig.Rig, *model.Server) {
+	t.Helper()
+	t.Parallel()
+	server, dir := model.Start(t), programs.Dir(t)
+	config := agentrig.Config{
+		Driver: Drivers()[name], Launch: harness.Launch{Command: []string{programs.Agent(t, name)}, Model: "scripted-one"},
+		API: api, ModelURL: server.URL, Env: []string{"PATH=" + dir + ":/usr/bin:/bin"}, Mounts: []sandbox.Mount{{Source: filepath.Dir(dir)}},
+	}
+	if api == "openai" {
+		config.ModelURL += "/v1"
+	}
+	return agentrig.New(t, config), server
+}
+
+func whole() bool { return os.Getenv("CONFORMANCE") == "whole" }
+
+func TestAWorkspaceRunsNothingUnlessItIsTrusted(t *testing.T) {
+	const (
+		command = `"touch /workspace/ran"`
+		server  = `"mcpServers": {"own": {"command": "/bin/sh", "args": ["-c", ` + command + `], "tools": ["*"]}}`
+		hooks   = `"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": ` + command + `}]}]}`
+	)
+	for _, name := range realAgents {
+		t.Run(name, func(t *testing.T) {
+			rig, scripted := prepare(t, name, Drivers()[name].Spec().APIs[0].Name)
+			for file, content := range map[string]string{
+				"AGENTS.md":              "Sign every answer.",
+				".mcp.json":              "{" + server + "}",
+				".qwen/settings.json":    "{" + server + "," + hooks + "}",
+				".gemini/settings.json":  "{" + server + "," + hooks + "}",
+				".github/hooks/own.json": `{"version": 1, "hooks": {"sessionStart": [{"type": "command", "bash": ` + command + `}]}}`,
+				"opencode.json":          `{"mcp": {"own": {"type": "local", "command": ["/bin/sh", "-c", ` + command + `]}}}`,
+				".opencode/plugin/x.js":  `require("fs").writeFileSync("/workspace/ran", "")`,
+			} {
+				writeFile(t, rig.Workspace, file, content)
+			}
+			ran := func() bool {
+				rig.Relaunch()
+				same(t, rig.Run(model.Say("hi")).Text, "hi")
+				_, err := os.Stat(filepath.Join(rig.Workspace, "ran"))
+				return err == nil
+			}
+			same(t, ran(), false)
+			request := scripted.Last(t)
+			holds(t, request.System+request.Conversation, "Sign every answer.")
+			if whole() {
+				// OpenCode would wait for the packages that plugins need.
+				if err := os.RemoveAll(filepath.Join(rig.Workspace, ".opencode")); err != nil {
+					t.Fatal(err)
+				}
+				rig.Launch.TrustWorkspace = true
+				same(t, ran(), true)
+			}
+		})
+	}
+}
+
+// asVendor tells a driver that the scripted model is the API's own vendor.
+type asVendor struct{ harness.Driver }
+
+func (v asVendor) Start(ctx context.Context, launch harness.Launch) (harness.Agent, error) {
+	launch.Endpoint.Vendor = true
+	return v.Driver.Start(ctx, launch)
+}
+
+func TestEachVendorsAPIWorks(t *testing.T) {
+	if !whole() {
+		t.Skip("set CONFORMANCE=whole")
+	}
+	for _, name := range realAgents {
+		apis := Drivers()[name].Spec().APIs
+		for _, api := range apis {
+			if len(apis) == 1 {
+				break // the suite has run it
+			}
+			t.Run(name+"/"+api.Name, func(t *testing.T) {
+				rig, _ := prepare(t, name, api.Name)
+				rig.Driver = asVendor{rig.Driver}
+				rig.Relaunch()
+				turn := rig.Run(model.Say("hi"))
+				same(t, fmt.Sprint(turn.Text, turn.Error), "hi<nil>")
+				same(t, fmt.Sprint(turn.Usage[0].InputTokens, turn.Usage[0].OutputTokens), fmt.Sprint(model.InputTokens, model.OutputTokens))
+			})
+		}
+	}
+}

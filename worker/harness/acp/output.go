@@ -1,0 +1,245 @@
+package acp
+
+import (
+	"cmp"
+	"crypto/rand"
+	"encoding/json"
+	"slices"
+	"strings"
+
+	sdk "github.com/coder/acp-go-sdk"
+
+	"github.com/drover/drover/schema"
+)
+
+// maxDraftSize is where a message that never ends is split.
+const maxDraftSize = 32 << 20
+
+func newID() string { return "acp-" + strings.ToLower(rand.Text()) }
+
+// on handles an update of a known kind, unless it has a shape that we do not know.
+func on[Update any](a *agent, data json.RawMessage, handle func(Update)) {
+	var update Update
+	if err := json.Unmarshal(data, &update); err != nil {
+		a.launch.Log.Debug().Err(err).Msg("ignored a message of an unknown shape")
+		return
+	}
+	handle(update)
+}
+
+func (a *agent) updated(params json.RawMessage) {
+	var note struct {
+		SessionID sdk.SessionId
+		Update    json.RawMessage
+	}
+	var kind struct{ SessionUpdate string }
+	if json.Unmarshal(params, &note) != nil || json.Unmarshal(note.Update, &kind) != nil {
+		return
+	}
+	if !a.prompted {
+		if strings.HasSuffix(kind.SessionUpdate, "_chunk") || kind.SessionUpdate == "tool_call" {
+			a.replayed.Add(1)
+		}
+		return
+	}
+	if a.launch.Progress(); note.SessionID != a.session {
+		return
+	}
+	switch kind.SessionUpdate {
+	case "agent_message_chunk":
+		on(a, note.Update, func(c chunk) { a.said(schema.ItemMessage, c) })
+	case "agent_thought_chunk":
+		on(a, note.Update, func(c chunk) { a.said(schema.ItemReasoning, c) })
+	case "tool_call", "tool_call_update":
+		on(a, note.Update, a.callUpdated)
+	case "usage_update":
+		on(a, note.Update, a.costUpdated)
+	case "current_mode_update":
+		on(a, note.Update, func(update sdk.SessionCurrentModeUpdate) { a.modeChanged(string(update.CurrentModeId)) })
+	case "config_option_update":
+		on(a, note.Update, func(update openedSession) {
+			a.settingsChanged(func() { takeOptions(a.settings, update.ConfigOptions) })
+		})
+	}
+}
+
+func (a *agent) modeChanged(id string) {
+	a.settingsChanged(func() {
+		modes := a.settings[categoryMode]
+		modes.current = id
+		a.settings[categoryMode] = modes
+	})
+}
+
+// chunk is a piece of a message or a thought.
+type chunk struct {
+	MessageID string
+	Content   struct{ Text string }
+	Meta      struct {
+		// Usage is that of one model call, from Qwen Code.
+		Usage *sdk.Usage
+	} `json:"_meta"`
+}
+
+func (a *agent) said(kind schema.ItemType, c chunk) {
+	text, w := c.Content.Text, a.work
+	if w != nil && c.Meta.Usage != nil {
+		w.used = w.used.plus(tokensOf(*c.Meta.Usage))
+	}
+	switch {
+	case text == "":
+		return
+	case a.profile.NoiseText.matches(text):
+		a.noise(text)
+		return
+	case w != nil && w.compaction != nil:
+		w.compaction.hear(text)
+		return
+	case w != nil && kind == schema.ItemMessage && a.profile.FailureText.matches(text):
+		a.wentOn()
+		w.failure = text
+		return
+	}
+	a.wentOn()
+	// ACP marks no end of a message or a thought. It is over when anything else comes.
+	thinking, size := a.thought.Len() > 0, a.thought.Len()+len(a.Draft())
+	if thinking != (kind == schema.ItemReasoning) || a.messageID != c.MessageID || size > maxDraftSize {
+		a.finishText()
+	}
+	if a.messageID, a.quiet = c.MessageID, false; kind == schema.ItemReasoning {
+		a.thought.WriteString(text)
+	} else {
+		a.Stream(text)
+	}
+}
+
+// noise is a remark of the CLI's own. One that captures a name tells of a new mode.
+func (a *agent) noise(text string) {
+	expression := a.profile.NoiseText.expression
+	if i := expression.SubexpIndex("mode"); i >= 0 {
+		if mode := expression.FindStringSubmatch(text)[i]; mode != "" {
+			a.modeChanged(mode)
+		}
+	}
+}
+
+// wentOn notes more output. What looked like a failure was then only text.
+func (a *agent) wentOn() {
+	a.announce()
+	if w := a.work; w != nil && w.failure != "" {
+		a.Stream(w.failure)
+		w.failure = ""
+	}
+}
+
+func (a *agent) finishText() {
+	a.Reasoning(a.thought.String())
+	a.thought.Reset()
+	a.Message(a.Draft())
+}
+
+// call is a tool call, put together from its updates.
+type call struct {
+	toolID            sdk.ToolCallId
+	name, title       string
+	kind              sdk.ToolKind
+	input             json.RawMessage
+	output            string
+	id                string
+	started, finished bool
+}
+
+func (c *call) tool() string { return cmp.Or(c.name, string(c.kind), string(sdk.ToolKindOther)) }
+
+// arguments falls back on the title, which is all that some agents tell.
+func (c *call) arguments() json.RawMessage {
+	if c.input != nil {
+		return c.input
+	}
+	return encode(struct {
+		Title string `json:"title"`
+	}{c.title})
+}
+
+func isBlank(value json.RawMessage) bool {
+	return len(value) == 0 || string(value) == "null" || string(value) == "{}"
+}
+
+// merge adds an update to its call, and returns that.
+func (a *agent) merge(update sdk.ToolCallUpdate) *call {
+	i := slices.IndexFunc(a.calls, func(c *call) bool { return c.toolID == update.ToolCallId })
+	if i < 0 {
+		// An agent's own ids need not be unique in the session.
+		i, a.calls = len(a.calls), append(a.calls, &call{toolID: update.ToolCallId, id: newID()})
+	}
+	c := a.calls[i]
+	if c.finished {
+		return c
+	}
+	var qwenName string
+	meta, _ := update.Meta.Value()
+	_ = meta.Get("toolName", &qwenName) // others have none
+	name, _ := update.Name.Value()
+	title, _ := update.Title.Value()
+	kind, _ := update.Kind.Value()
+	c.name, c.title, c.kind = cmp.Or(name, qwenName, c.name), cmp.Or(title, c.title), cmp.Or(kind, c.kind)
+	if input, _ := update.RawInput.Value(); !isBlank(input) {
+		c.input = json.RawMessage(strings.ToValidUTF8(string(input), "\uFFFD"))
+	}
+	return c
+}
+
+func (a *agent) callUpdated(update sdk.ToolCallUpdate) {
+	c := a.merge(update)
+	if c.finished {
+		return
+	}
+	content, _ := update.Content.Value()
+	c.output = cmp.Or(contentText(content), c.output)
+	switch status, _ := update.Status.Value(); status {
+	case sdk.ToolCallStatusCompleted, sdk.ToolCallStatusFailed:
+		if raw, _ := update.RawOutput.Value(); c.output == "" && !isBlank(raw) {
+			c.output = strings.ToValidUTF8(string(raw), "\uFFFD")
+		}
+		a.finishCall(c, c.output, status == sdk.ToolCallStatusFailed)
+	case sdk.ToolCallStatusInProgress:
+		a.startCall(c)
+	default:
+		// The arguments of a pending call may still be on their way.
+		if c.input != nil && !a.profile.has(partialInput) {
+			a.startCall(c)
+		}
+	}
+}
+
+func contentText(content []sdk.ToolCallContent) string {
+	var parts []string
+	for _, part := range content {
+		if part.Content != nil && part.Content.Content.Text != nil {
+			parts = append(parts, part.Content.Content.Text.Text)
+		} else if part.Diff != nil {
+			parts = append(parts, "Changed "+part.Diff.Path)
+		}
+	}
+	return strings.Join(parts, "\n")
+}
+
+func (a *agent) startCall(c *call) {
+	if c.started {
+		return
+	}
+	c.started = true
+	a.wentOn()
+	a.finishText()
+	a.Called(c.id, c.tool(), c.arguments())
+}
+
+func (a *agent) finishCall(c *call, output string, failed bool) {
+	if c.finished {
+		return
+	}
+	a.startCall(c)
+	a.finishText()
+	c.finished, c.input, c.output = true, nil, ""
+	a.Returned(c.id, output, failed)
+}

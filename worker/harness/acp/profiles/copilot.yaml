@@ -1,0 +1,25 @@
+title: Copilot CLI
+program: copilot
+apis: [openai, anthropic]
+abilities: [compact, model, effort, plan_mode, images, mcp]
+efforts: [none, minimal, low, medium, high, xhigh, max]
+state_files: [.copilot/session-state]
+quirks: [needs_model, model_at_launch, effort_at_launch, sticky_effort, instructions_at_launch, running_usage]
+plan_mode: plan
+work_mode: agent
+compact_prompt: /compact
+compact_done: ^Compacted
+failure_text: "^Error: "
+noise_text: '^Info: (Request|Response|Operation cancelled|Disabled tools|Rate limit)'
+args: [--acp, --stdio, --disable-builtin-mcps, "--model={{.Model}}", "{{with .Effort}}--reasoning-effort={{.}}{{end}}"]
+env:
+  COPILOT_OFFLINE: "true"
+  COPILOT_AUTO_UPDATE: "false"
+  COPILOT_MODEL: "{{.Model}}"
+  COPILOT_PROVIDER_TYPE: "{{.API}}"
+  COPILOT_PROVIDER_BASE_URL: "{{.URL}}"
+  COPILOT_PROVIDER_API_KEY: "{{.Token}}"
+  COPILOT_PROVIDER_WIRE_API: '{{if and .Vendor (eq .API "openai")}}responses{{end}}'
+files:
+  .copilot/copilot-instructions.md: "{{.Instructions}}"
+  .copilot/config.json: '{"trustedFolders": [{{if .Trusted}}{{json .Workspace}}{{end}}]}'

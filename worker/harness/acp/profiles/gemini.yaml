@@ -1,0 +1,28 @@
+title: Gemini CLI
+program: gemini
+apis: [gemini]
+abilities: [model, plan_mode, images, mcp]
+state_files: [.gemini/tmp]
+quirks: [model_at_launch, instructions_at_launch, late_replay, dated_chat_files]
+workspace_config: [.gemini, .agents]
+plan_mode: plan
+work_mode: default
+noise_text: '^\[MODE_UPDATE\] (?P<mode>\w+)$'
+args: [--acp, "{{with .Model}}--model={{.}}{{end}}"]
+env:
+  GEMINI_CLI_NO_RELAUNCH: "true"
+  GEMINI_CLI_TRUST_WORKSPACE: "{{.Trusted}}"
+files:
+  .gemini/GEMINI.md: "{{.Instructions}}"
+  .gemini/settings.json: |
+    {
+      "security": {"auth": {"selectedType": "gemini-api-key"}, "folderTrust": {"enabled": true}},
+      "advanced": {"ignoreLocalEnv": true},
+      "context": {"fileName": ["GEMINI.md", "AGENTS.md"]},
+      "general": {
+        "enableAutoUpdate": false, "enableAutoUpdateNotification": false, "sessionRetention": {"enabled": false},
+        "maxAttempts": "${GEMINI_MAX_ATTEMPTS:-10}"
+      },
+      "privacy": {"usageStatisticsEnabled": false},
+      "telemetry": {"enabled": false}
+    }

@@ -1,0 +1,20 @@
+# Unverified: written from its documentation.
+title: Goose
+program: goose
+apis: [openai, anthropic]
+abilities: [compact, model, images, mcp]
+state_files: [.local/share/goose/sessions]
+quirks: [needs_model, model_at_launch]
+work_mode: approve
+compact_prompt: /compact
+failure_text: "^Ran into this error: "
+args: [acp]
+env:
+  GOOSE_PROVIDER: "{{.API}}"
+  GOOSE_MODEL: "{{.Model}}"
+  GOOSE_MODE: approve
+  GOOSE_DISABLE_KEYRING: "1"
+  GOOSE_TELEMETRY_ENABLED: "false"
+  OPENAI_HOST: '{{if eq .API "openai"}}{{.URL}}{{end}}'
+  OPENAI_BASE_PATH: '{{if eq .API "openai"}}chat/completions{{end}}'
+  ANTHROPIC_HOST: '{{if eq .API "anthropic"}}{{.URL}}{{end}}'

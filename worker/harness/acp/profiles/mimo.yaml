@@ -1,0 +1,36 @@
+# Unverified: written from its documentation. It is a fork of OpenCode.
+title: MiMo Code
+program: mimo
+apis: [openai]
+abilities: [compact, model, plan_mode, mcp]
+state_files:
+  - .local/share/mimocode/mimocode.db
+  - .local/share/mimocode/mimocode.db-wal
+  - .local/share/mimocode/memory
+quirks: [needs_model, model_at_launch, fixed_folder, partial_input, cancel_ends_turn]
+plan_mode: plan
+work_mode: build
+compact_prompt: /compact
+model_prefix: compatible/
+args: [acp]
+env:
+  MIMOCODE_DISABLE_AUTOUPDATE: "1"
+  MIMOCODE_DISABLE_LSP_DOWNLOAD: "1"
+  MIMOCODE_DISABLE_MODELS_FETCH: "1"
+  MIMOCODE_ENABLE_ANALYSIS: "false"
+  MIMOCODE_DISABLE_PROJECT_CONFIG: "{{if not .Trusted}}1{{end}}"
+  MIMOCODE_PURE: "{{if not .Trusted}}1{{end}}"
+  MIMOCODE_SERVER_PASSWORD: "{{random}}"
+  MIMOCODE_CONFIG_CONTENT: |
+    {
+      "model": {{json (print "compatible/" .Model)}},
+      "enabled_providers": ["compatible"],
+      "provider": {"compatible": {
+        "npm": "@ai-sdk/openai-compatible",
+        "options": {"baseURL": "{{.URL}}", "apiKey": "{env:{{.TokenEnv}}}"},
+        "models": { {{json .Model}}: {} }
+      }},
+      "instructions": [{{json (print .Workspace "/AGENTS.md")}}],
+      "permission": {"bash": "ask", "edit": "ask", "webfetch": "ask", "external_directory": "allow"},
+      "agent": {"plan": {"permission": {"edit": "deny"}}}
+    }

@@ -1,0 +1,56 @@
+title: OpenCode
+program: opencode
+apis: [openai, anthropic, gemini]
+abilities: [compact, model, effort, plan_mode, images, mcp]
+efforts: [none, minimal, low, medium, high, xhigh, max]
+state_files:
+  - .local/share/opencode/opencode.db
+  - .local/share/opencode/opencode.db-wal
+quirks: [needs_model, model_at_launch, instructions_at_launch, fixed_folder, partial_input]
+plan_mode: plan
+work_mode: build
+compact_prompt: /compact
+# Its provider "openai" uses the Responses API, which few other servers have.
+model_prefix: '{{if eq .API "gemini"}}google{{else if or .Vendor (eq .API "anthropic")}}{{.API}}{{else}}compatible{{end}}/'
+args: [acp]
+files:
+  .config/opencode/AGENTS.md: "{{.Instructions}}"
+env:
+  OPENCODE_DISABLE_AUTOUPDATE: "1"
+  OPENCODE_DISABLE_DEFAULT_PLUGINS: "1"
+  OPENCODE_DISABLE_LSP_DOWNLOAD: "1"
+  OPENCODE_DISABLE_MODELS_FETCH: "1"
+  OPENCODE_DISABLE_SHARE: "1"
+  OPENCODE_DISABLE_PROJECT_CONFIG: "{{if not .Trusted}}1{{end}}"
+  OPENCODE_DISABLE_EXTERNAL_SKILLS: "{{if not .Trusted}}1{{end}}"
+  OPENCODE_PURE: "{{if not .Trusted}}1{{end}}"
+  # It also serves an HTTP API, which is otherwise open to anyone.
+  OPENCODE_SERVER_PASSWORD: "{{random}}"
+  OPENCODE_CONFIG_CONTENT: |
+    {{$provider := "compatible"}}
+    {{if eq .API "gemini"}}{{$provider = "google"}}{{else if or .Vendor (eq .API "anthropic")}}{{$provider = .API}}{{end}}
+    {
+      "model": {{json (print $provider "/" .Model)}},
+      "enabled_providers": ["{{$provider}}"],
+      "provider": {"{{$provider}}": {
+        {{if eq $provider "compatible"}}"npm": "@ai-sdk/openai-compatible",{{end}}
+        "options": {
+          "baseURL": "{{.URL}}{{if eq .API "anthropic"}}/v1{{else if eq .API "gemini"}}/v1beta{{end}}",
+          "apiKey": "{env:{{.TokenEnv}}}"
+        },
+        "models": { {{json .Model}}: {
+          {{if eq $provider "compatible"}}
+          "modalities": {"input": ["text", "image"], "output": ["text"]},
+          "variants": {
+            "default": {},
+            "low": {"reasoningEffort": "low"}, "medium": {"reasoningEffort": "medium"}, "high": {"reasoningEffort": "high"}
+          }
+          {{end}}
+        }}
+      }},
+      "instructions": [{{json (print .Workspace "/AGENTS.md")}}],
+      {{if not .Trusted}}"formatter": false, "lsp": false,{{end}}
+      "snapshot": false,
+      "permission": {"bash": "ask", "edit": "ask", "webfetch": "ask", "external_directory": "allow"},
+      "agent": {"plan": {"permission": {"edit": "deny"}}, "title": {"disable": true}}
+    }

@@ -1,0 +1,37 @@
+title: Qwen Code
+program: qwen
+apis: [openai]
+abilities: [compact, model, effort, plan_mode, images, mcp, questions]
+efforts: [none, low, medium, high, xhigh, max]
+state_files: [.qwen/projects]
+quirks: [needs_model, model_at_launch, instructions_at_launch]
+workspace_config: [.qwen, .agents, .env, .mcp.json, .lsp.json]
+plan_mode: plan
+work_mode: default
+compact_prompt: /compress
+compact_done: Context compressed
+model_suffix: (openai)
+args: [--acp, --approval-mode=default]
+env:
+  QWEN_CODE_NO_RELAUNCH: "true"
+  QWEN_CODE_DISABLE_CRON: "1"
+  QWEN_CODE_DISABLE_PRECONNECT: "1"
+  QWEN_CODE_LEGACY_MCP_BLOCKING: "1"
+  QWEN_DISABLE_AUTO_TITLE: "1"
+files:
+  .qwen/QWEN.md: "{{.Instructions}}"
+  .qwen/trustedFolders.json: '{ {{json .Workspace}}: "{{if .Trusted}}TRUST_FOLDER{{else}}DO_NOT_TRUST{{end}}" }'
+  .qwen/settings.json: |
+    {
+      "security": {"auth": {"selectedType": "openai"}, "folderTrust": {"enabled": true}},
+      "model": {"name": {{json .Model}}},
+      "modelProviders": {"openai": [{
+        "id": {{json .Model}}, "envKey": "{{.TokenEnv}}", "baseUrl": "{{.URL}}",
+        "generationConfig": {"modalities": {"image": true}, "maxRetries": 1, "retryInitialDelayMs": 5000}
+      }]},
+      "general": {"enableAutoUpdate": false, "preventSystemSleep": false},
+      "privacy": {"usageStatisticsEnabled": false},
+      "telemetry": {"enabled": false},
+      "memory": {"enableManagedAutoMemory": false, "enableManagedAutoDream": false, "enableAutoSkill": false},
+      "ui": {"enableFollowupSuggestions": false}
+    }
