@@ -20,5 +20,7 @@ func main() {
 		log.Fatal(err)
 	}
 	fmt.Printf("export ANTHROPIC_BASE_URL=http://%s ANTHROPIC_API_KEY=%s\n", listener.Addr(), model.Key)
+	fmt.Printf("export OPENAI_BASE_URL=http://%s/v1 OPENAI_API_KEY=%s\n", listener.Addr(), model.Key)
+	fmt.Printf("export GOOGLE_GEMINI_BASE_URL=http://%s GEMINI_API_KEY=%s\n", listener.Addr(), model.Key)
 	log.Fatal(http.Serve(listener, model.New()))
 }

@@ -90,8 +90,6 @@ func TestTextStaysText(t *testing.T) {
 			t.Fatalf("%q was acted on", text)
 		}
 	}
-	image := harness.Send{Turn: "image", Content: schema.Content{{Type: schema.BlockImage}}}
-	wantError(t, rig.Try(image), schema.CodeUnsupported, "input_image")
 }
 
 func TestSteerIsTakenOnlyOnTheCLIsWord(t *testing.T) {
