@@ -86,8 +86,8 @@ func serverName(i int) string { return fmt.Sprint("server", i) }
 
 func artifactFolder(t testing.TB, name string) string {
 	t.Helper()
-	dir, err := os.MkdirTemp(t.ArtifactDir(), name+"-")
-	return must(t, dir, err)
+	dir := filepath.Join(t.ArtifactDir(), name)
+	return must(t, dir, os.Mkdir(dir, 0o700))
 }
 
 // Routes is a server's link to the other two. Its clients do not depend on it, so

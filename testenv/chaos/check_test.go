@@ -62,7 +62,9 @@ func (s *story) recover(kinds ...schema.LossKind) {
 	s.emit(recovered)
 }
 
-func (s *story) fail(id string, code schema.Code, lost ...schema.LossKind) {
+// failB cuts a turn, b, after it has written its line.
+func (s *story) failB(code schema.Code, lost ...schema.LossKind) {
+	const id = "b"
 	s.begin(id)
 	s.recover(lost...)
 	s.end(schema.Event{Type: schema.EventResponseFailed, Turn: id, Error: &schema.Error{Code: code}})
@@ -82,15 +84,15 @@ func TestTheCheckerTellsBreachesFromWhatIsAllowed(t *testing.T) {
 		want string
 	}{
 		"plain turns":           {func(s *story) { s.complete("b", "a b") }, ""},
-		"a cut line that stays": {func(s *story) { s.fail("b", lost, turn); s.complete("c", "a b c") }, ""},
-		"a loss that is named":  {func(s *story) { s.fail("b", lost, turn, files); s.complete("c", "a c") }, ""},
+		"a cut line that stays": {func(s *story) { s.failB(lost, turn); s.complete("c", "a b c") }, ""},
+		"a loss that is named":  {func(s *story) { s.failB(lost, turn, files); s.complete("c", "a c") }, ""},
 		"a loss that is named later": {func(s *story) {
-			s.fail("b", lost, turn)
+			s.failB(lost, turn)
 			s.recover(files)
 			s.complete("c", "a c")
 		}, ""},
 		"a cut turn that never ran": {func(s *story) {
-			s.fail("b", lost, turn)
+			s.failB(lost, turn)
 			s.Witness["s"] = []string{"a"}
 			s.complete("c", "a c")
 		}, ""},
@@ -133,22 +135,23 @@ func TestTheCheckerTellsBreachesFromWhatIsAllowed(t *testing.T) {
 		}, "a client saw"},
 
 		"a completed line that is lost": {func(s *story) { s.recover(files); s.complete("b", "b") }, "completed or listed"},
+		"a lost conversation":           {func(s *story) { s.recover(schema.LostAgentState) }, "lost after a completed turn"},
 		"a doubled line":                {func(s *story) { s.complete("b", "a b b") }, "doubled, out of order"},
 		"lines out of order":            {func(s *story) { s.complete("b", "b a") }, "doubled, out of order"},
 		"a deleted session's line":      {func(s *story) { s.erase(); s.complete("b", "a b") }, "from no turn"},
 		"a line that comes back": {func(s *story) {
-			s.fail("b", lost, turn, files)
+			s.failB(lost, turn, files)
 			s.complete("c", "a c")
 			s.complete("d", "a b c d")
 		}, "came back"},
-		"a silent loss of files":  {func(s *story) { s.fail("b", lost, turn); s.complete("c", "a c") }, "no event names the loss"},
-		"a silent loss of a turn": {func(s *story) { s.fail("b", lost) }, "no session.recovered says so"},
+		"a silent loss of files":  {func(s *story) { s.failB(lost, turn); s.complete("c", "a c") }, "no event names the loss"},
+		"a silent loss of a turn": {func(s *story) { s.failB(lost) }, "no session.recovered says so"},
 		"a drained turn's line that is lost": {func(s *story) {
-			s.fail("b", schema.CodeWorkerDrained)
+			s.failB(schema.CodeWorkerDrained)
 			s.recover(files)
 			s.complete("c", "a c")
 		}, "no event names the loss"},
-		"a failure with no cause": {func(s *story) { s.fail("b", schema.CodeAgentExited) }, "for no fault"},
+		"a failure with no cause": {func(s *story) { s.failB(schema.CodeAgentExited) }, "for no fault"},
 		"a cancel with no cause": {func(s *story) {
 			s.do(schema.CommandStop, "x", schema.OutcomeApplied)
 			s.begin("b")

@@ -16,6 +16,8 @@ import (
 const (
 	shortLease = 3 * time.Second
 	sigterm    = syscall.SIGTERM
+	// leastGap is how many commands lie between faults that have fallen behind.
+	leastGap = 30
 	// exitUnreachable is how a worker ends that starts while no server answers.
 	exitUnreachable = 3
 )
@@ -191,7 +193,7 @@ func (r *rig) injectFaults() {
 			r.breach("stuck after fault %d, with %d in force", next, len(active))
 			return
 		}
-		if next == len(faults) || r.broken() || r.sent() < sentBefore+gap {
+		if next == len(faults) || r.broken() || r.sent() < max((next+1)*gap, sentBefore+min(gap, leastGap)) {
 			continue
 		}
 		f := faults[next]

@@ -114,6 +114,23 @@ func TestAFrozenWorkersProcessesDieAndItsLateWriteIsRefused(t *testing.T) {
 	testenv.CheckHistory(t, f.Bus)
 }
 
+func TestAThawedWorkerDoesNotBlameTheAgentsThatItsDeadlineKilled(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, testenv.StartBroker(t))
+	w, sleeper := startWorker(t, f.Bus, "only", "", 5*time.Second), testenv.NewSleeper()
+	var turns []bus.Sent
+	for i := range 12 {
+		turns = append(turns, f.Session(fmt.Sprint("s", i), "shell").Say(string(sleeper)))
+	}
+	sleeper.Await(t, len(turns))
+	w.Signal(syscall.SIGSTOP)
+	sleeper.Await(t, 0)
+	w.Signal(syscall.SIGCONT)
+	for _, turn := range turns {
+		f.Session(turn.Session, "").Fails(turn, schema.CodeWorkerLost)
+	}
+}
+
 func TestAKilledWorkerLeavesNoDescendant(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, testenv.StartBroker(t))

@@ -46,6 +46,9 @@ func (s *session) checkTurns() {
 			turns, turnNamed = append(turns, t), false
 		case event.Type == schema.EventSessionRecovered:
 			turnNamed = turnNamed || names(event, schema.LostTurn)
+			if names(event, schema.LostAgentState) && slices.ContainsFunc(turns, func(t *turn) bool { return t.fate == kept }) {
+				s.breach("the agent's state was lost after a completed turn")
+			}
 			for _, t := range turns {
 				if t.fate == written && !t.settled && names(event, schema.LostFiles) {
 					t.fate = unknown

@@ -2,11 +2,14 @@ package history
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
+	"sync"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -45,24 +48,46 @@ func Read(ctx context.Context, conn *store.Conn) (Streams, error) {
 	if err != nil {
 		return s, err
 	}
-	for seq := uint64(1); ; {
-		msg, err := events.GetMsg(ctx, seq, jetstream.WithGetMsgSubject(">"))
-		if errors.Is(err, jetstream.ErrMsgNotFound) {
-			return s, nil
-		}
+	messages, err := readAll(ctx, events)
+	if err != nil {
+		return s, err
+	}
+	for _, msg := range messages {
 		var event schema.Event
-		if err == nil {
-			err = json.Unmarshal(msg.Data, &event)
-		}
-		if err != nil {
+		if err := json.Unmarshal(msg.Data, &event); err != nil {
 			return s, err
 		}
 		if want := conn.Fleet.EventSubject(event.Session, event.Type.Class()); msg.Subject != want {
 			return s, fmt.Errorf("event %d of %s is on %s, not on %s", event.Seq, event.Session, msg.Subject, want)
 		}
 		s.Events, s.published[event.Session] = append(s.Events, event), append(s.published[event.Session], msg.Data)
-		seq = msg.Sequence + 1
 	}
+	return s, nil
+}
+
+// readAll asks the leader for each message, in several stretches at once.
+func readAll(ctx context.Context, stream jetstream.Stream) ([]*jetstream.RawStreamMsg, error) {
+	const stretches = 32
+	var parts [stretches][]*jetstream.RawStreamMsg
+	var errs [stretches]error
+	var readers sync.WaitGroup
+	length := stream.CachedInfo().State.LastSeq/stretches + 1
+	for i := range uint64(stretches) {
+		readers.Go(func() {
+			for seq := i*length + 1; ; {
+				msg, err := stream.GetMsg(ctx, seq, jetstream.WithGetMsgSubject(">"))
+				if errors.Is(err, jetstream.ErrMsgNotFound) || err == nil && msg.Sequence > (i+1)*length {
+					return
+				}
+				if errs[i] = err; err != nil {
+					return
+				}
+				parts[i], seq = append(parts[i], msg), msg.Sequence+1
+			}
+		})
+	}
+	readers.Wait()
+	return slices.Concat(parts[:]...), cmp.Or(errs[:]...)
 }
 
 // Check reports every broken promise: one result for each command and one ending
