@@ -17,13 +17,11 @@ const planPrompt = "You are in plan mode: you can read files, and can change or 
 // prompt is the same from call to call, so that a server can cache it.
 func (t *turn) prompt() string {
 	prompt := fmt.Sprintf(basePrompt, t.launch.Sandbox.Workspace())
-	for _, section := range []struct{ title, text string }{
-		{"The workspace's " + guidanceFile, t.guidance},
-		{"Instructions", t.launch.Instructions},
-	} {
-		if section.text != "" {
-			prompt += "\n\n# " + section.title + "\n" + section.text
-		}
+	if t.guidance != "" {
+		prompt += "\n\n# The workspace's " + guidanceFile + "\n" + t.guidance
+	}
+	if t.launch.Instructions != "" {
+		prompt += "\n\n# Instructions\n" + t.launch.Instructions
 	}
 	if t.planning {
 		prompt += "\n\n" + planPrompt
