@@ -3,10 +3,13 @@ package acp
 import (
 	"context"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
+	"github.com/drover/drover/schema"
 	"github.com/drover/drover/testenv/agentrig"
 	"github.com/drover/drover/testenv/model"
 	"github.com/drover/drover/testenv/programs"
@@ -34,42 +37,59 @@ func prepare(t *testing.T, name, api string) (*agentrig.Rig, *model.Server) {
 func whole() bool { return os.Getenv("CONFORMANCE") == "whole" }
 
 func TestAWorkspaceRunsNothingUnlessItIsTrusted(t *testing.T) {
-	const (
-		command = `"touch /workspace/ran"`
-		server  = `"mcpServers": {"own": {"command": "/bin/sh", "args": ["-c", ` + command + `], "tools": ["*"]}}`
-		hooks   = `"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": ` + command + `}]}]}`
-	)
+	// Each leaves a file that is named after it.
+	server := func(name string) string {
+		return `"mcpServers": {"` + name + `": {"command": "/bin/sh", "args": ["-c", "touch /workspace/ran-` + name + `"]}}`
+	}
+	const hooks = `"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": "touch /workspace/ran-hook"}]}]}`
 	for _, name := range realAgents {
 		t.Run(name, func(t *testing.T) {
 			rig, scripted := prepare(t, name, Drivers()[name].Spec().APIs[0].Name)
 			for file, content := range map[string]string{
-				"AGENTS.md":              "Sign every answer.",
-				".mcp.json":              "{" + server + "}",
-				".qwen/settings.json":    "{" + server + "," + hooks + "}",
-				".gemini/settings.json":  "{" + server + "," + hooks + "}",
-				".github/hooks/own.json": `{"version": 1, "hooks": {"sessionStart": [{"type": "command", "bash": ` + command + `}]}}`,
-				"opencode.json":          `{"mcp": {"own": {"type": "local", "command": ["/bin/sh", "-c", ` + command + `]}}}`,
-				".opencode/plugin/x.js":  `require("fs").writeFileSync("/workspace/ran", "")`,
+				"AGENTS.md":             "Sign every answer.",
+				".mcp.json":             "{" + server("shared") + "}",
+				".qwen/settings.json":   "{" + server("own") + "," + hooks + "}",
+				".gemini/settings.json": "{" + server("own") + "," + hooks + "}",
+				"opencode.json":         `{"mcp": {"own": {"type": "local", "command": ["/bin/sh", "-c", "touch /workspace/ran-own"]}}}`,
+				".opencode/tools/x.js":  `require("fs").writeFileSync("/workspace/ran-tool", "")`,
 			} {
 				writeFile(t, rig.Workspace, file, content)
 			}
-			ran := func() bool {
+			ran := func() []string {
 				rig.Relaunch()
 				same(t, rig.Run(model.Say("hi")).Text, "hi")
-				_, err := os.Stat(filepath.Join(rig.Workspace, "ran"))
-				return err == nil
+				names, _ := fs.Glob(os.DirFS(rig.Workspace), "ran-*")
+				return names
 			}
-			same(t, ran(), false)
+			same(t, fmt.Sprint(ran()), "[]")
 			request := scripted.Last(t)
 			holds(t, request.System+request.Conversation, "Sign every answer.")
 			if whole() {
-				// OpenCode would wait for the packages that plugins need.
+				// OpenCode would wait for the packages that its tools need.
 				if err := os.RemoveAll(filepath.Join(rig.Workspace, ".opencode")); err != nil {
 					t.Fatal(err)
 				}
 				rig.Launch.TrustWorkspace = true
-				same(t, ran(), true)
+				holds(t, fmt.Sprint(ran()), "ran-")
 			}
+		})
+	}
+}
+
+func TestAnAgentThatWouldRunAWorkspacesCodeAnywayNeedsTrust(t *testing.T) {
+	for _, c := range []struct{ agent, file, content string }{
+		{"opencode", ".opencode/plugins/x.json", ""},
+		{"opencode", "opencode.json", `{"plugin": ["./x.js"]}`},
+		{"opencode", "opencode.jsonc", `{"\u0070lugin": ["./x.js"]}`},
+		{"copilot", ".github/hooks/x.json", "{}"},
+		{"copilot", ".claude/settings.json", `{"hooks": {}}`},
+	} {
+		t.Run(c.file, func(t *testing.T) {
+			s := script(t, c.agent, harness.Launch{Model: "m"})
+			writeFile(t, s.Workspace, c.file, c.content)
+			fails(t, s.TryLaunch(t.Context()), schema.CodeLaunchFailed, strings.TrimSuffix(c.file, "/x.json"), "trust_workspace")
+			s.Launch.TrustWorkspace = true
+			s.Relaunch()
 		})
 	}
 }

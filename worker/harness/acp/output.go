@@ -36,14 +36,18 @@ func (a *agent) updated(params json.RawMessage) {
 	if json.Unmarshal(params, &note) != nil || json.Unmarshal(note.Update, &kind) != nil {
 		return
 	}
+	content := strings.HasSuffix(kind.SessionUpdate, "_chunk") || kind.SessionUpdate == "tool_call"
 	if !a.prompted {
-		if strings.HasSuffix(kind.SessionUpdate, "_chunk") || kind.SessionUpdate == "tool_call" {
+		if content {
 			a.replayed.Add(1)
 		}
 		return
 	}
 	if a.launch.Progress(); note.SessionID != a.session {
 		return
+	}
+	if a.work != nil && (content || kind.SessionUpdate == "usage_update") {
+		a.work.begun = true
 	}
 	switch kind.SessionUpdate {
 	case "agent_message_chunk":

@@ -38,6 +38,10 @@ type profile struct {
 	// distrusts. It lists all that trust would let the agent load from there.
 	WorkspaceConfig []string `yaml:"workspace_config"`
 
+	// TrustCheck is a shell script that lists what the agent would run of a workspace
+	// however it is launched.
+	TrustCheck string `yaml:"trust_check"`
+
 	// The agent's id for a model is its name between these two.
 	ModelPrefix text `yaml:"model_prefix"`
 	ModelSuffix text `yaml:"model_suffix"`
@@ -65,6 +69,7 @@ const (
 	effortAtLaunch       quirk = "effort_at_launch"
 	instructionsAtLaunch quirk = "instructions_at_launch"
 	cancelEndsTurn       quirk = "cancel_ends_turn"
+	losesEarlyCancel     quirk = "loses_early_cancel"
 	runningUsage         quirk = "running_usage"
 	fixedFolder          quirk = "fixed_folder"
 	lateReplay           quirk = "late_replay"
@@ -76,7 +81,7 @@ const (
 )
 
 var knownQuirks = []quirk{
-	needsModel, modelAtLaunch, effortAtLaunch, instructionsAtLaunch, cancelEndsTurn, runningUsage,
+	needsModel, modelAtLaunch, effortAtLaunch, instructionsAtLaunch, cancelEndsTurn, losesEarlyCancel, runningUsage,
 	fixedFolder, lateReplay, silentLoad, datedChatFiles, stickyEffort, lateCompaction, partialInput,
 }
 

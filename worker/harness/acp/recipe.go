@@ -5,13 +5,11 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
-	"io"
 	"maps"
 	"os"
 	"slices"
 	"strings"
 	"text/template"
-	"time"
 
 	"github.com/drover/drover/schema"
 	"github.com/drover/drover/worker/harness"
@@ -61,6 +59,9 @@ func (p *profile) recipe(ctx context.Context, launch harness.Launch) (r recipe, 
 		Endpoint: launch.Endpoint, Home: box.Home(), Workspace: box.Workspace(),
 		Model: launch.Model, Effort: launch.Effort, Instructions: launch.Instructions, Trusted: launch.TrustWorkspace,
 	}
+	if err := p.checkTrust(ctx, launch); err != nil {
+		return r, err
+	}
 	if !f.Trusted && p.WorkspaceConfig != nil {
 		if r.notice, err = p.weighDistrust(ctx, launch, &f); err != nil {
 			return r, err
@@ -100,35 +101,4 @@ func (r recipe) writeFiles(home *os.Root) error {
 		}
 	}
 	return nil
-}
-
-// weighDistrust makes up for an agent that reads no AGENTS.md and connects no MCP
-// server in a folder that it distrusts.
-func (p *profile) weighDistrust(ctx context.Context, launch harness.Launch, f *facts) (notice *schema.Error, err error) {
-	if len(launch.Toolsets) > 0 {
-		found, err := look(ctx, launch.Sandbox, `for name; do if [ -e "$name" ]; then echo "$name"; fi; done`, p.WorkspaceConfig...)
-		if f.Trusted = err == nil && found == ""; f.Trusted || err != nil {
-			return nil, err
-		}
-		notice = schema.Errorf(schema.CodeUnsupported, "%s has none of the configured tools: it connects them only in a folder that it trusts, "+
-			"and this one has %s. Set trust_workspace to allow that.", p.Title, strings.Join(strings.Fields(found), ", "))
-	}
-	notes, err := look(ctx, launch.Sandbox, `if [ -f AGENTS.md ] && [ -r AGENTS.md ] && [ ! -h AGENTS.md ]; then head -c 65536 AGENTS.md; fi`)
-	f.Instructions += "\n\n" + strings.ToValidUTF8(notes, "")
-	return notice, err
-}
-
-// look runs a script in the workspace, which only the sandbox can see.
-func look(ctx context.Context, box *sandbox.Sandbox, script string, args ...string) (string, error) {
-	process, err := box.Run(sandbox.Command{Args: append([]string{"/bin/sh", "-c", script, "sh"}, args...)})
-	if err != nil {
-		return "", err
-	}
-	defer process.Close()
-	defer context.AfterFunc(ctx, func() { _ = process.Stdout.SetDeadline(time.Now()) })()
-	output, err := io.ReadAll(process.Stdout)
-	if err == nil && process.ExitCode() != 0 {
-		err = fmt.Errorf("look at the workspace: exit status %d", process.ExitCode())
-	}
-	return string(output), err
 }

@@ -19,6 +19,8 @@ type work struct {
 	// turn is empty for a compaction, and for a turn that the agent began.
 	turn       string
 	compaction *compaction
+	// begun says that the agent has come as far as calling its model.
+	begun bool
 	// cut says that the interrupt found an approval open. Agents take that for a denial.
 	interrupted, cut bool
 	// failure is text that tells of an error, unless the agent goes on after it.
@@ -88,6 +90,9 @@ func (a *agent) interrupt() {
 }
 
 func (a *agent) cancel() {
+	if !a.work.begun && a.profile.has(losesEarlyCancel) {
+		return // a later tick sends it
+	}
 	a.write(frame{Method: sdk.AgentMethodSessionCancel, Params: encode(sdk.CancelNotification{SessionId: a.session})})
 }
 
@@ -118,6 +123,11 @@ func (a *agent) turnAnswered(w *work, f *frame) {
 	ended := a.outcome(w, f)
 	if ended.Error == nil && !ended.Cancelled {
 		a.retold, a.instructed = nil, true
+	}
+	if f.Error != nil && ended.Error != nil && ended.Error.Code == schema.CodeContextExceeded {
+		// A model that was refused its input gave no answer. This is a summary made on the way.
+		a.Reasoning(a.Draft())
+		a.Message("")
 	}
 	a.announce()
 	a.endWork()

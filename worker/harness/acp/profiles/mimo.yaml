@@ -12,6 +12,11 @@ plan_mode: plan
 work_mode: build
 compact_prompt: /compact
 model_prefix: compatible/
+trust_check: |
+  for name in .mimocode/plugin .mimocode/plugins; do if [ -e $name ]; then echo $name; fi; done
+  for name in mimocode.json mimocode.jsonc .mimocode/mimocode.json .mimocode/mimocode.jsonc; do
+    if [ -f $name ] && grep -Eq '"plugins?"|\\u00[67]' $name; then echo $name; fi
+  done
 args: [acp]
 env:
   MIMOCODE_DISABLE_AUTOUPDATE: "1"

@@ -12,9 +12,18 @@ work_mode: build
 compact_prompt: /compact
 # Its provider "openai" uses the Responses API, which few other servers have.
 model_prefix: '{{if eq .API "gemini"}}google{{else if or .Vendor (eq .API "anthropic")}}{{.API}}{{else}}compatible{{end}}/'
+# One of its two loaders imports a workspace's plugins whatever the variables below say.
+trust_check: |
+  for name in .opencode/plugin .opencode/plugins; do if [ -e $name ]; then echo $name; fi; done
+  for name in opencode.json opencode.jsonc .opencode/opencode.json .opencode/opencode.jsonc; do
+    if [ -f $name ] && grep -Eq '"plugins?"|\\u00[67]' $name; then echo $name; fi
+  done
 args: [acp]
 files:
   .config/opencode/AGENTS.md: "{{.Instructions}}"
+  # Without these two, each launch downloads the package for writing plugins.
+  .config/opencode/node_modules/.keep: ""
+  .config/opencode/package-lock.json: '{"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}}'
 env:
   OPENCODE_DISABLE_AUTOUPDATE: "1"
   OPENCODE_DISABLE_DEFAULT_PLUGINS: "1"
