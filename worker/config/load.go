@@ -18,7 +18,7 @@ import (
 )
 
 var (
-	agentName    = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.-]{0,127}$`)
+	agentName    = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.-]*$`)
 	variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 )
 
@@ -61,7 +61,7 @@ func Load(path string, o Options) ([]Agent, error) {
 }
 
 func (l loader) agent(name string, v value) Agent {
-	if !agentName.MatchString(name) {
+	if !agentName.MatchString(name) || len(name) > 128 {
 		v.fail("an agent's name is letters and digits, with _ . and - inside")
 	}
 	field := v.fields([]string{

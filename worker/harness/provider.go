@@ -69,12 +69,12 @@ type Endpoint struct {
 // ProviderError names a model call's failure by its HTTP status, which is 0 if
 // the provider did not answer.
 func ProviderError(status int, text string) *schema.Error {
-	switch {
-	case status == http.StatusUnauthorized || status == http.StatusForbidden:
+	switch status {
+	case http.StatusUnauthorized, http.StatusForbidden:
 		return schema.Errorf(schema.CodeProviderAuth, "%s", text)
-	case status == http.StatusTooManyRequests:
+	case http.StatusTooManyRequests:
 		return schema.Errorf(schema.CodeRateLimited, "%s", text)
-	case status == http.StatusRequestEntityTooLarge:
+	case http.StatusRequestEntityTooLarge:
 		return schema.Errorf(schema.CodeContextExceeded, "%s", text)
 	default:
 		err := schema.Errorf(schema.CodeProviderError, "%s", text)
