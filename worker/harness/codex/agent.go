@@ -22,6 +22,7 @@ type agent struct {
 	// The rest belongs to the loop.
 	thread    string
 	announced bool
+	model     string
 	turn      *turn
 	// total is the thread's usage as last reported.
 	total     tokens
@@ -41,19 +42,19 @@ func (a *agent) Do(ctx context.Context, op harness.Op) error {
 	case harness.SetPlanMode:
 		wanted.plan = op.Enabled
 	default:
-		return a.loop.Run(ctx, func() error { return a.take(op, wanted.or(a.defaults).model) })
+		return a.loop.Run(ctx, func() error { return a.take(op) })
 	}
 	return a.apply(ctx, wanted)
 }
 
-func (a *agent) take(op harness.Op, model string) error {
+func (a *agent) take(op harness.Op) error {
 	switch op := op.(type) {
 	case harness.Send:
-		return a.send(op, model)
+		return a.send(op)
 	case harness.Steer:
 		return a.steer(op)
 	case harness.Compact:
-		return a.compact(model)
+		return a.compact()
 	case harness.Interrupt:
 		a.interrupt()
 	case harness.Answer:

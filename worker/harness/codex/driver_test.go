@@ -158,3 +158,13 @@ echo '{"id":"1","error":{"code":-32600,"message":"unknown method"}}'; cat >/dev/
 	same(t, schema.CodeOf(err), schema.CodeLaunchFailed)
 	same(t, strings.Contains(err.Error(), "Codex 9.1.0"), true)
 }
+
+func TestATurnThatCodexBeginsIsReported(t *testing.T) {
+	rig, _ := prepare(t, harness.Launch{Model: "gpt-5.5", Args: []string{"-c", "features.goals=true"}})
+	rig.Relaunch()
+	rig.Run(model.Tool("create_goal", `{"objective":"Go on."}`) + model.Say("set"))
+	agentrig.Next[harness.TurnStarted](rig)
+	turn := rig.Finish()
+	same(t, turn.Turn, "")
+	same(t, strings.Contains(turn.Text, "goal"), true) // the model echoes Codex's own prompt
+}

@@ -160,5 +160,5 @@ func (a *agent) apply(ctx context.Context, wanted settings) error {
 		return err
 	}
 	a.settings = wanted
-	return nil
+	return a.loop.Run(ctx, func() error { a.model = full.model; return nil })
 }

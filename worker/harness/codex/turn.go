@@ -31,12 +31,8 @@ type turn struct {
 	tools map[string]*item
 }
 
-func (a *agent) begin(model string) error {
-	if a.turn != nil {
-		return schema.Errorf(schema.CodeBusy, "Codex is still at work")
-	}
-	a.turn = &turn{model: model, steers: map[string]bool{}, tools: map[string]*item{}}
-	return nil
+func (a *agent) begin() {
+	a.turn = &turn{model: a.model, steers: map[string]bool{}, tools: map[string]*item{}}
 }
 
 func (a *agent) requestInTurn(method string, p params, handle func(*frame)) {
@@ -69,19 +65,30 @@ func inputs(content schema.Content) (all []input) {
 	return append(all, input{Type: "text", Text: content.Text()})
 }
 
-func (a *agent) send(op harness.Send, model string) error {
-	if err := a.begin(model); err != nil {
-		return err
+// send joins a turn that Codex has begun by itself, unless that ends first.
+func (a *agent) send(op harness.Send) error {
+	if a.turn == nil {
+		a.begin()
 	}
-	a.turn.ending.Turn = op.Turn
-	a.requestInTurn("turn/start", params{Input: inputs(op.Content)}, a.endIfRefused)
+	t := a.turn
+	if t.ending.Turn != "" || t.isCompaction {
+		return schema.Errorf(schema.CodeBusy, "Codex is still at work")
+	}
+	t.ending.Turn = op.Turn
+	a.requestInTurn("turn/start", params{Input: inputs(op.Content)}, func(reply *frame) {
+		if t.over && reply.Error == nil && reply.Result.Turn.ID != t.id {
+			t.id, t.over = "", false
+		}
+		a.endIfRefused(reply)
+	})
 	return nil
 }
 
-func (a *agent) compact(model string) error {
-	if err := a.begin(model); err != nil {
-		return err
+func (a *agent) compact() error {
+	if a.turn != nil {
+		return schema.Errorf(schema.CodeBusy, "Codex is still at work")
 	}
+	a.begin()
 	a.turn.isCompaction = true
 	a.requestInTurn("thread/compact/start", params{}, a.endIfRefused)
 	return nil
@@ -123,13 +130,17 @@ func (a *agent) interrupt() {
 	}
 }
 
-// turnStarted ignores a turn that was not asked for: all that starts one is off.
+// turnStarted may be Codex's own doing, where the session's arguments turn goals on.
 func (a *agent) turnStarted(id string) {
-	if t := a.turn; t != nil && t.id == "" {
-		t.id = id
-		for _, step := range t.held {
-			step()
-		}
+	if a.turn == nil {
+		a.begin()
+		a.loop.Emit(harness.TurnStarted{})
+	}
+	t := a.turn
+	held := t.held
+	t.id, t.over, t.held = id, false, nil
+	for _, step := range held {
+		step()
 	}
 }
 
