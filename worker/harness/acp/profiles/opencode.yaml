@@ -35,6 +35,8 @@ env:
   OPENCODE_PURE: "{{if not .Trusted}}1{{end}}"
   # It also serves an HTTP API, which is otherwise open to anyone.
   OPENCODE_SERVER_PASSWORD: "{{random}}"
+  # A sub-agent's requests for approval never reach ACP, so "task" would hang.
+  # Without a variant "default", a model gets its lowest effort.
   OPENCODE_CONFIG_CONTENT: |
     {{$provider := "compatible"}}
     {{if eq .API "gemini"}}{{$provider = "google"}}{{else if or .Vendor (eq .API "anthropic")}}{{$provider = .API}}{{end}}
@@ -54,12 +56,14 @@ env:
             "default": {},
             "low": {"reasoningEffort": "low"}, "medium": {"reasoningEffort": "medium"}, "high": {"reasoningEffort": "high"}
           }
+          {{else}}
+          "variants": {"default": {}}
           {{end}}
         }}
       }},
       "instructions": [{{json (print .Workspace "/AGENTS.md")}}],
       {{if not .Trusted}}"formatter": false, "lsp": false,{{end}}
       "snapshot": false,
-      "permission": {"bash": "ask", "edit": "ask", "webfetch": "ask", "external_directory": "allow"},
+      "permission": {"bash": "ask", "edit": "ask", "webfetch": "ask", "external_directory": "allow", "task": "deny"},
       "agent": {"plan": {"permission": {"edit": "deny"}}, "title": {"disable": true}}
     }
