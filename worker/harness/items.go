@@ -28,6 +28,11 @@ func (s *Items) output(item schema.Item) {
 	s.emit(Output{Item: item})
 }
 
+// Nested reports a message of the agent's own sub-agent.
+func (s *Items) Nested(text string) {
+	s.emit(Output{Item: schema.Item{ID: newItemID(), Type: schema.ItemMessage, Role: schema.RoleAssistant, Text: text}, Nested: true})
+}
+
 // Stream adds text to the draft of the next message.
 func (s *Items) Stream(text string) {
 	if text == "" {

@@ -165,6 +165,10 @@ func (l *Loop[Frame]) CheckBackground(tasks bool) {
 	}
 }
 
+// TasksEnded is CheckBackground(false) after a pause, for a CLI whose finished task
+// starts a turn. The session must not look idle in between.
+func (l *Loop[Frame]) TasksEnded() { l.tasks, l.recheck = false, time.After(StrayPoll) }
+
 // Run runs a step in the loop, and returns its error.
 func (l *Loop[Frame]) Run(ctx context.Context, step func() error) error {
 	done := make(chan error, 1)
@@ -203,9 +207,13 @@ func (l *Loop[Frame]) Call(ctx context.Context, build func(id string) any) (*Fra
 	}
 }
 
-// Close ends the CLI's input, as Peer.Stop does, and waits for the loop.
-func (l *Loop[Frame]) Close(ctx context.Context) error {
+// Close writes any last messages, ends the CLI's input as Peer.Stop does, and
+// waits for the loop.
+func (l *Loop[Frame]) Close(ctx context.Context, last ...any) error {
 	l.close()
+	for _, message := range last {
+		l.Write(message)
+	}
 	err := l.peer.Stop(ctx)
 	<-l.ended
 	return err

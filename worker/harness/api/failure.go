@@ -18,9 +18,8 @@ const maxErrorBody = 64 << 10
 
 // Servers agree on no code or status for these, so their words must do.
 var (
-	overflowWords = regexp.MustCompile(`(?i)context[ _](length|size|window)|maximum (model|prompt) length|(prompt|input) is too long|input token count`)
-	roleWords     = regexp.MustCompile(`(?i)system message must be|roles must alternate|unexpected role 'system'`)
-	imageWords    = regexp.MustCompile(`(?i)image|multi-?modal|\bvision`)
+	roleWords  = regexp.MustCompile(`(?i)system message must be|roles must alternate|unexpected role 'system'`)
+	imageWords = regexp.MustCompile(`(?i)image|multi-?modal|\bvision`)
 )
 
 // failure is why a model call gave no answer.
@@ -32,7 +31,7 @@ type failure struct {
 // newFailure takes the status 0 for a server that did not give one.
 func newFailure(status int, text string) *failure {
 	err := harness.ProviderError(status, strings.ToValidUTF8(text, "\uFFFD"))
-	if err.Code == schema.CodeProviderError && overflowWords.MatchString(text) {
+	if err.Code == schema.CodeProviderError && harness.SaysOverflow(text) {
 		err.Code, err.Retryable = schema.CodeContextExceeded, false
 	}
 	return &failure{Error: err}

@@ -5,16 +5,14 @@ import (
 	"encoding/json"
 	"strconv"
 	"strings"
-	"unicode"
 
 	"github.com/drover/drover/schema"
 	"github.com/drover/drover/worker/harness"
 )
 
 const (
-	planTool       = "ExitPlanMode"
-	questionTool   = "AskUserQuestion"
-	maxSummarySize = 200
+	planTool     = "ExitPlanMode"
+	questionTool = "AskUserQuestion"
 )
 
 // toolInput is what summaries and questions need of any tool's input.
@@ -40,37 +38,22 @@ func questionID(index int) string { return "q" + strconv.Itoa(index+1) }
 
 func (p permissionRequest) describe() schema.ApprovalRequest {
 	input := p.input()
-	request := schema.ApprovalRequest{Kind: schema.ApprovalTool, Tool: p.Tool, Input: json.RawMessage(validText(p.Input))}
-	allow, deny := "Allow", "Deny"
+	request := harness.ToolApproval(p.Tool, cmp.Or(input.Command, input.FilePath, input.URL), p.Input)
 	switch p.Tool {
 	case questionTool:
-		request.Kind = schema.ApprovalQuestion
+		request.Kind, request.Options = schema.ApprovalQuestion, nil
 		var texts []string
 		for i, q := range input.Questions {
 			texts = append(texts, q.Question)
 			request.Questions = append(request.Questions,
 				schema.Question{ID: questionID(i), Text: q.Question, Choices: q.Options, Multiple: q.MultiSelect})
 		}
-		request.Summary = oneLine(strings.Join(texts, " "))
-		return request
+		request.Summary = harness.Summary(strings.Join(texts, " "))
 	case planTool:
-		request.Kind, request.Summary = schema.ApprovalPlan, oneLine(cmp.Or(input.Plan, "Leave plan mode"))
-		allow, deny = "Carry out the plan", "Keep planning"
-	default:
-		request.Summary = oneLine(p.Tool + ": " + cmp.Or(input.Command, input.FilePath, input.URL, string(request.Input)))
-	}
-	request.Options = []schema.Option{
-		{ID: "allow", Label: allow, Decision: schema.DecisionAllow},
-		{ID: "deny", Label: deny, Decision: schema.DecisionDeny},
+		request.Kind, request.Summary = schema.ApprovalPlan, harness.Summary(cmp.Or(input.Plan, "Leave plan mode"))
+		request.Options[0].Label, request.Options[1].Label = "Carry out the plan", "Keep planning"
 	}
 	return request
-}
-
-// oneLine shows line breaks, since in a command they separate commands.
-func oneLine(text string) string {
-	text = strings.ReplaceAll(strings.TrimSpace(text), "\n", " ⏎ ")
-	words := strings.FieldsFunc(text, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) })
-	return schema.Clip(strings.Join(words, " "), maxSummarySize)
 }
 
 func (a *agent) asked(id string, request permissionRequest) {
@@ -79,13 +62,13 @@ func (a *agent) asked(id string, request permissionRequest) {
 		return
 	}
 	a.approvals[id] = request
-	a.emit(harness.ApprovalAsked{Ref: id, Request: request.describe()})
+	a.loop.Emit(harness.ApprovalAsked{Ref: id, Request: request.describe()})
 }
 
 func (a *agent) withdrawn(id string) {
 	if _, open := a.approvals[id]; open {
 		delete(a.approvals, id)
-		a.emit(harness.ApprovalWithdrawn{Ref: id})
+		a.loop.Emit(harness.ApprovalWithdrawn{Ref: id})
 	}
 }
 
@@ -101,10 +84,10 @@ type answeredInput struct {
 	Answers   map[string]string `json:"answers"`
 }
 
-func (a *agent) answer(answer harness.Answer) <-chan error {
+func (a *agent) answer(answer harness.Answer) error {
 	request, open := a.approvals[answer.Ref]
 	if !open {
-		return settled(nil)
+		return nil
 	}
 	delete(a.approvals, answer.Ref)
 	decision := permission{Behavior: "deny", Message: cmp.Or(answer.Message, "The user denied this request.")}
@@ -116,9 +99,10 @@ func (a *agent) answer(answer harness.Answer) <-chan error {
 	}
 	body, err := json.Marshal(decision)
 	if err != nil {
-		return settled(err)
+		return err
 	}
-	return a.respond(controlResponse{Subtype: "success", RequestID: answer.Ref, Response: body})
+	a.respond(controlResponse{Subtype: "success", RequestID: answer.Ref, Response: body})
+	return nil
 }
 
 func (p permissionRequest) answered(answers map[string][]string) *answeredInput {
@@ -133,6 +117,6 @@ func (p permissionRequest) answered(answers map[string][]string) *answeredInput 
 	return &updated
 }
 
-func (a *agent) respond(response controlResponse) <-chan error {
-	return a.peer.Write(controlFrame{Type: "control_response", Response: &response})
+func (a *agent) respond(response controlResponse) {
+	a.loop.Write(controlFrame{Type: "control_response", Response: &response})
 }

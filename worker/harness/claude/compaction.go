@@ -23,13 +23,14 @@ func (c *compaction) automatic() bool { return c.uuid == "" }
 // compacting reports whether the CLI's current run is a /compact.
 func (a *agent) compacting() bool { return a.compaction != nil && a.compaction.started }
 
-func (a *agent) compact() <-chan error {
+func (a *agent) compact() error {
 	if a.compaction != nil {
-		return settled(schema.Errorf(schema.CodeBusy, "Claude Code is compacting already"))
+		return schema.Errorf(schema.CodeBusy, "Claude Code is compacting already")
 	}
 	m := newMessage("/compact")
 	a.compaction = &compaction{uuid: m.UUID}
-	return a.peer.Write(m)
+	a.loop.Write(m)
+	return nil
 }
 
 func (a *agent) compactionLifecycle(state string) {
@@ -43,7 +44,7 @@ func (a *agent) compactionLifecycle(state string) {
 func (a *agent) compactionStatus(f *frame) {
 	if f.Status == "compacting" && a.compaction == nil {
 		a.compaction = &compaction{}
-		a.emit(harness.CompactionStarted{})
+		a.loop.Emit(harness.CompactionStarted{})
 	}
 	c := a.compaction
 	if c == nil || f.CompactResult == "" || !c.automatic() && !c.started {
@@ -77,5 +78,5 @@ func (a *agent) endCompaction(usage []schema.Usage) {
 		c.fail("Claude Code did not finish the compaction")
 		ended.Error = c.err
 	}
-	a.emit(ended)
+	a.loop.Emit(ended)
 }

@@ -1,8 +1,5 @@
 // Package claude drives Claude Code over its headless stream-json protocol.
 //
-// One goroutine, the agent's loop, owns all protocol state and emits every
-// event. It never waits for the CLI to read, and Do reaches it through closures.
-//
 // The CLI's unit of work, from "started" to "result", is called a run here. A
 // turn is one run or more: it stays open while the CLI has a message of it queued.
 package claude
@@ -15,7 +12,6 @@ import (
 	"fmt"
 	"path"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/google/uuid"
@@ -36,6 +32,7 @@ const (
 )
 
 const (
+	name         = "Claude Code"
 	defaultModel = "default"
 	modeDefault  = "default"
 	modePlan     = "plan"
@@ -70,7 +67,7 @@ func (Driver) Spec() harness.Spec {
 // Start implements harness.Driver.
 func (Driver) Start(ctx context.Context, launch harness.Launch) (harness.Agent, error) {
 	if launch.Effort != "" && !slices.Contains(efforts, launch.Effort) {
-		return nil, launchFailed("Claude Code has no effort %q; it knows %s", launch.Effort, strings.Join(efforts, ", "))
+		return nil, schema.Errorf(schema.CodeLaunchFailed, "Claude Code has no effort %q; it knows %s", launch.Effort, strings.Join(efforts, ", "))
 	}
 	if launch.Instructions != "" {
 		if err := sandbox.WriteFile(launch.Sandbox.HomeFiles(), instructionsFile, []byte(launch.Instructions)); err != nil {
@@ -82,24 +79,13 @@ func (Driver) Start(ctx context.Context, launch harness.Launch) (harness.Agent, 
 	}
 	a, err := start(ctx, launch, origin{id: cmp.Or(launch.Resume, uuid.NewString()), resumed: launch.Resume != ""})
 	// Whatever is wrong with a transcript, the CLI exits with 1.
-	if exit, ok := errors.AsType[exitError](err); ok && exit.code == 1 && launch.Resume != "" {
+	if exit, ok := errors.AsType[harness.ExitError](err); ok && exit.Code == 1 && launch.Resume != "" {
 		a, err = startRebuilt(ctx, launch)
 	}
-	if err == nil {
-		return a, nil
+	if err != nil {
+		return nil, harness.LaunchFailure(ctx, name, launch, err)
 	}
-	launch.Log.Warn().Err(err).Msg("Claude Code did not start")
-	exit, exited := errors.AsType[exitError](err)
-	switch {
-	case schema.CodeOf(err) == schema.CodeLaunchFailed:
-		return nil, err
-	case exited:
-		return nil, launchFailed("Claude Code exited with status %d before it was ready", exit.code)
-	case ctx.Err() != nil:
-		return nil, launchFailed("Claude Code timed out before it was ready")
-	default:
-		return nil, launchFailed("Claude Code could not be started")
-	}
+	return a, nil
 }
 
 func writeToolsets(launch harness.Launch) error {
@@ -119,10 +105,6 @@ func writeToolsets(launch harness.Launch) error {
 	return sandbox.WriteFile(launch.Sandbox.HomeFiles(), toolsetsFile, data)
 }
 
-func launchFailed(format string, args ...any) error {
-	return schema.Errorf(schema.CodeLaunchFailed, format, args...)
-}
-
 // origin is the conversation that a process starts with.
 type origin struct {
 	id      string
@@ -132,15 +114,13 @@ type origin struct {
 }
 
 func start(ctx context.Context, launch harness.Launch, from origin) (*agent, error) {
-	strays, err := harness.WatchStrays(launch.Sandbox)
-	if err != nil {
-		return nil, fmt.Errorf("list processes: %w", err)
+	a := &agent{
+		launch: launch, effort: launch.Effort, workMode: modeDefault,
+		approvals: map[string]permissionRequest{}, conversation: from.id, announced: from.resumed,
 	}
-	peer, err := harness.StartPeer(launch.Sandbox, command(launch, from), launch.Log)
-	if err != nil {
-		return nil, fmt.Errorf("run the program: %w", err)
+	if err := a.loop.Start(name, launch, command(launch, from), a.read); err != nil {
+		return nil, err
 	}
-	a := newAgent(launch, peer, from, strays)
 	if err := a.handshake(ctx, from); err != nil {
 		_ = a.Close(ctx)
 		return nil, err
@@ -189,7 +169,3 @@ func command(launch harness.Launch, from origin) sandbox.Command {
 	}
 	return sandbox.Command{Args: append(args, launch.Args...), Env: env}
 }
-
-type exitError struct{ code int }
-
-func (e exitError) Error() string { return "Claude Code exited with status " + strconv.Itoa(e.code) }

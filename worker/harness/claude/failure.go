@@ -22,9 +22,9 @@ func (f *frame) failure(kind, model string) *schema.Error {
 	case f.Subtype == "error_max_budget_usd":
 		return schema.Errorf(schema.CodeBudgetExceeded, "%s", text)
 	case status == http.StatusNotFound:
-		return lasting("the provider has no model %q, or the key may not use it", model)
+		return harness.Lasting("the provider has no model %q, or the key may not use it", model)
 	case status == 0 && f.TerminalReason != "api_error":
-		return lasting("%s", text)
+		return harness.Lasting("%s", text)
 	default:
 		return harness.ProviderError(status, text)
 	}
@@ -57,11 +57,4 @@ func statusIn(text string) int {
 		return http.StatusTooManyRequests
 	}
 	return 0
-}
-
-// lasting is a provider_error that trying again will not mend.
-func lasting(format string, args ...any) *schema.Error {
-	err := schema.Errorf(schema.CodeProviderError, format, args...)
-	err.Retryable = false
-	return err
 }

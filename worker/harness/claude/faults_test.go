@@ -2,7 +2,6 @@ package claude
 
 import (
 	"context"
-	"errors"
 	"strings"
 	"testing"
 	"time"
@@ -47,6 +46,7 @@ func TestHugeAndUnknownOutputDoesNotEndTheTurn(t *testing.T) {
 	rig := standIn(t, `ready; begin
 		echo 'not JSON'; echo '[1]'; echo '{"type":"novel","message":"text","state":{}}'; echo '{"type":"user","message":{"content":7}}'
 		echo '{"type":"control_request","request_id":"r","request":{"subtype":"novel"}}'; read -r line; [[ $(field subtype) == error ]] || exit
+		echo '{"type":"assistant","message":{"content":[{"type":"tool_use","id":"c","name":"Grep"}]}}'
 		echo -n '{"type":"user","message":{"content":[{"type":"tool_result","tool_use_id":"c","content":"'; fill 12000000; echo '"}]}}'
 		say fill 68000000; say fill 2000000; finish; stay`)
 	rig.Relaunch()
@@ -86,10 +86,8 @@ func TestDeafCLIBlocksNeitherDoNorClose(t *testing.T) {
 	for _, patient := range []bool{true, false} {
 		rig.Relaunch()
 		wantAnswer(t, rig.Run("hi"), "done")
-		err := rig.Agent.Do(shortly(t), harness.Send{Turn: "big", Content: schema.TextContent(strings.Repeat("x", 4<<20))})
-		if !errors.Is(err, context.DeadlineExceeded) {
-			t.Errorf("sending to a CLI that does not read: %v", err)
-		}
+		rig.Do(harness.Send{Turn: "big", Content: schema.TextContent(strings.Repeat("x", 4<<20))})
+		rig.Do(harness.Interrupt{})
 		if !patient {
 			_ = rig.Agent.Close(shortly(t))
 		} else if err := rig.Agent.Close(t.Context()); err != nil {

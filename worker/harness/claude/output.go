@@ -1,12 +1,9 @@
 package claude
 
 import (
-	"cmp"
-	"crypto/rand"
 	"maps"
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/drover/drover/schema"
 	"github.com/drover/drover/worker/harness"
@@ -15,15 +12,6 @@ import (
 // syntheticModel marks the CLI's own notices, which pose as assistant messages.
 const syntheticModel = "<synthetic>"
 
-// draft is the message being streamed. Its id lasts until an item takes it, so a
-// retry replaces the text of the attempt before.
-type draft struct {
-	id     string
-	offset int
-}
-
-func newItemID() string { return "item_" + rand.Text() }
-
 func (a *agent) streamed(f *frame) {
 	t, event := a.turn, f.Event
 	if t == nil || f.Parent != "" {
@@ -31,11 +19,7 @@ func (a *agent) streamed(f *frame) {
 		return
 	}
 	if event.Delta.Type == "text_delta" && event.Delta.Text != "" {
-		if t.draft.id == "" {
-			t.draft = draft{id: newItemID()}
-		}
-		a.launch.Delta(t.draft.id, t.draft.offset, event.Delta.Text)
-		t.draft.offset += len(event.Delta.Text)
+		a.loop.Stream(event.Delta.Text)
 		return
 	}
 	a.launch.Progress()
@@ -43,7 +27,7 @@ func (a *agent) streamed(f *frame) {
 	case "message_start":
 		a.announceConversation()
 	case "content_block_start":
-		t.draft.offset = 0
+		a.loop.Redraft()
 	}
 }
 
@@ -59,51 +43,31 @@ func (a *agent) assistantSaid(f *frame) {
 		}
 		return
 	}
-	own := t != nil && !nested
-	if own {
+	if t != nil && !nested {
 		a.announceConversation()
 		a.checkModel(f.Message.Model)
 	}
 	for _, b := range f.Message.Content {
-		var item schema.Item
 		switch {
+		case b.Type == "text" && b.Text != "" && nested:
+			a.loop.Nested(b.Text)
 		case b.Type == "text" && b.Text != "":
-			item = schema.Item{Type: schema.ItemMessage, Role: schema.RoleAssistant, Text: b.Text}
-			if own {
-				item.ID, t.draft = t.draft.id, draft{}
-			}
-		case b.Type == "thinking" && b.Thinking != "":
-			item = schema.Item{Type: schema.ItemReasoning, Text: b.Thinking}
+			a.loop.Message(b.Text)
+		case b.Type == "thinking":
+			a.loop.Reasoning(b.Thinking)
 		case b.Type == "tool_use":
-			item = schema.Item{Type: schema.ItemCall, CallID: b.ID, Name: b.Name, Arguments: validText(b.Input)}
-		default:
-			continue
+			a.loop.Called(b.ID, b.Name, b.Input)
 		}
-		a.emitItem(item, nested)
 	}
 }
 
 func (a *agent) toolsReturned(f *frame) {
 	for _, b := range f.Message.Content {
 		if b.Type == "tool_result" {
-			output := schema.Item{Type: schema.ItemCallOutput, CallID: b.ToolUseID, Output: b.Content.text(), IsError: b.IsError}
-			a.emitItem(output, f.Parent != "")
+			a.loop.Returned(b.ToolUseID, b.Content.text(), b.IsError)
 		}
 	}
 }
-
-func (a *agent) emitItem(item schema.Item, nested bool) {
-	item.ID = cmp.Or(item.ID, newItemID())
-	a.emit(harness.Output{Item: item, Nested: nested})
-}
-
-func (a *agent) emitError(err *schema.Error) {
-	if err != nil {
-		a.emitItem(schema.Item{Type: schema.ItemError, Error: err}, false)
-	}
-}
-
-func validText(raw []byte) string { return strings.ToValidUTF8(string(raw), "\uFFFD") }
 
 // modelVariant is what two names of one model may differ in.
 var modelVariant = regexp.MustCompile(`(-0)?(-\d{8}|-latest)?(\[\w+\])?$`)
@@ -114,7 +78,7 @@ func (a *agent) checkModel(answered string) {
 		return
 	}
 	a.turn.modelWarned = true
-	a.emitError(lasting("model %q was asked for, but %q answered", a.model, answered))
+	a.loop.Problem(harness.Lasting("model %q was asked for, but %q answered", a.model, answered))
 }
 
 func (r result) usage() []schema.Usage {

@@ -29,14 +29,16 @@ func (a *agent) handshake(ctx context.Context, from origin) error {
 	if _, err := a.readBack(ctx); err != nil {
 		return err
 	}
-	return a.inLoop(ctx, func() {
-		a.ready, a.plan = true, a.launch.PlanMode
+	return a.loop.Run(ctx, func() error {
+		a.loop.Ready()
+		a.plan = a.launch.PlanMode
 		if from.lost != "" {
-			a.emit(harness.StateLost{Message: from.lost})
+			a.loop.Emit(harness.StateLost{Message: from.lost})
 		}
 		if from.lost != "" && from.resumed {
-			a.emit(harness.Conversation{ID: from.id})
+			a.loop.Emit(harness.Conversation{ID: from.id})
 		}
+		return nil
 	})
 }
 
@@ -66,12 +68,13 @@ func (a *agent) readBack(ctx context.Context) (applied, error) {
 		return applied{}, err
 	}
 	now, wanted := reply.Applied, a.effort
-	return now, a.inLoop(ctx, func() {
+	return now, a.loop.Run(ctx, func() error {
 		a.model, a.notice = now.Model, nil
 		if wanted != "" && wanted != now.Effort {
 			a.notice = schema.Errorf(schema.CodeUnsupported, "model %q has no effort %q, and runs with %s",
 				now.Model, wanted, cmp.Or(now.Effort, "none"))
 		}
+		return nil
 	})
 }
 
@@ -142,6 +145,6 @@ func (a *agent) modeIs(mode string) {
 	}
 	a.plan = mode == modePlan
 	if a.turn != nil && a.turn.running {
-		a.emit(harness.PlanModeChanged{Enabled: a.plan})
+		a.loop.Emit(harness.PlanModeChanged{Enabled: a.plan})
 	}
 }

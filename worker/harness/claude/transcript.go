@@ -49,7 +49,7 @@ func (a *agent) announceConversation() {
 		var r row
 		if json.Unmarshal(line.Data, &r) == nil && r.Type == "user" {
 			a.announced = true
-			a.emit(harness.Conversation{ID: a.conversation})
+			a.loop.Emit(harness.Conversation{ID: a.conversation})
 			return
 		}
 	}

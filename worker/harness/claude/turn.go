@@ -1,7 +1,6 @@
 package claude
 
 import (
-	"context"
 	"encoding/base64"
 	"net/http"
 	"regexp"
@@ -26,7 +25,6 @@ type turn struct {
 	gaveUp *schema.Error
 	// errorKind is the CLI's name for the API error that is ending the run.
 	errorKind   string
-	draft       draft
 	modelWarned bool
 }
 
@@ -44,7 +42,7 @@ func newMessage(text string) userMessage {
 	return userMessage{Type: "user", UUID: uuid.NewString(), Message: textMessage(schema.RoleUser, text)}
 }
 
-func (a *agent) handOverMessage(ctx context.Context, content schema.Content, step func(userMessage) <-chan error) error {
+func messageOf(content schema.Content) userMessage {
 	text := content.Text()
 	m := newMessage(text)
 	m.Literal = activeText.MatchString(text)
@@ -54,42 +52,43 @@ func (a *agent) handOverMessage(ctx context.Context, content schema.Content, ste
 			m.Message.Content = slices.Insert(m.Message.Content, len(m.Message.Content)-1, block{Type: "image", Source: source})
 		}
 	}
-	return a.handOver(ctx, func() <-chan error { return step(m) })
+	return m
 }
 
-func (a *agent) send(id string, m userMessage) <-chan error {
+func (a *agent) send(id string, m userMessage) error {
 	if a.turn == nil {
 		a.turn = &turn{}
 	}
 	if a.turn.ending.Turn != "" {
-		return settled(schema.Errorf(schema.CodeBusy, "turn %q is still running", a.turn.ending.Turn))
+		return schema.Errorf(schema.CodeBusy, "turn %q is still running", a.turn.ending.Turn)
 	}
 	a.turn.ending.Turn = id
 	a.turn.queued = append(a.turn.queued, queuedMessage{uuid: m.UUID})
-	return a.peer.Write(m)
+	a.loop.Write(m)
+	return nil
 }
 
-func (a *agent) steer(id string, m userMessage) <-chan error {
+func (a *agent) steer(id string, m userMessage) error {
 	t := a.turn
 	if t == nil || t.interrupted {
-		return settled(harness.ErrNotSent)
+		return harness.ErrNotSent
 	}
 	t.queued = append(t.queued, queuedMessage{uuid: m.UUID, steer: id})
-	return a.peer.Write(m)
+	a.loop.Write(m)
+	return nil
 }
 
-func (a *agent) interrupt() <-chan error {
-	if a.turn == nil {
-		return settled(nil)
+func (a *agent) interrupt() {
+	if a.turn != nil {
+		a.turn.interrupted = true
+		a.requestInTurn(control{Subtype: "interrupt", CancelQueued: true})
 	}
-	a.turn.interrupted = true
-	return a.requestInTurn(control{Subtype: "interrupt", CancelQueued: true})
 }
 
-func (a *agent) requestInTurn(request control) <-chan error {
+func (a *agent) requestInTurn(request control) {
 	t := a.turn
 	t.controls++
-	return a.request(request, func(controlResponse) { t.controls-- })
+	a.loop.Request(request.withID, func(*frame) { t.controls-- })
 }
 
 // lifecycle follows a message that was handed over. "started" is the CLI's word
@@ -117,7 +116,7 @@ func (a *agent) lifecycle(id, state string) {
 	}
 	switch {
 	case m.steer != "":
-		a.emit(harness.Steered{Turn: m.steer, Taken: started})
+		a.loop.Emit(harness.Steered{Turn: m.steer, Taken: started})
 	case started:
 	case state == "cancelled":
 		t.abort()
@@ -131,15 +130,18 @@ func (t *turn) abort() { t.ending.Cancelled, t.ending.Error = t.gaveUp == nil, t
 func (a *agent) runBegan() {
 	if a.turn == nil {
 		a.turn = &turn{}
-		a.emit(harness.TurnStarted{})
+		a.loop.Emit(harness.TurnStarted{})
 	}
 	t := a.turn
 	if t.running {
 		return
 	}
 	// The last run decides how the turn ends, so an earlier one's failure is told here.
-	a.emitError(t.ending.Error)
-	a.emitError(a.notice)
+	for _, problem := range []*schema.Error{t.ending.Error, a.notice} {
+		if problem != nil {
+			a.loop.Problem(problem)
+		}
+	}
 	t.running, t.errorKind, t.ending.Error, t.ending.Cancelled, a.notice = true, "", nil, false, nil
 }
 
@@ -199,9 +201,10 @@ func (a *agent) settle() {
 		return
 	}
 	a.announceConversation()
-	a.checkBackground()
+	a.loop.Message("")
+	a.loop.CheckBackground(a.tasks)
 	a.turn = nil
-	a.emit(t.ending)
+	a.loop.Emit(t.ending)
 }
 
 // retrying gives up on a secret that was refused twice. The CLI would go on for minutes.
@@ -213,7 +216,7 @@ func (a *agent) retrying(f *frame) {
 		"the key or login was refused (HTTP %d): check the key, or renew the login by using `claude` once", f.ErrorStatus)
 	if a.compacting() {
 		a.compaction.err = refused
-		a.request(control{Subtype: "interrupt"}, func(controlResponse) {})
+		a.loop.Request(control{Subtype: "interrupt"}.withID, nil)
 	} else if t := a.turn; t != nil && !t.interrupted {
 		t.gaveUp = refused
 		a.interrupt()
