@@ -3,7 +3,6 @@ package bus_test
 import (
 	"context"
 	"fmt"
-	"log"
 	"os"
 
 	"github.com/drover/drover/bus"
@@ -13,14 +12,14 @@ import (
 func Example() {
 	client, err := bus.Connect(bus.Options{URL: os.Getenv("DROVER_NATS")})
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	defer client.Close()
 
 	ctx := context.Background()
 	sent, err := client.Send(ctx, "demo", &schema.Message{Settings: schema.Settings{Agent: "shell"}, Text: "echo $((6 * 7))"})
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	ending, err := client.Ending(ctx, sent)
 	fmt.Printf("%s %q %v\n", ending.Type, ending.Text, err)

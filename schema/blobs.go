@@ -48,7 +48,10 @@ func largeJSON[T ~[]E, E any](value *T, blob **Blob, preview func(marked string)
 func (e *Event) largeValues() []largeValue {
 	values := []largeValue{
 		largeText(&e.Text, &e.TextBlob),
-		largeJSON(&e.Content, &e.ContentBlob, func(string) Content { return TextContent(preview(e.Content.Text())) }),
+		largeJSON(&e.Content, &e.ContentBlob, func(string) Content {
+			text := e.Content.Text() // of more use than the start of the JSON
+			return TextContent(preview(text))
+		}),
 		largeJSON(&e.Questions, &e.QuestionsBlob, func(string) []Question { return nil }),
 		largeJSON(&e.Input, &e.InputBlob, func(marked string) json.RawMessage {
 			quoted, _ := Encode(marked) // a string always encodes

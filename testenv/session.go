@@ -71,14 +71,14 @@ func (s *Session) Do(command schema.Command, want schema.Outcome) schema.Event {
 	return result
 }
 
-// Refused sends a command that must be rejected with that code.
-func (s *Session) Refused(command schema.Command, code schema.Code) *schema.Error {
+// Refused sends a command that must be rejected with that code, and returns the reason.
+func (s *Session) Refused(command schema.Command, code schema.Code) string {
 	s.t.Helper()
 	err := s.Do(command, schema.OutcomeRejected).Error
 	if err.Code != code {
 		s.t.Fatalf("%s was rejected with %v, want %s", command.Name(), err, code)
 	}
-	return err
+	return err.Message
 }
 
 // Ending waits for a message's ending, which must be of that type.

@@ -174,7 +174,8 @@ func (t *tenure) pause(d time.Duration) bool {
 }
 
 func (t *tenure) every(d time.Duration, task func()) {
-	for task(); t.pause(d); task() {
+	for again := true; again; again = t.pause(d) {
+		task()
 	}
 }
 

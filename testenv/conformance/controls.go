@@ -145,7 +145,7 @@ func changeEffort(c *trial) {
 	c.omits(usual, c.agent.Effort)
 	c.Do(&schema.EffortChange{Effort: &c.agent.Effort}, applied)
 	c.equal(effort(), c.agent.Effort)
-	c.holds(c.Refused(&schema.EffortChange{Effort: new("bogus")}, schema.CodeInvalid).Message, "bogus")
+	c.holds(c.Refused(&schema.EffortChange{Effort: new("bogus")}, schema.CodeInvalid), "bogus")
 	c.Do(&schema.Stop{}, applied)
 	c.equal(effort(), c.agent.Effort)
 	c.Do(&schema.EffortChange{}, applied)

@@ -2,7 +2,6 @@ package conformance
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -22,11 +21,11 @@ var columns = []schema.Ability{
 // Table is Markdown that says what each agent with a model can do, and which
 // version of it the suite runs. Those that it cannot run come last.
 func Table(drivers map[string]harness.Driver) string {
-	header := "| Harness | Tested with | Model APIs |"
+	header := []string{"Harness", "Tested with", "Model APIs"}
 	for _, ability := range columns {
-		header += fmt.Sprintf(" %s |", strings.ReplaceAll(string(ability), "_", " "))
+		header = append(header, strings.ReplaceAll(string(ability), "_", " "))
 	}
-	var tested, unverified string
+	var tested, unverified []string
 	for _, name := range slices.Sorted(maps.Keys(drivers)) {
 		spec := drivers[name].Spec()
 		if len(spec.APIs) == 0 && !spec.OwnLogin {
@@ -43,18 +42,19 @@ func Table(drivers map[string]harness.Driver) string {
 		for _, api := range spec.APIs {
 			apis = append(apis, api.Name)
 		}
-		row := fmt.Sprintf("| `%s` | %s | %s |", name, cmp.Or(version, "unverified"), strings.Join(apis, ", "))
+		cells := []string{"`" + name + "`", cmp.Or(version, "unverified"), strings.Join(apis, ", ")}
 		for _, ability := range columns {
-			if slices.Contains(spec.Abilities, ability) {
-				row += " ✓"
+			if cells = append(cells, ""); slices.Contains(spec.Abilities, ability) {
+				cells[len(cells)-1] = "✓"
 			}
-			row += " |"
 		}
 		if version == "" {
-			unverified += row + "\n"
+			unverified = append(unverified, row(cells))
 		} else {
-			tested += row + "\n"
+			tested = append(tested, row(cells))
 		}
 	}
-	return header + "\n" + strings.Repeat("|---", 3+len(columns)) + "|\n" + tested + unverified
+	return row(header) + strings.Repeat("|---", len(header)) + "|\n" + strings.Join(append(tested, unverified...), "")
 }
+
+func row(cells []string) string { return "| " + strings.Join(cells, " | ") + " |\n" }

@@ -26,7 +26,7 @@ func TestABadBundleOrServerIsNamed(t *testing.T) {
 	m := newMachine(t)
 	m.write("empty/README", "")
 	m.write("plain/skills/s/SKILL.md", "no front matter")
-	m.write("typo/tools/t.json", `{"descripton":"x"}`)
+	m.write("typo/tools/t.json", `{"summary":"x"}`)
 	m.write("inert/tools/t.json", `{"description":"x"}`)
 	check(t, os.Chmod(m.write("inert/tools/t", ""), 0o644))
 	for keys, want := range map[string]string{
@@ -34,7 +34,7 @@ func TestABadBundleOrServerIsNamed(t *testing.T) {
 		"skills: all":                             "skills: needs a bundle",
 		"bundle: empty, skills: [x]":              "skills[0]: the bundle has no skills/x/SKILL.md",
 		"bundle: plain":                           "skills/s/SKILL.md must begin with YAML front matter",
-		"bundle: typo":                            "descripton",
+		"bundle: typo":                            "summary",
 		"bundle: inert":                           "needs the executable file tools/t",
 		"mcp: {a b: {command: bash}}":             "mcp.a b: a server's name",
 		"mcp: {a: {}}":                            "mcp.a.command: must name a program",
