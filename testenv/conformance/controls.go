@@ -2,6 +2,7 @@ package conformance
 
 import (
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 
@@ -16,6 +17,7 @@ var controlScenarios = []scenario{
 	{name: "interrupt at an approval", run: interruptAtApproval},
 	{name: "interrupt at launch", run: interruptAtLaunch},
 	{name: "compact", run: compact},
+	{name: "compaction fails", run: compactionFails},
 	{name: "clear", run: clearContext},
 	{name: "model", run: changeModel},
 	{name: "effort", run: changeEffort},
@@ -87,6 +89,18 @@ func compact(c *trial) {
 	if len(conversation) > 300_000 {
 		c.Fatalf("the context still has %d bytes", len(conversation))
 	}
+}
+
+func compactionFails(c *trial) {
+	if !c.can(schema.AbilityCompact) {
+		return
+	}
+	c.start(nil)
+	for range 3 {
+		c.Turn(model.WhenCompacting(model.Fail(http.StatusUnauthorized)) + model.Big(100_000))
+	}
+	c.Do(&schema.Compact{}, schema.OutcomeFailed)
+	c.omits(testenv.Outline(c.History()), string(schema.EventCompactionCompleted))
 }
 
 func clearContext(c *trial) {

@@ -26,6 +26,7 @@ var launchScenarios = []scenario{
 	{name: "agent killed", run: agentKilled},
 	{name: "lost state", run: lostState},
 	{name: "bundle and MCP", run: bundleAndMCP},
+	{name: "MCP denied", run: mcpDenied},
 }
 
 // move takes the conversation and the files to a worker that has never seen them,
@@ -176,4 +177,15 @@ func bundleAndMCP(c *trial) {
 	seen := c.shell(`cat /bundle/skills/*/SKILL.md; touch /bundle/x || printf 'read-%snly' 0`)
 	c.holds(seen, "42-steps", "read-0nly")
 	c.omits(request.System+seen, "Never offered")
+}
+
+// mcpDenied holds the operator's tools to the same approvals as the agent's own.
+func mcpDenied(c *trial) {
+	c.start(keys{"approvals": "deny", "mcp": fmt.Sprintf("{local: {command: %s}}", testenv.MCPServer(c))})
+	sent := c.Say(model.MCP("local", "where", `{"text":"x"}`))
+	c.Ending(sent, completed)
+	if outputs := c.items(sent.ID, schema.ItemCallOutput); len(outputs) == 0 || !outputs[len(outputs)-1].IsError {
+		c.Fatalf("the denied call's outputs are %+v", outputs)
+	}
+	c.omits(c.model.Last(c).Conversation, "served from")
 }

@@ -11,6 +11,9 @@ import (
 	"github.com/drover/drover/schema"
 )
 
+// MaxDraftSize is where a message that never ends is split.
+const MaxDraftSize = 32 << 20
+
 // Items reports what a turn produces, and remembers what is unfinished.
 type Items struct {
 	emit  func(Event)
@@ -37,6 +40,9 @@ func (s *Items) Nested(text string) {
 func (s *Items) Stream(text string) {
 	if text == "" {
 		return
+	}
+	if s.draft.Len() > MaxDraftSize {
+		s.Message(s.Draft())
 	}
 	if s.draftID == "" {
 		s.draftID = newItemID()

@@ -100,6 +100,7 @@ type permissionResult struct {
 }
 
 func (a *agent) permissionAsked(id json.RawMessage, asked sdk.RequestPermissionRequest) {
+	a.forgetFinished(asked.ToolCall.ToolCallId)
 	c := a.merge(asked.ToolCall)
 	a.startCall(c)
 	// What is shown is what this request is about, which a call's first may not be.

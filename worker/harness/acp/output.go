@@ -10,10 +10,8 @@ import (
 	sdk "github.com/coder/acp-go-sdk"
 
 	"github.com/drover/drover/schema"
+	"github.com/drover/drover/worker/harness"
 )
-
-// maxDraftSize is where a message that never ends is split.
-const maxDraftSize = 32 << 20
 
 func newID() string { return "acp-" + strings.ToLower(rand.Text()) }
 
@@ -54,7 +52,12 @@ func (a *agent) updated(params json.RawMessage) {
 		on(a, note.Update, func(c chunk) { a.said(schema.ItemMessage, c) })
 	case "agent_thought_chunk":
 		on(a, note.Update, func(c chunk) { a.said(schema.ItemReasoning, c) })
-	case "tool_call", "tool_call_update":
+	case "tool_call":
+		on(a, note.Update, func(update sdk.ToolCallUpdate) {
+			a.forgetFinished(update.ToolCallId)
+			a.callUpdated(update)
+		})
+	case "tool_call_update":
 		on(a, note.Update, a.callUpdated)
 	case "usage_update":
 		on(a, note.Update, a.costUpdated)
@@ -106,14 +109,21 @@ func (a *agent) said(kind schema.ItemType, c chunk) {
 	}
 	a.wentOn()
 	// ACP marks no end of a message or a thought. It is over when anything else comes.
-	thinking, size := a.thought.Len() > 0, a.thought.Len()+len(a.Draft())
-	if thinking != (kind == schema.ItemReasoning) || a.messageID != c.MessageID || size > maxDraftSize {
+	thinking := a.thought.Len() > 0
+	if thinking != (kind == schema.ItemReasoning) || a.messageID != c.MessageID || a.thought.Len() > harness.MaxDraftSize {
 		a.finishText()
 	}
 	if a.messageID, a.quiet = c.MessageID, false; kind == schema.ItemReasoning {
 		a.thought.WriteString(text)
 	} else {
 		a.Stream(text)
+		a.acted()
+	}
+}
+
+func (a *agent) acted() {
+	if a.work != nil {
+		a.work.acted = true
 	}
 }
 
@@ -167,6 +177,11 @@ func (c *call) arguments() json.RawMessage {
 
 func isBlank(value json.RawMessage) bool {
 	return len(value) == 0 || string(value) == "null" || string(value) == "{}"
+}
+
+// forgetFinished lets a new call have the id of an earlier one, as some models' do.
+func (a *agent) forgetFinished(id sdk.ToolCallId) {
+	a.calls = slices.DeleteFunc(a.calls, func(c *call) bool { return c.toolID == id && c.finished })
 }
 
 // merge adds an update to its call, and returns that.
@@ -233,6 +248,7 @@ func (a *agent) startCall(c *call) {
 		return
 	}
 	c.started = true
+	a.acted()
 	a.wentOn()
 	a.finishText()
 	a.Called(c.id, c.tool(), c.arguments())

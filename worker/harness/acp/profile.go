@@ -78,11 +78,12 @@ const (
 	stickyEffort         quirk = "sticky_effort"
 	lateCompaction       quirk = "late_compaction"
 	partialInput         quirk = "partial_input"
+	silentFailure        quirk = "silent_failure"
 )
 
 var knownQuirks = []quirk{
 	needsModel, modelAtLaunch, effortAtLaunch, instructionsAtLaunch, cancelEndsTurn, losesEarlyCancel, runningUsage,
-	fixedFolder, lateReplay, silentLoad, datedChatFiles, stickyEffort, lateCompaction, partialInput,
+	fixedFolder, lateReplay, silentLoad, datedChatFiles, stickyEffort, lateCompaction, partialInput, silentFailure,
 }
 
 // The driver gives every agent the first set, and can give it the second.

@@ -42,6 +42,7 @@ type facts struct {
 	Model, Effort   string
 	Instructions    string
 	Trusted         bool
+	Toolsets        []string
 }
 
 // recipe is a profile filled in for one launch.
@@ -58,6 +59,9 @@ func (p *profile) recipe(ctx context.Context, launch harness.Launch) (r recipe, 
 	f := facts{
 		Endpoint: launch.Endpoint, Home: box.Home(), Workspace: box.Workspace(),
 		Model: launch.Model, Effort: launch.Effort, Instructions: launch.Instructions, Trusted: launch.TrustWorkspace,
+	}
+	for _, toolset := range launch.Toolsets {
+		f.Toolsets = append(f.Toolsets, toolset.Name)
 	}
 	if err := p.checkTrust(ctx, launch); err != nil {
 		return r, err

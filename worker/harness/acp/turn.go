@@ -21,6 +21,8 @@ type work struct {
 	compaction *compaction
 	// begun says that the agent has come as far as calling its model.
 	begun bool
+	// acted says that it has written an answer or called a tool.
+	acted bool
 	// cut says that the interrupt found an approval open. Agents take that for a denial.
 	interrupted, cut bool
 	// failure is text that tells of an error, unless the agent goes on after it.
@@ -115,6 +117,8 @@ func (a *agent) outcome(w *work, f *frame) (ended harness.TurnEnded) {
 		ended.Error = schema.Errorf(schema.CodeContextExceeded, "%s stopped at the model's limit of tokens", a.profile.Title)
 	case response.StopReason != sdk.StopReasonEndTurn:
 		ended.Error = lasting("%s stopped early: %s", a.profile.Title, schema.Clip(cmp.Or(string(response.StopReason), "no reason given"), 64))
+	case !w.acted && w.compaction == nil && a.profile.has(silentFailure):
+		ended.Error = schema.Errorf(schema.CodeProviderError, "%s got no usable answer from its model", a.profile.Title)
 	}
 	return ended
 }
@@ -123,6 +127,11 @@ func (a *agent) turnAnswered(w *work, f *frame) {
 	ended := a.outcome(w, f)
 	if ended.Error == nil && !ended.Cancelled {
 		a.retold, a.instructed = nil, true
+	}
+	if a.retold != nil && ended.Error != nil && ended.Error.Code == schema.CodeContextExceeded && len(a.retold.Messages) > 0 {
+		// Otherwise every later message would fail in the same way.
+		a.retold.Messages = a.retold.Messages[(len(a.retold.Messages)+1)/2:]
+		a.Emit(harness.StateLost{Message: "the rebuilt conversation did not fit the model, so its older half was dropped"})
 	}
 	if f.Error != nil && ended.Error != nil && ended.Error.Code == schema.CodeContextExceeded {
 		// A model that was refused its input gave no answer. This is a summary made on the way.

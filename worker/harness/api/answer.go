@@ -129,7 +129,8 @@ func (a *answer) add(c chunk) {
 			a.text.WriteString(text)
 		}
 		for _, piece := range choice.Delta.ToolCalls {
-			a.size += len(piece.ID) + len(piece.Function.Name) + len(piece.Function.Arguments)
+			const leastPiece = 64 // an empty one can still begin a call
+			a.size += leastPiece + len(piece.ID) + len(piece.Function.Name) + len(piece.Function.Arguments)
 			c := a.callOf(piece)
 			c.id, c.name = cmp.Or(c.id, piece.ID), cmp.Or(c.name, piece.Function.Name)
 			c.arguments = append(c.arguments, piece.Function.Arguments...)

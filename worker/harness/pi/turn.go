@@ -19,7 +19,9 @@ type turn struct {
 	// prompted says that the turn's own message has entered the conversation.
 	prompted bool
 	// steers are those that have not.
-	steers      []harness.Steer
+	steers []harness.Steer
+	// cleared are the texts that Pi has taken out of its queue.
+	cleared     []string
 	interrupted bool
 	over        bool
 }
@@ -101,13 +103,27 @@ func (a *agent) steer(op harness.Steer) error {
 	return nil
 }
 
+// isEchoOf allows for the remark that Pi adds about an image that it has resized.
+func isEchoOf(steer harness.Steer, text string) bool {
+	rest, found := strings.CutPrefix(text, steer.Content.Text())
+	return found && (rest == "" || strings.HasPrefix(rest, "\n\n[Image"))
+}
+
+func (a *agent) clearQueue(then func()) {
+	t := a.turn
+	a.requestInTurn(command{Type: "clear_queue"}, func(reply *frame) {
+		t.cleared = append(t.cleared, reply.Data.Steering...)
+		then()
+	})
+}
+
 func (a *agent) userSaid(text string) {
 	t := a.turn
 	if !t.prompted {
 		t.prompted = true
 		return
 	}
-	if i := slices.IndexFunc(t.steers, func(s harness.Steer) bool { return s.Content.Text() == text }); i >= 0 {
+	if i := slices.IndexFunc(t.steers, func(s harness.Steer) bool { return isEchoOf(s, text) }); i >= 0 {
 		a.loop.Emit(harness.Steered{Turn: t.steers[i].Turn, Taken: true})
 		t.steers = slices.Delete(t.steers, i, i+1)
 	}
@@ -120,7 +136,7 @@ func (a *agent) interrupt() {
 	}
 	t.interrupted = true
 	t.inOrder(func() {
-		a.requestInTurn(command{Type: "clear_queue"}, func(*frame) {})
+		a.clearQueue(func() {})
 		a.requestInTurn(command{Type: "abort"}, func(*frame) {})
 	})
 }
@@ -134,9 +150,11 @@ func (a *agent) settle() {
 	// A queued steer would otherwise follow the next prompt.
 	if left := t.steers; len(left) > 0 {
 		t.steers = nil
-		a.requestInTurn(command{Type: "clear_queue"}, func(reply *frame) {
+		a.clearQueue(func() {
 			for _, steer := range left {
-				if reply.Success {
+				if slices.ContainsFunc(t.cleared, func(text string) bool {
+					return isEchoOf(steer, text) || isEchoOf(steer, strings.TrimPrefix(text, literalMark))
+				}) {
 					a.loop.Emit(harness.Steered{Turn: steer.Turn})
 				}
 			}

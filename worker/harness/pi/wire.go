@@ -48,6 +48,7 @@ type data struct {
 	Disposition string      `json:"disposition"`
 	Model       modelInfo   `json:"model"`
 	Effort      string      `json:"thinkingLevel"`
+	Steering    []string    `json:"steering"`
 	Messages    int         `json:"messageCount"`
 	Models      []modelInfo `json:"models"`
 	Commands    []named     `json:"commands"`

@@ -3,7 +3,7 @@ program: gemini
 apis: [gemini]
 abilities: [model, plan_mode, images, mcp]
 state_files: [.gemini/tmp]
-quirks: [model_at_launch, instructions_at_launch, late_replay, dated_chat_files]
+quirks: [model_at_launch, instructions_at_launch, late_replay, dated_chat_files, silent_failure]
 workspace_config: [.gemini, .agents]
 plan_mode: plan
 work_mode: default

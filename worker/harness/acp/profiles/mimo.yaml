@@ -36,6 +36,9 @@ env:
         "models": { {{json .Model}}: {} }
       }},
       "instructions": [{{json (print .Workspace "/AGENTS.md")}}],
-      "permission": {"bash": "ask", "edit": "ask", "webfetch": "ask", "external_directory": "allow", "task": "deny"},
+      "permission": {
+        {{range .Toolsets}}"{{.}}_*": "ask",{{end}}
+        "bash": "ask", "edit": "ask", "webfetch": "ask", "external_directory": "allow", "task": "deny"
+      },
       "agent": {"plan": {"permission": {"edit": "deny"}}}
     }

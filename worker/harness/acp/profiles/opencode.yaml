@@ -10,6 +10,8 @@ quirks: [needs_model, model_at_launch, instructions_at_launch, fixed_folder, par
 plan_mode: plan
 work_mode: build
 compact_prompt: /compact
+# It ends the turn as usual when the model call fails, but then says nothing.
+compact_done: '\S'
 # Its provider "openai" uses the Responses API, which few other servers have.
 model_prefix: '{{if eq .API "gemini"}}google{{else if or .Vendor (eq .API "anthropic")}}{{.API}}{{else}}compatible{{end}}/'
 # One of its two loaders imports a workspace's plugins whatever the variables below say.
@@ -64,6 +66,9 @@ env:
       "instructions": [{{json (print .Workspace "/AGENTS.md")}}],
       {{if not .Trusted}}"formatter": false, "lsp": false,{{end}}
       "snapshot": false,
-      "permission": {"bash": "ask", "edit": "ask", "webfetch": "ask", "external_directory": "allow", "task": "deny"},
+      "permission": {
+        {{range .Toolsets}}"{{.}}_*": "ask",{{end}}
+        "bash": "ask", "edit": "ask", "webfetch": "ask", "external_directory": "allow", "task": "deny"
+      },
       "agent": {"plan": {"permission": {"edit": "deny"}}, "title": {"disable": true}}
     }
