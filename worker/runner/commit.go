@@ -72,6 +72,10 @@ func (r *Runner) snapshotDue() bool {
 }
 
 func (r *Runner) append(ctx context.Context, step session.Step) error {
+	// The deadline kills sandboxes, and the step may blame an agent for that.
+	if !r.host.Worker.Alive() {
+		return ErrLeaseLost
+	}
 	entry := store.Step{
 		Epoch: r.machine.Epoch(), Published: r.publisher.outbox.Published(), Cursor: r.commands.cursor,
 		Erase: r.journal.erase, Snapshot: step.Snapshot,
