@@ -140,6 +140,9 @@ func (s *session) checkAdmission() {
 		switch {
 		case event.Type == schema.EventSessionDeleted && slices.ContainsFunc(s.events[:i], func(e schema.Event) bool { return e.Type == schema.EventSessionCreated }):
 			s.breach("its deletion left earlier events")
+		case event.Type == schema.EventSessionDeleted:
+			// A deletion forgets every id but its own.
+			maps.DeleteFunc(taken, func(_ string, first schema.Event) bool { return first.Command != schema.CommandDelete })
 		case event.Type == schema.EventMessageAccepted && !slices.ContainsFunc(s.commands, func(c Command) bool {
 			return c.ID == event.Turn && c.Text == event.Content.Text()
 		}):

@@ -97,6 +97,14 @@ func TestTheCheckerTellsBreachesFromWhatIsAllowed(t *testing.T) {
 			s.complete("c", "a c")
 		}, ""},
 		"a message repeated across a delete": {func(s *story) { s.erase(); s.complete("a", "a") }, ""},
+		"a stop that a delete answers, repeated": {func(s *story) {
+			s.Events = nil
+			s.do(schema.CommandStop, "x", schema.OutcomeApplied)
+			answered := s.Events
+			s.erase()
+			s.Events = append(answered, s.Events...)
+			s.do(schema.CommandStop, "x", schema.OutcomeNoop)
+		}, ""},
 
 		"a lost result":                {func(s *story) { s.publish(schema.CommandStop, "x") }, "has no result"},
 		"a lost result after a delete": {func(s *story) { s.erase(); s.publish(schema.CommandStop, "x") }, "has no result"},
@@ -122,6 +130,10 @@ func TestTheCheckerTellsBreachesFromWhatIsAllowed(t *testing.T) {
 			s.emit(early)
 		}, "command 2 was admitted after command 3"},
 		"a retry that is taken": {func(s *story) { s.complete("a", "a a") }, "a took effect twice"},
+		"a retried delete that is taken": {func(s *story) {
+			s.erase()
+			s.do(schema.CommandDelete, "delete", schema.OutcomeNoop)
+		}, "delete took effect twice"},
 		"a false duplicate": {func(s *story) {
 			s.do(schema.CommandStop, "x", schema.OutcomeDuplicate)
 			s.Events[len(s.Events)-1].Original = &schema.Original{Outcome: schema.OutcomeAccepted, Seq: 1}

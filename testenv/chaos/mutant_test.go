@@ -83,7 +83,9 @@ func TestTheRigCatchesAMissingSafeguard(t *testing.T) {
 				t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 					p := chaosPlan(seed, 600, 0)
 					p.binary, p.faults = binary, draw(seed, faults, p.workers, m.faults, m.faults)
-					caught = wanted.FindString(fmt.Sprint(startRig(t, p).run()))
+					breaches := startRig(t, p).run()
+					t.Logf("breaches: %.1000v", breaches)
+					caught = wanted.FindString(fmt.Sprint(breaches))
 				})
 			}
 			if caught == "" {
