@@ -11,8 +11,9 @@ import (
 	"github.com/drover/drover/schema"
 )
 
-// askTimeout bounds one attempt, which may have gone to a frozen worker.
-const askTimeout = 3 * time.Second
+// The first attempt is short, since it may have gone to a frozen worker. Later
+// ones leave time for an answer that is merely slow.
+const firstAskTimeout, maxAskTimeout = 3 * time.Second, 24 * time.Second
 
 // Info describes a session without waking it.
 func (c *Client) Info(ctx context.Context, session string) (schema.Info, error) {
@@ -52,9 +53,11 @@ func ask[Answer, Body any](ctx context.Context, c *Client, subject string, body 
 	if err != nil {
 		return answer, err
 	}
+	timeout := firstAskTimeout
 	err = store.Retry(ctx, func() error {
-		attempt, cancel := context.WithTimeout(ctx, askTimeout)
+		attempt, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
+		timeout = min(2*timeout, maxAskTimeout)
 		err := c.conn.Ask(attempt, subject, data, &answer)
 		if errors.Is(err, nats.ErrNoResponders) {
 			return schema.Errorf(schema.CodeNotReady, "no worker of fleet %q is running", c.conn.Fleet)

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	answerTimeout = 10 * time.Second
+	answerTimeout = 20 * time.Second
 	ownerTimeout  = time.Second
 	// maxPageBytes keeps a page, with its last entry, within one message.
 	maxPageBytes = store.MaxEventSize

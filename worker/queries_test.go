@@ -89,12 +89,12 @@ func TestAHistoryOfLargeEventsComesInPagesThatFit(t *testing.T) {
 	sent := s.Say("x")
 	agent := f.Puppet.Started()
 	puppet.Expect[harness.Send](agent)
-	for range 5 {
-		agent.Say(strings.Repeat("\x01", schema.MaxInlineSize))
+	for range 3 { // each is six times its size as JSON
+		agent.Emit(harness.Output{Item: schema.Item{Type: schema.ItemReasoning, Text: strings.Repeat("\x01", schema.MaxInlineSize)}})
 	}
 	agent.Emit(harness.TurnEnded{Turn: sent.ID})
 	ending := s.Ending(sent, completed)
-	equal(t, strings.Count(testenv.Outline(s.History()), "output_item"), 5)
+	equal(t, strings.Count(testenv.Outline(s.History()), "output_item"), 3)
 	page, err := f.Client.History(testenv.Context(t), "s", schema.HistoryQuery{Before: ending.Seq + 1})
 	check(t, err)
 	equal(t, fmt.Sprint(page.Events[len(page.Events)-1].Type, page.More), "response.completedtrue")

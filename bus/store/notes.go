@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -62,7 +63,7 @@ func (c *Conn) Ask(ctx context.Context, subject string, body []byte, answer any)
 	}
 	// An answer may have an error field of its own, but never that alone.
 	var failure schema.Failure
-	if schema.Decode(msg.Data, &failure) == nil && failure.Error != nil {
+	if bytes.HasPrefix(msg.Data, []byte(`{"error":`)) && schema.Decode(msg.Data, &failure) == nil && failure.Error != nil {
 		return failure.Error
 	}
 	return json.Unmarshal(msg.Data, answer)

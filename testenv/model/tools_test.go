@@ -19,7 +19,7 @@ func TestDirectivesUseTheToolsOnOffer(t *testing.T) {
 		{toolbox{offers: tool("bash", "command", "description")}, Shell("ls"), `/bash {"command":"ls","description":"Run a command"}`},
 		{toolbox{offers: []offer{piWrite}}, Write("f", "a b"), `/write {"content":"a b","path":"f"}`},
 		{toolbox{offers: tool("write", "filePath")}, Write("f", "a"), `/write {"content":"a","filePath":"f"}`},
-		{toolbox{offers: tool("Bash")}, Write("f", "it's"), `/Bash {"command":"printf %s 'it'\\''s' \u003e 'f'"}`},
+		{toolbox{offers: tool("Bash")}, Write("f", "it's"), `/Bash {"command":"printf %s 'it'\\''s' > 'f'"}`},
 		{toolbox{tool("read"), "pi/1.11.0"}, Write("f", "a"), `/write {"content":"a","path":"f"}`},
 		{toolbox{offers: tool("ask_user", "question")}, Ask("Q", "a"), `/ask_user {"choices":["a"],"question":"Q"}`},
 		{toolbox{offers: []offer{{namespace: "mcp__my_srv", name: "echo"}}}, mcp, `mcp__my_srv/echo {"a":1}`},

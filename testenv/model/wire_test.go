@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"reflect"
+	"strconv"
 	"strings"
 	"testing"
 )
@@ -190,8 +191,8 @@ func TestAnAgentsOwnCallsDoNotPlayTheScript(t *testing.T) {
 			{"role": "system", "content": e.system},
 			{"role": "user", "content": e.bare + e.prompt + Fail(500)},
 		}})
-		answer, _ := json.Marshal(e.answer)
-		wantInOrder(t, chat.exchange(m, Key, string(body), ""), "200 ", string(answer))
+		answer := strconv.Quote(e.answer)
+		wantInOrder(t, chat.exchange(m, Key, string(body), ""), "200 ", answer)
 		if len(m.Requests(e.purpose)) != 1 {
 			t.Errorf("%+v was recorded as %+v", e, m.Requests())
 		}
