@@ -1,3 +1,4 @@
+SEED ?= 3
 LINT_VERSION := v2.15.0
 LINT := .tools/golangci-lint-$(LINT_VERSION)/golangci-lint
 
@@ -14,7 +15,7 @@ conformance: tools
 	CONFORMANCE=whole go test -race -timeout 60m -p 1 -count 1 -run Conformance ./worker/harness/...
 
 soak: tools
-	go test ./testenv/chaos
+	go test -timeout 0 -count 1 -v ./testenv/chaos -run Chaos -seed $(SEED) -commands 50000 -faults 300
 
 bench:
 	go test -run '^$$' -bench . -p 1 ./...

@@ -65,19 +65,19 @@ const (
 // Timeouts bound every wait on an agent.
 type Timeouts struct {
 	// Launch bounds the agent's start.
-	Launch time.Duration `yaml:"launch"`
+	Launch time.Duration
 	// Interrupt is how long an interrupted agent gets before it is killed.
-	Interrupt time.Duration `yaml:"interrupt"`
+	Interrupt time.Duration
 	// Kill is the time between SIGTERM and SIGKILL.
-	Kill time.Duration `yaml:"kill"`
+	Kill time.Duration
 	// Stall is how long an agent may be silent with no tool call or approval open.
-	Stall time.Duration `yaml:"stall"`
+	Stall time.Duration
 	// Approval is how long a request waits for its answer.
-	Approval time.Duration `yaml:"approval"`
+	Approval time.Duration
 	// Background is how long background work keeps an idle session's processes alive.
-	Background time.Duration `yaml:"background"`
+	Background time.Duration
 	// Checkpoint is the time between checkpoints while work goes on.
-	Checkpoint time.Duration `yaml:"checkpoint"`
+	Checkpoint time.Duration
 }
 
 // DefaultTimeouts are the timeouts of an agent that sets none.

@@ -14,9 +14,6 @@ import (
 	"github.com/drover/drover/worker/sandbox"
 )
 
-// systemPath is an agent's PATH in a sandbox, when its env sets none.
-const systemPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-
 // lookPath finds a program by its absolute path, or by its name on the worker's PATH.
 func lookPath(program string, getenv func(string) string) (string, error) {
 	if filepath.IsAbs(program) {
@@ -134,7 +131,7 @@ func (a *Agent) show(source, target string) {
 }
 
 func (a *Agent) putOnPath(dir string, getenv func(string) string) {
-	path := systemPath
+	path := sandbox.DefaultPath
 	if !a.Sandboxed {
 		path = getenv("PATH")
 	}

@@ -38,7 +38,7 @@ func TestAnNpmPackageGetsItsTreeAndInterpreter(t *testing.T) {
 	agent := m.claude("")
 	same(t, agent.Command, []string{program})
 	same(t, agent.Mounts, []sandbox.Mount{{Source: tree, Target: tree}, {Source: node, Target: bin + "/node"}})
-	same(t, agent.Env, []string{"PATH=" + bin + ":" + systemPath})
+	same(t, agent.Env, []string{"PATH=" + bin + ":" + sandbox.DefaultPath})
 	same(t, m.claude("env: {PATH: /usr/bin}").Env, []string{"PATH=" + bin + ":/usr/bin"})
 	same(t, m.claude("sandbox: {type: none}").Env, nil)
 }

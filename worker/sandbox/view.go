@@ -15,6 +15,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// DefaultPath is the PATH in an isolated sandbox whose Env sets none.
+const DefaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
 const (
 	homePath      = "/home/agent"
 	workspacePath = "/workspace"
@@ -82,7 +85,7 @@ func (v *view) isolate(policy Policy) error {
 		v.workspace = workspacePath
 	}
 	v.env = []string{
-		"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "TMPDIR=/tmp", "USER=agent", "LOGNAME=agent",
+		"PATH=" + DefaultPath, "TMPDIR=/tmp", "USER=agent", "LOGNAME=agent",
 	}
 	v.mountArgs = []string{
 		"--proc", "/proc", "--dev", "/dev", "--tmpfs", "/dev/shm", "--tmpfs", "/tmp", "--tmpfs", "/var/tmp",
