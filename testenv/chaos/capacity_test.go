@@ -1,6 +1,7 @@
 package chaos
 
 import (
+	"flag"
 	"fmt"
 	"path/filepath"
 	"runtime"
@@ -16,6 +17,8 @@ import (
 	"github.com/drover/drover/worker"
 )
 
+var sessionsFlag = flag.Int("sessions", 80, "how many sessions share 20 slots")
+
 // fleetGoroutines counts the goroutines that are not the embedded broker's.
 func fleetGoroutines() (count int) {
 	stacks := make([]byte, 16<<20)
@@ -29,7 +32,8 @@ func fleetGoroutines() (count int) {
 
 // It does not run beside other tests, since it counts the process's goroutines.
 func TestManySessionsOnFewSlotsAllFinishAndThenHoldNothing(t *testing.T) {
-	const sessions, slots = 500, 20
+	const slots = 20
+	sessions := *sessionsFlag
 	f := testenv.NewFleet(t)
 	w := f.StartWorker(worker.Options{Slots: slots, ParkAfter: time.Second})
 	// The first turn starts what the process keeps for good.

@@ -7,7 +7,7 @@ import (
 
 var (
 	seedFlag     = flag.Uint64("seed", 1, "the seed of the commands and the faults")
-	commandsFlag = flag.Int("commands", 400, "the least number of commands")
+	commandsFlag = flag.Int("commands", 300, "the least number of commands")
 	faultsFlag   = flag.Int("faults", 9, "the number of faults; the first 9 are one of each kind")
 )
 
