@@ -69,14 +69,7 @@ func (a *agent) failure(err *sdk.RequestError) *schema.Error {
 	case err.Code == codeAuthRequired || authText.MatchString(clues):
 		status = http.StatusUnauthorized
 	case status == http.StatusNotFound:
-		return lasting("the provider has no model %q, or the key may not use it: %s", a.currentModel(), text)
+		return harness.Lasting("the provider has no model %q, or the key may not use it: %s", a.currentModel(), text)
 	}
 	return harness.ProviderError(status, text)
-}
-
-// lasting is a provider_error that trying again will not mend.
-func lasting(format string, args ...any) *schema.Error {
-	err := schema.Errorf(schema.CodeProviderError, format, args...)
-	err.Retryable = false
-	return err
 }
