@@ -36,6 +36,27 @@ func (c *Client) Models(ctx context.Context, session string) ([]schema.Model, er
 	return answer.Models, err
 }
 
+// Resources lists a session's environments and running terminals.
+func (c *Client) Resources(ctx context.Context, session string, query schema.ResourcesQuery) ([]schema.Resource, error) {
+	answer, err := askSession[schema.Resources](ctx, c, session, schema.QueryResources, query)
+	return answer.Resources, err
+}
+
+// Screen returns what a terminal shows.
+func (c *Client) Screen(ctx context.Context, session string, query schema.ScreenQuery) (schema.Screen, error) {
+	return askSession[schema.Screen](ctx, c, session, schema.QueryScreen, query)
+}
+
+// Files returns one page of a folder in a session's workspace, without waking it.
+func (c *Client) Files(ctx context.Context, session string, query schema.FilesQuery) (schema.Files, error) {
+	return askSession[schema.Files](ctx, c, session, schema.QueryFiles, query)
+}
+
+// File reads a file in a session's workspace, without waking it.
+func (c *Client) File(ctx context.Context, session string, query schema.FileQuery) (schema.File, error) {
+	return askSession[schema.File](ctx, c, session, schema.QueryFile, query)
+}
+
 // List returns one page of sessions.
 func (c *Client) List(ctx context.Context, query schema.ListQuery) (schema.List, error) {
 	return ask[schema.List](ctx, c, c.conn.Fleet.ListSubject(), query)

@@ -23,6 +23,10 @@ const (
 	CommandUpdate         CommandName = "update"
 	CommandApproval       CommandName = "approval"
 	CommandDelete         CommandName = "delete"
+
+	CommandTerminalOpen     CommandName = "terminal_open"
+	CommandTerminalClose    CommandName = "terminal_close"
+	CommandTerminalTransfer CommandName = "terminal_transfer"
 )
 
 // Command is a pointer to the body of one of the commands.
@@ -288,5 +292,6 @@ func blankCommands() []Command {
 	return []Command{
 		&Create{}, &Message{}, &Interrupt{}, &Stop{}, &Compact{}, &Clear{},
 		&ModelChange{}, &EffortChange{}, &PlanModeChange{}, &Update{}, &Approval{}, &Delete{},
+		&TerminalOpen{}, &TerminalClose{}, &TerminalTransfer{},
 	}
 }

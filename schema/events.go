@@ -31,6 +31,8 @@ const (
 	EventSessionRecovered    EventType = "session.recovered"
 	EventSessionDeleted      EventType = "session.deleted"
 	EventBackgroundEnded     EventType = "session.background.ended"
+	EventResourceCreated     EventType = "session.resource.created"
+	EventResourceDeleted     EventType = "session.resource.deleted"
 	// EventDelta is the type of a Delta, which is not logged.
 	EventDelta EventType = "response.output_text.delta"
 )
@@ -44,6 +46,7 @@ const (
 	ClassStatus    Class = "status"
 	ClassOutput    Class = "output"
 	ClassApproval  Class = "approval"
+	ClassResource  Class = "resource"
 	ClassLifecycle Class = "lifecycle"
 )
 
@@ -61,6 +64,8 @@ func (t EventType) Class() Class {
 		return ClassStatus
 	case strings.HasPrefix(string(t), "approval."):
 		return ClassApproval
+	case strings.HasPrefix(string(t), "session.resource."):
+		return ClassResource
 	case strings.HasPrefix(string(t), "session."):
 		return ClassLifecycle
 	default:
@@ -114,9 +119,14 @@ const (
 	ReasonMoved      Reason = "moved"
 	ReasonDrained    Reason = "drained"
 	ReasonExpired    Reason = "expired"
+	// ReasonTerminal says that the agent's screen shows something that a person must answer.
+	ReasonTerminal Reason = "terminal"
 	// ReasonMCP is followed by the names of the servers that a launch waits for.
 	ReasonMCP Reason = "mcp:"
 )
+
+// ActorTerminal is the actor of what a person does on the agent's screen.
+const ActorTerminal = "@terminal"
 
 // Event is one entry in a session's history.
 type Event struct {
@@ -155,6 +165,10 @@ type Event struct {
 
 	ApprovalRequest
 	Decision Decision `json:"decision,omitempty"`
+
+	// Resource is also on the result of a terminal_open, and on the ending of a turn
+	// whose agent's terminal exited.
+	Resource *Resource `json:"resource,omitempty"`
 
 	Settings *Settings `json:"settings,omitempty"`
 	PlanMode *bool     `json:"plan_mode,omitempty"`

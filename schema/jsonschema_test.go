@@ -51,9 +51,14 @@ func generate(t *testing.T) *jsonschema.Schema {
 	root.Defs["command.update"].Properties["labels"].Type = ""
 	define("query.history", &HistoryQuery{})
 	define("query.list", &ListQuery{})
+	define("query.resources", &ResourcesQuery{})
+	define("query.screen", &ScreenQuery{})
+	define("query.files", &FilesQuery{})
+	define("query.file", &FileQuery{})
 	for name, value := range map[string]any{
 		"event": &Event{}, "delta": &Delta{}, "answer.info": &Info{}, "answer.history": &History{},
 		"answer.models": &Models{}, "answer.list": &List{}, "answer.failure": &Failure{},
+		"answer.resources": &Resources{}, "answer.screen": &Screen{}, "answer.files": &Files{}, "answer.file": &File{},
 	} {
 		allowUnknownFields(define(name, value))
 	}

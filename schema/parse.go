@@ -48,7 +48,7 @@ func (r *Request) parse(body []byte) error {
 	commands := blankCommands()
 	known := slices.IndexFunc(commands, func(c Command) bool { return c.Name() == r.Name })
 	switch {
-	case slices.Contains([]CommandName{"terminal_open", "terminal_close", "terminal_transfer", "signal"}, r.Name):
+	case r.Name == "signal":
 		return Errorf(CodeUnsupported, "command %q is not supported", r.Name)
 	case known < 0:
 		return Errorf(CodeInvalid, "unknown command %q", r.Name)
@@ -130,7 +130,7 @@ func Decode(body []byte, into any) error {
 	decoder.DisallowUnknownFields()
 	err := decoder.Decode(into)
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		field := strings.NewReplacer("Header.", "", "Settings.", "").Replace(wrong.Field)
+		field := strings.NewReplacer("Header.", "", "Settings.", "", "TerminalName.", "", "Size.", "").Replace(wrong.Field)
 		return Errorf(CodeInvalid, "%q must be %s, got %s", field, jsonKind(wrong.Type), Clip(wrong.Value, 64))
 	}
 	if err != nil {

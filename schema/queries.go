@@ -14,6 +14,11 @@ const (
 	QueryInfo    Query = "info"
 	QueryHistory Query = "history"
 	QueryModels  Query = "models"
+
+	QueryResources Query = "resources"
+	QueryScreen    Query = "screen"
+	QueryFiles     Query = "files"
+	QueryFile      Query = "file"
 )
 
 // Page sizes of history and list.

@@ -37,6 +37,12 @@ type Offer struct {
 	Args []string `json:"args,omitempty"`
 	// Roots are the folders in which a path workspace may lie.
 	Roots []string `json:"roots,omitempty"`
+	// Folder is the workspace of a session that names none. It may be empty.
+	Folder string `json:"folder,omitempty"`
+	// Terminals are the names of those from the configuration.
+	Terminals []string `json:"terminals,omitempty"`
+	// NoWorkspace says that its sessions have no files.
+	NoWorkspace bool `json:"no_workspace,omitempty"`
 }
 
 // Ability is something that not every agent can do.
@@ -59,6 +65,8 @@ const (
 	AbilityQuestions Ability = "questions"
 	// AbilityContinue is taking up a turn that a crash has cut.
 	AbilityContinue Ability = "continue"
+	// AbilityScreen is having a screen of its own, the terminal named agent.
+	AbilityScreen Ability = "screen"
 )
 
 // Can reports whether the agent has the ability.
@@ -100,10 +108,46 @@ func (o Offer) Check(settings Settings) *Error {
 			return Errorf(CodeInvalid, "agent %q does not allow the argument %q", o.Name, Clip(arg, 160))
 		}
 	}
+	if o.NoWorkspace && settings.Workspace.Path+settings.Workspace.Git != "" {
+		return o.RequireWorkspace()
+	}
 	if folder := settings.Workspace.Path; folder != "" && !o.Reaches(folder) {
 		return Errorf(CodeInvalid, "workspace path %q is in no root that agent %q allows", folder, o.Name)
 	}
 	return nil
+}
+
+// Complete gives settings that name no workspace the agent's own folder. The offer
+// may be nil.
+func (o *Offer) Complete(settings Settings) Settings {
+	if o != nil && settings.Workspace.Path+settings.Workspace.Git == "" {
+		settings.Workspace.Path = o.Folder
+	}
+	return settings
+}
+
+// RequireWorkspace is an error if the agent's sessions have no files.
+func (o Offer) RequireWorkspace() *Error {
+	if o.NoWorkspace {
+		return Errorf(CodeUnsupported, "agent %q is configured with no workspace", o.Name)
+	}
+	return nil
+}
+
+// CheckTerminal is an error if the agent's sessions cannot open that terminal.
+func (o Offer) CheckTerminal(name TerminalName) *Error {
+	switch {
+	case name.Terminal == TerminalAgent && !o.Can(AbilityScreen):
+		return Errorf(CodeUnsupported, "agent %q has no screen of its own", o.Name)
+	case name.Terminal == TerminalAgent && name.WithDefault().Key != DefaultTerminalKey:
+		return Errorf(CodeInvalid, "the agent has one screen, whose key is %q", DefaultTerminalKey)
+	case name.Terminal == TerminalAgent || slices.Contains(o.Terminals, name.Terminal):
+		return nil
+	case name.Terminal == TerminalShell:
+		return o.RequireWorkspace()
+	default:
+		return Errorf(CodeUnknownTerminal, "agent %q has no terminal named %q; it has %q", o.Name, name.Terminal, append([]string{TerminalShell}, o.Terminals...))
+	}
 }
 
 // Reaches reports whether folder, as it is spelled, lies in one of the roots.

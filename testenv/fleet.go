@@ -195,8 +195,8 @@ func (f *Fleet) agents() []config.Agent {
 		f.t.Fatal(err)
 	}
 	agents, err := config.Load(path, config.Options{
-		Drivers: f.Drivers,
-		Getenv:  func(name string) string { return f.Env[name] },
+		Drivers: f.Drivers, TerminalDrivers: f.Drivers,
+		Getenv: func(name string) string { return f.Env[name] },
 	})
 	if err != nil {
 		f.t.Fatal(err)

@@ -22,6 +22,8 @@ import (
 // lapsingWorker is one whose lease runs out during a launch, and whose timer has
 // not yet told it so, as after a freeze.
 type lapsingWorker struct {
+	runner.Worker
+
 	offer  schema.Offer
 	stream int64
 	lapsed atomic.Bool

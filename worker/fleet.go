@@ -167,6 +167,9 @@ func (t *tenure) Acquire(r *runner.Runner, need runner.Need) schema.Reason {
 // Report implements runner.Worker.
 func (t *tenure) Report(r *runner.Runner, use runner.SlotUse) { t.slots.report(r, use) }
 
+// Squeeze implements runner.Worker.
+func (t *tenure) Squeeze(r *runner.Runner) { t.slots.squeeze(r) }
+
 // rebalance moves the sessions that wait here to workers that could run them sooner.
 func (t *tenure) rebalance() {
 	self, stuck := t.describe(), t.slots.stuck()

@@ -12,11 +12,13 @@ import (
 	"github.com/drover/drover/schema"
 	"github.com/drover/drover/worker/runner"
 	"github.com/drover/drover/worker/session"
+	"github.com/drover/drover/worker/workspace"
 )
 
 const (
 	answerTimeout = 20 * time.Second
 	ownerTimeout  = time.Second
+	screenTimeout = 8 * time.Second
 	// maxPageBytes keeps a page, with its last entry, within one message.
 	maxPageBytes = store.MaxEventSize
 )
@@ -52,90 +54,139 @@ func (t *tenure) query(ctx context.Context, q store.Question) (any, error) {
 	if q.Query == "" {
 		return t.list(ctx, q.Body)
 	}
-	if q.Forwarded {
-		return t.answerAsOwner(ctx, q)
-	}
 	if err := schema.ValidateSession(q.Session); err != nil {
 		return nil, err
 	}
-	var history schema.HistoryQuery
-	var err error
 	switch q.Query {
-	case schema.QueryHistory:
-		err = schema.Decode(q.Body, &history)
-	case schema.QueryInfo, schema.QueryModels:
-		err = schema.Decode(q.Body, &struct{}{})
-	case "resources", "screen", "files", "file", "diff":
-		err = schema.Errorf(schema.CodeUnsupported, "query %q is not supported", q.Query)
-	default:
-		err = schema.Errorf(schema.CodeInvalid, "unknown query %q", schema.Clip(string(q.Query), 128))
-	}
-	if err != nil {
-		return nil, err
-	}
-	return store.Retried(ctx, func() (any, error) {
-		loaded, err := runner.Load(ctx, t.conn, q.Session)
-		switch {
-		case err != nil:
-			return nil, err
-		case !loaded.State.Exists():
-			return nil, session.UnknownSession(q.Session)
-		case q.Query == schema.QueryHistory:
-			return t.history(ctx, q.Session, loaded, history)
-		case q.Query == schema.QueryModels:
-			return t.models(ctx, q.Session, loaded)
-		default:
-			return t.info(ctx, q.Session, loaded), nil
+	case schema.QueryInfo:
+		if q.Forwarded {
+			return t.partial(q.Session), nil
 		}
+		return answerFromLog(ctx, t, q, t.info)
+	case schema.QueryHistory:
+		return answerFromLog(ctx, t, q, t.history)
+	case schema.QueryModels:
+		if q.Forwarded {
+			return t.ownModels(ctx, q.Session)
+		}
+		return answerFromLog(ctx, t, q, t.models)
+	case schema.QueryResources:
+		return answerFromLog(ctx, t, q, t.resources)
+	case schema.QueryScreen:
+		return t.screen(ctx, q)
+	case schema.QueryFiles:
+		return answerFromLog(ctx, t, q, readingFiles(t, workspace.Reader.List))
+	case schema.QueryFile:
+		return answerFromLog(ctx, t, q, readingFiles(t, workspace.Reader.Read))
+	case "diff":
+		return nil, schema.Errorf(schema.CodeUnsupported, "query %q is not supported", q.Query)
+	default:
+		return nil, schema.Errorf(schema.CodeInvalid, "unknown query %q", schema.Clip(string(q.Query), 128))
+	}
+}
+
+// asked is a question with its session's log.
+type asked struct {
+	store.Question
+	runner.Loaded
+}
+
+// answerFromLog reads a question's body and its session, which must exist.
+func answerFromLog[Body, Answer any](ctx context.Context, t *tenure, q store.Question, answer func(context.Context, asked, Body) (Answer, error)) (none Answer, err error) {
+	var body Body
+	if err := schema.Decode(q.Body, &body); err != nil {
+		return none, err
+	}
+	return store.Retried(ctx, func() (Answer, error) {
+		loaded, err := runner.Load(ctx, t.conn, q.Session)
+		if err != nil {
+			return none, err
+		}
+		if !loaded.State.Exists() {
+			return none, session.UnknownSession(q.Session)
+		}
+		return answer(ctx, asked{q, loaded}, body)
 	})
 }
 
-// answerAsOwner gives what only a session's owner knows.
-func (t *tenure) answerAsOwner(ctx context.Context, q store.Question) (any, error) {
-	r := t.runnerOf(q.Session)
-	switch {
-	case r == nil:
-		return nil, runner.ErrStarting
-	case q.Query == schema.QueryModels:
-		models, err := r.Models(ctx)
-		return schema.Models{Models: models}, err
-	default:
-		return r.Partial(), nil
+func (t *tenure) partial(id string) *schema.Partial {
+	if r := t.runnerOf(id); r != nil {
+		return r.Partial()
 	}
+	return nil
 }
 
-func askOwner[Answer any](ctx context.Context, conn *store.Conn, id string, query schema.Query) (answer Answer, err error) {
-	ctx, cancel := context.WithTimeout(ctx, ownerTimeout)
+func (t *tenure) ownModels(ctx context.Context, id string) (answer schema.Models, err error) {
+	if r := t.runnerOf(id); r != nil {
+		answer.Models, err = r.Models(ctx)
+		return answer, err
+	}
+	return answer, runner.ErrStarting
+}
+
+func askOwner[Answer any](ctx context.Context, conn *store.Conn, q store.Question, patience time.Duration) (answer Answer, err error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	lease, err := conn.Lease(ctx, id)
+	lease, err := conn.Lease(ctx, q.Session)
 	if err != nil || lease.Worker == "" {
 		return answer, cmp.Or(err, errNoOwner)
 	}
-	err = conn.Ask(ctx, conn.OwnerSubject(lease.Worker, id, query), nil, &answer)
+	err = conn.Ask(ctx, conn.OwnerSubject(lease.Worker, q.Session, q.Query), q.Body, &answer)
 	return answer, err
 }
 
 var errNoOwner = errors.New("the session has no owner")
 
-func (t *tenure) info(ctx context.Context, id string, loaded runner.Loaded) schema.Info {
-	info := loaded.State.Info(id)
-	if info.LastSeq = loaded.Head.Seq; info.Turn != "" {
-		info.Partial, _ = askOwner[*schema.Partial](ctx, t.conn, id, schema.QueryInfo) // the rest is true without it
+func (t *tenure) resources(ctx context.Context, q asked, query schema.ResourcesQuery) (schema.Resources, error) {
+	if err := query.Validate(); err != nil {
+		return schema.Resources{}, err
 	}
-	return info
+	offer, err := t.Offer(ctx, q.State.Profile.Settings)
+	return schema.Resources{Resources: q.State.Resources(query, offer == nil || !offer.NoWorkspace)}, err
 }
 
-func (t *tenure) models(ctx context.Context, id string, loaded runner.Loaded) (schema.Models, error) {
-	offer, err := t.Offer(ctx, loaded.State.Profile.Settings)
+// screen asks the log only why a terminal could not be reached.
+func (t *tenure) screen(ctx context.Context, q store.Question) (screen schema.Screen, err error) {
+	var query schema.ScreenQuery
+	if err := cmp.Or(schema.Decode(q.Body, &query), schema.ValidateTerminalID(query.Terminal)); err != nil {
+		return screen, err
+	}
+	if r := t.runnerOf(q.Session); r != nil {
+		if screen, found := r.Screen(query); found {
+			return screen, nil
+		}
+	}
+	unreachable := schema.Errorf(schema.CodeNotReady, "the worker that has %s does not answer", query.Terminal)
+	if q.Forwarded {
+		return screen, unreachable
+	}
+	if screen, err = askOwner[schema.Screen](ctx, t.conn, q, screenTimeout); err == nil || schema.CodeOf(err) == schema.CodeTooLarge {
+		return screen, err
+	}
+	return answerFromLog(ctx, t, q, func(_ context.Context, q asked, _ schema.ScreenQuery) (schema.Screen, error) {
+		return schema.Screen{}, cmp.Or(q.State.RequireTerminal(query.Terminal), unreachable)
+	})
+}
+
+func (t *tenure) info(ctx context.Context, q asked, _ struct{}) (schema.Info, error) {
+	info := q.State.Info(q.Session)
+	if info.LastSeq = q.Head.Seq; info.Turn != "" {
+		info.Partial, _ = askOwner[*schema.Partial](ctx, t.conn, q.Question, ownerTimeout) // the rest is true without it
+	}
+	return info, nil
+}
+
+func (t *tenure) models(ctx context.Context, q asked, _ struct{}) (schema.Models, error) {
+	offer, err := t.Offer(ctx, q.State.Profile.Settings)
 	if err != nil {
 		return schema.Models{}, err
 	}
 	if offer != nil && !offer.Can(schema.AbilityModel) {
 		return schema.Models{}, offer.Require(schema.AbilityModel)
 	}
-	models, err := askOwner[schema.Models](ctx, t.conn, id, schema.QueryModels)
+	models, err := askOwner[schema.Models](ctx, t.conn, q.Question, ownerTimeout)
 	if err != nil && schema.CodeOf(err) == "" {
-		t.attend(store.Ring{Session: id, Wake: true})
+		t.attend(store.Ring{Session: q.Session, Wake: true})
 		err = runner.ErrStarting
 	}
 	return models, err
@@ -148,13 +199,13 @@ type historyPage struct {
 	More    bool              `json:"more"`
 }
 
-func (t *tenure) history(ctx context.Context, id string, loaded runner.Loaded, query schema.HistoryQuery) (historyPage, error) {
-	page := historyPage{Events: []json.RawMessage{}, LastSeq: loaded.Head.Seq}
+func (t *tenure) history(ctx context.Context, q asked, query schema.HistoryQuery) (historyPage, error) {
+	page := historyPage{Events: []json.RawMessage{}, LastSeq: q.Head.Seq}
 	limit, err := pageSize(query.Limit)
 	if err != nil {
 		return page, err
 	}
-	after, last := max(query.After, loaded.State.Profile.After), loaded.Head.Seq
+	after, last := max(query.After, q.State.Profile.After), q.Head.Seq
 	if query.Before > 0 {
 		last = min(last, query.Before-1)
 	}
@@ -168,7 +219,7 @@ func (t *tenure) history(ctx context.Context, id string, loaded runner.Loaded, q
 		last = after + uint64(limit)
 	}
 	size := 0
-	for event, err := range t.conn.Events(ctx, id, loaded.Head, after, 0) {
+	for event, err := range t.conn.Events(ctx, q.Session, q.Head, after, 0) {
 		if err != nil {
 			return page, err
 		}

@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -65,7 +66,9 @@ func (t *tenure) attend(ring store.Ring) {
 	a := t.sessions[ring.Session]
 	switch {
 	case a != nil && a.runner != nil:
-		a.runner.Ring(ring.Bells...)
+		if a.runner.Ring(ring.Bells...); ring.Yield {
+			a.runner.Post(session.Leave{Reason: schema.ReasonParked})
+		}
 	case a != nil:
 		a.add(ring)
 	case t.closed:
@@ -274,6 +277,35 @@ func contain(run func() error) (err error) {
 		}
 	}()
 	return run()
+}
+
+// Neighbour implements runner.Worker.
+func (t *tenure) Neighbour(ctx context.Context, id string) (*runner.Runner, *schema.Error) {
+	r, err := store.Retried(ctx, func() (*runner.Runner, error) {
+		if r := t.runnerOf(id); r != nil {
+			return r, nil
+		}
+		loaded, err := runner.Load(ctx, t.conn, id)
+		if err != nil {
+			return nil, err
+		}
+		state := &loaded.State
+		switch elsewhere := state.Activity.Worker != "" && state.Activity.Worker != t.host.Name; {
+		case !state.Exists():
+			return nil, session.UnknownSession(id)
+		case elsewhere && (state.Saved.Holder != "" || state.HasWork()):
+			return nil, schema.Errorf(schema.CodeInvalid, "session %q runs on another worker", id)
+		case elsewhere:
+			lease, _ := t.conn.Lease(ctx, id) // with none, the ring reaches nobody
+			t.conn.Ring(cmp.Or(lease.Worker, t.id), store.Ring{Session: id, Yield: true})
+		}
+		t.attend(store.Ring{Session: id, Wake: true, Placed: true})
+		return nil, errNoOwner
+	})
+	if failure, coded := errors.AsType[*schema.Error](err); coded || err == nil {
+		return r, failure
+	}
+	return nil, schema.Errorf(schema.CodeNotReady, "session %q could not be brought to the terminal's worker", id)
 }
 
 func (t *tenure) runnerOf(id string) *runner.Runner {

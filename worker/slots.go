@@ -47,6 +47,14 @@ func (s *slots) acquire(r *runner.Runner, need runner.Need, runsHere bool) bool 
 	return s.holders[r] != nil
 }
 
+func (s *slots) squeeze(r *runner.Runner) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.waiting = slices.DeleteFunc(s.waiting, func(w waiter) bool { return w.runner == r })
+	s.holders[r] = &holder{use: runner.SlotBusy}
+	s.settle()
+}
+
 func (s *slots) report(r *runner.Runner, use runner.SlotUse) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -2,6 +2,7 @@ package worker
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -78,7 +79,7 @@ func (t *tenure) sweepRows() {
 	if moved {
 		t.removeUselessCopies(stored)
 	}
-	if err := t.host.Disk.Evict(); err != nil {
+	if err := errors.Join(t.host.Disk.Evict(), t.worker.views.Evict(), t.worker.views.Expire(time.Now().Add(-keepViews))); err != nil {
 		t.host.Log.Error().Err(err).Msg("cannot evict a parked session's files")
 	}
 }

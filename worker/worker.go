@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"sync"
 	"time"
@@ -52,7 +53,9 @@ type Options struct {
 	MaxDisk int64
 	// Hide lists files and folders, besides DataDir, that no sandbox may see.
 	Hide []string
-	Log  zerolog.Logger
+	// Console is the address of the web console, for terminals' links.
+	Console string
+	Log     zerolog.Logger
 }
 
 func (o Options) withDefaults() Options {
@@ -76,10 +79,14 @@ func (o Options) validate() error {
 		return fmt.Errorf("the lease is %s; it must be whole seconds, and at least 2s", o.Lease)
 	case o.Slots < 0 || o.ParkAfter < 0 || o.DrainTimeout < 0 || o.MaxDisk < 0:
 		return errors.New("slots, times and sizes cannot be negative")
+	case o.Console != "" && !consoleAddress.MatchString(o.Console):
+		return errors.New("the console's address must have the form http(s)://host[/path]")
 	default:
 		return nil
 	}
 }
+
+var consoleAddress = regexp.MustCompile(`^https?://[^\s/?#@]+(/[^\s?#]*)?$`)
 
 // Worker is one member of a fleet.
 type Worker struct {
@@ -87,6 +94,10 @@ type Worker struct {
 	data      *dataDir
 	host      runner.Host
 	startedAt time.Time
+	// sandboxed says that some agent is, and so that sandboxes work here.
+	sandboxed bool
+	// views are checkpoints that were unpacked for queries.
+	views *workspace.Disk
 	// spent are earlier identities whose heartbeats may still exist.
 	spent     []string
 	lostLease bool
@@ -102,12 +113,13 @@ func New(ctx context.Context, options Options) (_ *Worker, err error) {
 	if err := options.validate(); err != nil {
 		return nil, err
 	}
-	if slices.ContainsFunc(options.Agents, func(a config.Agent) bool { return a.Sandboxed }) {
+	sandboxed := slices.ContainsFunc(options.Agents, func(a config.Agent) bool { return a.Sandboxed })
+	if sandboxed {
 		if err := sandbox.Check(ctx); err != nil {
 			return nil, err
 		}
 	}
-	w := &Worker{options: options, startedAt: time.Now().UTC(), ready: make(chan struct{}), draining: make(chan struct{})}
+	w := &Worker{options: options, sandboxed: sandboxed, startedAt: time.Now().UTC(), ready: make(chan struct{}), draining: make(chan struct{})}
 	w.markReady, w.markDrain = sync.OnceFunc(func() { close(w.ready) }), sync.OnceFunc(func() { close(w.draining) })
 	if w.data, err = openDataDir(options.DataDir); err != nil {
 		return nil, err
@@ -120,12 +132,15 @@ func New(ctx context.Context, options Options) (_ *Worker, err error) {
 	name := cmp.Or(options.Name, w.data.defaultName())
 	w.host = runner.Host{
 		Name: name, Agents: map[string]config.Agent{}, Hide: append(slices.Clone(options.Hide), w.data.path),
-		ParkAfter: options.ParkAfter, Log: options.Log.With().Str("worker", name).Logger(),
+		ParkAfter: options.ParkAfter, Console: options.Console, Log: options.Log.With().Str("worker", name).Logger(),
 	}
 	for _, agent := range options.Agents {
 		w.host.Agents[agent.Name] = agent
 	}
 	if w.host.Disk, err = workspace.OpenDisk(filepath.Join(w.data.path, "sessions"), options.MaxDisk); err != nil {
+		return nil, err
+	}
+	if w.views, err = workspace.OpenDisk(filepath.Join(w.data.path, "views"), options.MaxDisk); err != nil {
 		return nil, err
 	}
 	if w.host.Deadline, err = sandbox.NewDeadline(w.data.path); err != nil {
@@ -134,10 +149,18 @@ func New(ctx context.Context, options Options) (_ *Worker, err error) {
 	if w.host.Conn, err = options.Bus.Dial(); err != nil {
 		return nil, err
 	}
+	forScreens, err := options.Bus.Dial()
+	if err != nil {
+		return nil, err
+	}
+	w.host.Screens = runner.NewScreens(forScreens)
 	return w, nil
 }
 
 func (w *Worker) close() {
+	if w.host.Screens.Conn != nil {
+		w.host.Screens.Conn.Close()
+	}
 	if w.host.Conn != nil {
 		w.host.Conn.Close()
 	}

@@ -22,6 +22,8 @@ type Ring struct {
 	Placed bool `json:"placed,omitempty"`
 	// Wake claims the session even if it has no command.
 	Wake bool `json:"wake,omitempty"`
+	// Yield asks an owner to park the session if it is idle.
+	Yield bool `json:"yield,omitempty"`
 	// Hops counts forwards, which workers with different views could repeat for ever.
 	Hops int `json:"hops,omitempty"`
 }

@@ -22,7 +22,7 @@ func (a *agentFlags) add(flags *pflag.FlagSet) {
 }
 
 func (a *agentFlags) load(options config.Options) ([]config.Agent, error) {
-	options.Drivers, options.NoSandbox = drivers, a.noSandbox
+	options.Drivers, options.TerminalDrivers, options.NoSandbox = drivers, terminalDrivers, a.noSandbox
 	if a.config == "" {
 		agents := config.Discover(options)
 		if len(agents) == 0 {

@@ -21,6 +21,9 @@ var drivers = withACP(map[string]harness.Driver{
 	"shell":  shell.Driver{},
 })
 
+// terminalDrivers take their place in mode: terminal.
+var terminalDrivers = map[string]harness.Driver{}
+
 func withACP(own map[string]harness.Driver) map[string]harness.Driver {
 	all := acp.Drivers()
 	maps.Copy(all, own)

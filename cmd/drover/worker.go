@@ -31,6 +31,7 @@ func (w *workerFlags) add(flags *pflag.FlagSet) {
 	flags.Var(duration(&options.DrainTimeout, worker.DefaultDrainTimeout), "drain-timeout", "how long a drain waits for turns to finish")
 	flags.Var(parsed(&options.MaxDisk, "size", formatSize(worker.DefaultMaxDisk), parseSize), "max-disk", "the size above which parked sessions' files are evicted")
 	flags.Var(repeated("folder", w.addRoot), "workspace-root", "a folder in which sessions may work in place (repeatable)")
+	flags.StringVar(&options.Console, "console-url", "", "the web console's `address`, for terminals' links (default: relative links)")
 	w.log.add(flags, "the least level that is logged (default info)")
 }
 

@@ -20,6 +20,7 @@ import (
 	"github.com/drover/drover/worker/harness"
 	"github.com/drover/drover/worker/proxy"
 	"github.com/drover/drover/worker/sandbox"
+	"github.com/drover/drover/worker/terminal"
 )
 
 // Key is the made-up secret that the proxy gives the model.
@@ -54,6 +55,8 @@ type Delta struct {
 
 // Rig is one session's agent. Its Config may be changed between launches.
 type Rig struct {
+	// Screen is the running agent's terminal, if it has one.
+	Screen *terminal.Terminal
 	Config
 	// Home and Workspace are host folders that outlast a launch.
 	Home, Workspace string
@@ -136,6 +139,11 @@ func (r *Rig) TryLaunch(ctx context.Context) error {
 		r.update(func() { r.deltas = append(r.deltas, Delta{itemID, offset, text}) })
 	}
 	launch.Progress = func() { r.update(func() { r.progress++ }) }
+	launch.Screen = func(command sandbox.Command) (_ *terminal.Terminal, err error) {
+		r.closeScreen()
+		r.Screen, err = terminal.Start(r.Sandbox, command, schema.Size{})
+		return r.Screen, err
+	}
 	launch.Commit = func(context.Context) error { return nil }
 	if apis := r.Driver.Spec().APIs; r.ModelURL != "" {
 		launch.Endpoint = r.serveModel(apis[max(0, slices.IndexFunc(apis, func(api harness.ModelAPI) bool { return api.Name == r.API }))], launch.Log)
@@ -170,6 +178,7 @@ func (r *Rig) Stop() {
 			r.t.Logf("close the agent: %v", err)
 		}
 	}
+	r.closeScreen()
 	if r.Sandbox != nil {
 		if err := r.Sandbox.Close(); err != nil {
 			r.t.Errorf("close the sandbox: %v", err)
@@ -181,6 +190,19 @@ func (r *Rig) Stop() {
 		}
 	}
 	r.Agent, r.Sandbox, r.proxy = nil, nil, nil
+}
+
+func (r *Rig) closeScreen() {
+	if r.Screen == nil {
+		return
+	}
+	if r.t.Failed() {
+		r.t.Logf("the screen:\n%s", r.Screen.Text())
+	}
+	if err := r.Screen.Close(time.Second); err != nil {
+		r.t.Errorf("close the screen: %v", err)
+	}
+	r.Screen = nil
 }
 
 // Try hands the agent an Op and returns its answer.

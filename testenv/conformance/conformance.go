@@ -33,6 +33,11 @@ type Agent struct {
 	Effort string
 	// Env is YAML for the agent's env. It may only shorten its retries.
 	Env string
+	// More is YAML for further keys of the agent's configuration.
+	More map[string]string
+	// TypedClear and TypedQuit are what a person types into an agent with a screen to
+	// begin a new conversation, and to end it.
+	TypedClear, TypedQuit string
 	// Whole runs every case. Otherwise only the main ones run, unless the variable
 	// CONFORMANCE is "whole".
 	Whole bool
@@ -42,12 +47,18 @@ type scenario struct {
 	name string
 	run  func(*trial)
 	main bool
+	// long runs only if the variable CONFORMANCE is "whole".
+	long bool
 }
 
 // Run puts an agent through the suite.
 func Run(t *testing.T, agent Agent) {
-	for _, scenario := range slices.Concat(turnScenarios, controlScenarios, launchScenarios) {
-		if scenario.main || agent.Whole || os.Getenv("CONFORMANCE") == "whole" {
+	scenarios := slices.Concat(turnScenarios, controlScenarios, launchScenarios)
+	if slices.Contains(agent.Driver.Spec().Abilities, schema.AbilityScreen) {
+		scenarios = append(scenarios, screenScenarios...)
+	}
+	for _, scenario := range scenarios {
+		if scenario.main || agent.Whole && !scenario.long || os.Getenv("CONFORMANCE") == "whole" {
 			t.Run(scenario.name, func(t *testing.T) {
 				t.Parallel()
 				scenario.run(newTrial(t, agent))
@@ -96,6 +107,7 @@ func (c *trial) start(more keys) *testenv.Worker {
 	if c.agent.Model != "" {
 		all["model"] = c.agent.Model
 	}
+	maps.Copy(all, c.agent.More)
 	maps.Copy(all, more)
 	c.fleet.Config = "agents:\n  tested:\n"
 	for key, value := range all {

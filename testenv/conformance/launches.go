@@ -18,6 +18,7 @@ import (
 	"github.com/drover/drover/testenv"
 	"github.com/drover/drover/testenv/model"
 	"github.com/drover/drover/worker/runner"
+	"github.com/drover/drover/worker/session"
 )
 
 var launchScenarios = []scenario{
@@ -50,12 +51,16 @@ func move(c *trial) {
 	c.equal(fmt.Sprint(strings.Count(story, "response.output_item.done message")), "1")
 }
 
+func (c *trial) saved() session.Saved {
+	loaded, err := runner.Load(testenv.Context(c), c.fleet.Conn, c.ID)
+	c.check(err)
+	return loaded.State.Saved
+}
+
 // checkpoint returns the names and the contents of the files in all layers.
 func (c *trial) checkpoint() (names, content string) {
 	ctx := testenv.Context(c)
-	loaded, err := runner.Load(ctx, c.fleet.Conn, c.ID)
-	c.check(err)
-	for _, layer := range loaded.State.Saved.Layers {
+	for _, layer := range c.saved().Layers {
 		unpacked, err := zstd.NewReader(c.fleet.Conn.OpenBlob(ctx, layer), zstd.WithDecoderConcurrency(1))
 		c.check(err)
 		for files := tar.NewReader(unpacked); ; {
@@ -103,7 +108,8 @@ func agentKilled(c *trial) {
 	c.killLineOf(sleeper)
 	if c.spec.Builtin {
 		c.Ending(sent, completed)
-	} else {
+	} else if code := c.Ending(sent, schema.EventResponseFailed).Error.Code; !c.can(schema.AbilityScreen) || code != schema.CodeRequiredTerminalExited {
+		// An agent's screen can be another process than the one that runs its tools.
 		c.Fails(sent, schema.CodeAgentExited)
 	}
 	c.holds(c.shell(`wc -l < count | xargs echo lines:`), "the word is plum", "lines: 1")

@@ -21,7 +21,7 @@ func Check(events []schema.Event) error {
 		}
 		s := sessions[event.Session]
 		if s == nil {
-			s = &session{erased: event.Seq != 1, last: schema.Event{Seq: event.Seq - 1}, turns: map[string]*turn{}, approvals: map[string]bool{}}
+			s = &session{erased: event.Seq != 1, last: schema.Event{Seq: event.Seq - 1}, turns: map[string]*turn{}, approvals: map[string]bool{}, terminals: map[string]bool{}}
 			sessions[event.Session] = s
 		}
 		if fault := s.take(event); fault != "" {
@@ -48,6 +48,7 @@ type session struct {
 	// admitted and begun are the command sequences of the last such messages.
 	admitted, begun uint64
 	approvals       map[string]bool
+	terminals       map[string]bool
 	compacting      bool
 }
 
@@ -73,6 +74,13 @@ func (s *session) take(event schema.Event) string {
 		return ""
 	case event.Type == schema.EventStatus:
 		return s.takeStatus(event)
+	case event.Type.Class() == schema.ClassResource:
+		created := event.Type == schema.EventResourceCreated
+		if created == s.terminals[event.Resource.ID] {
+			return "a terminal is not created and deleted in turns"
+		}
+		s.terminals[event.Resource.ID] = created
+		return ""
 	case event.Type.Class() == schema.ClassApproval:
 		return s.takeApproval(event)
 	case strings.HasPrefix(string(event.Type), "response.compaction."):
@@ -95,7 +103,7 @@ func (s *session) takeStatus(event schema.Event) string {
 		return "the status did not change"
 	case resting && (len(s.turns) > 0 || len(s.approvals) > 0 || s.compacting):
 		return "the session is at rest with work open"
-	case event.Status == schema.StatusWaiting && len(s.approvals) == 0:
+	case event.Status == schema.StatusWaiting && event.Reason != schema.ReasonTerminal && len(s.approvals) == 0:
 		return "the session waits for nothing"
 	default:
 		return ""
@@ -147,7 +155,7 @@ func (s *session) takeTurn(event schema.Event) string {
 }
 
 func (s *session) begin(event schema.Event, t *turn) string {
-	if t == nil && strings.HasPrefix(event.Turn, "@agent-") {
+	if t == nil && (strings.HasPrefix(event.Turn, "@agent-") || strings.HasPrefix(event.Turn, "@typed-")) {
 		t = &turn{}
 		s.turns[event.Turn] = t
 	}

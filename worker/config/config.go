@@ -25,6 +25,8 @@ type Agent struct {
 	Briefing string
 	Scripts  []Script
 	MCP      []MCPServer
+	// Programs are what the terminals that the Offer names run.
+	Programs map[string]Terminal
 	// StateFiles are the driver's and the operator's.
 	StateFiles []string
 	// Provider is nil for an agent that uses no model.

@@ -15,6 +15,8 @@ import (
 type Options struct {
 	// Drivers are keyed by harness name.
 	Drivers map[string]harness.Driver
+	// TerminalDrivers are those for mode: terminal, keyed the same way.
+	TerminalDrivers map[string]harness.Driver
 	// Getenv reads the worker's environment. It is os.Getenv if nil.
 	Getenv func(string) string
 	// NoSandbox runs every agent unconfined, whatever the file says.

@@ -67,8 +67,9 @@ func (l loader) agent(name string, v value) Agent {
 	field := v.fields([]string{
 		"harness", "command", "model", "effort", "instructions", "provider", "approvals", "sandbox", "env",
 		"mounts", "models", "args", "trust_workspace", "timeouts", "workspace", "bundle", "skills", "mcp", "state_files",
-	}, "mode", "tools", "terminals", "subagents", "budget")
-	driver := l.driver(field("harness"), name)
+		"mode", "screen", "terminals",
+	}, "tools", "subagents", "budget")
+	driver := l.driver(field, name)
 	if driver == nil {
 		return Agent{}
 	}
@@ -87,7 +88,7 @@ func (l loader) agent(name string, v value) Agent {
 	agent.Mounts = l.mounts(field("mounts"), sandboxed)
 	agent.TrustWorkspace = field("trust_workspace").boolean()
 	agent.Timeouts = readTimeouts(field("timeouts"))
-	agent.Roots = append(l.roots(field("workspace")), agent.Roots...)
+	l.workspace(field("workspace"), &agent)
 
 	for _, item := range field("state_files").items() {
 		if agent.StateFiles = append(slices.Clip(agent.StateFiles), item.word()); !filepath.IsLocal(item.word()) || filepath.Clean(item.word()) == "." {
@@ -104,22 +105,35 @@ func (l loader) agent(name string, v value) Agent {
 		}
 	}
 	l.mcp(field("mcp"), &agent)
+	l.terminals(field("terminals"), &agent)
 	l.bundle(field("bundle"), field("skills"), &agent)
 	return agent
 }
 
-func (l loader) driver(v value, agent string) harness.Driver {
+func (l loader) driver(field func(string) value, agent string) harness.Driver {
+	v, mode, screen := field("harness"), field("mode"), field("screen")
 	name := cmp.Or(v.word(), agent)
-	driver := l.Drivers[name]
-	choices := strings.Join(slices.Sorted(maps.Keys(l.Drivers)), ", ")
+	driver, names := l.Drivers[name], slices.Sorted(maps.Keys(l.Drivers))
+	choices := strings.Join(names, ", ")
 	switch {
-	case driver != nil:
-	case name == "tui":
-		v.fail("%q is not supported; the harnesses are %s", name, choices)
-	case v.given():
+	case driver == nil && v.given():
 		v.fail("unknown harness %q; the harnesses are %s", name, choices)
-	default:
+	case driver == nil:
 		v.fail("is required, unless the agent is named after one of %s", choices)
+	case mode.choice("headless", "terminal") != "terminal":
+	case l.TerminalDrivers[name] == nil:
+		mode.fail("%s has no screen of its own; these have: %s", name, strings.Join(slices.Sorted(maps.Keys(l.TerminalDrivers)), ", "))
+	default:
+		driver = l.TerminalDrivers[name]
+	}
+	if configurable, is := driver.(harness.Configurable); is {
+		var err error
+		if driver, err = configurable.Configure(screen.yaml()); err != nil {
+			screen.fail("%v", err)
+			return nil
+		}
+	} else if screen.given() {
+		screen.fail("is only for an agent that is driven by its screen")
 	}
 	return driver
 }
@@ -234,10 +248,23 @@ func (l loader) mounts(v value, sandboxed bool) []sandbox.Mount {
 	return mounts
 }
 
-func (l loader) roots(v value) []string {
-	if v.given() && !v.isMapping() && !v.isList() {
-		v.fail("not supported; the only form is {roots: [...]}")
+// workspace reads none, a folder, or {roots: [...]}.
+func (l loader) workspace(v value, agent *Agent) {
+	switch {
+	case !v.given() || v.isMapping() || v.isList():
+		agent.Roots = append(l.roots(v), agent.Roots...)
+	case v.word() == "none":
+		agent.NoWorkspace, agent.Roots = true, nil
+	default:
+		var err error
+		if agent.Folder, err = realFolder(l.existing(v)); err != nil {
+			v.fail("%v", err)
+		}
+		agent.Roots = []string{agent.Folder}
 	}
+}
+
+func (l loader) roots(v value) []string {
 	var roots []string
 	for _, item := range v.fields([]string{"roots"})("roots").items() {
 		root, err := realFolder(l.existing(item))

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -245,6 +246,35 @@ func (v value) word() string {
 		v.fail("must be one line, and not empty")
 	}
 	return text
+}
+
+// yaml writes the value out again, with its aliases resolved, or returns nil if it
+// is not given. Every scalar is then a string.
+func (v value) yaml() []byte {
+	if !v.given() {
+		return nil
+	}
+	data, _ := json.Marshal(v.plain()) // it holds only strings, lists and mappings
+	return data
+}
+
+func (v value) plain() any {
+	switch {
+	case v.isMapping():
+		mapping := map[string]any{}
+		for _, p := range v.pairs() {
+			mapping[p.name] = p.plain()
+		}
+		return mapping
+	case v.isList():
+		list := []any{}
+		for _, item := range v.items() {
+			list = append(list, item.plain())
+		}
+		return list
+	default:
+		return v.text()
+	}
 }
 
 func (v value) words() []string {

@@ -13,8 +13,25 @@ type Conversation struct{ ID string }
 // Message says what the driver did instead.
 type StateLost struct{ Message string }
 
-// TurnStarted is a turn that the agent began by itself.
-type TurnStarted struct{}
+// Cleared says that a person dropped the agent's context. A Conversation follows
+// once there is something to resume.
+type Cleared struct{}
+
+// TurnStarted is a turn that the agent began by itself, or that a person typed.
+// What is typed into a turn that runs is reported the same way, and joins it.
+type TurnStarted struct {
+	// Typed is the person's text.
+	Typed string
+}
+
+// Blocked says whether the agent's screen waits for a person, outside any approval:
+// a dialog that the driver does not know, or a menu. Meanwhile it is handed no new
+// work. A Send that it has already is kept until it can be typed, or is interrupted.
+type Blocked struct{ Active bool }
+
+// Switched says that a person changed the model or the effort on the agent's screen.
+// What is empty is unchanged.
+type Switched struct{ Model, Effort string }
 
 // Output is a finished item. Its ID is unique in the session, and its text is
 // valid UTF-8.
@@ -40,7 +57,11 @@ type ApprovalAsked struct {
 }
 
 // ApprovalWithdrawn says that the agent no longer waits for an Answer.
-type ApprovalWithdrawn struct{ Ref string }
+type ApprovalWithdrawn struct {
+	Ref string
+	// Decision is a person's, on the agent's screen, if the driver knows of one.
+	Decision schema.Decision
+}
 
 // TurnEnded comes when the agent is done and its state files hold the turn. The
 // turn's text is its last assistant message.
@@ -74,11 +95,18 @@ type Background struct{ Active bool }
 
 // Exited is the last event of an agent that ended without Close. The Message is
 // shown to callers, so it holds no path or output.
-type Exited struct{ Message string }
+type Exited struct {
+	Message string
+	// Quit says that a person ended it on its screen, by its own means.
+	Quit bool
+}
 
 func (Conversation) isEvent()      {}
 func (StateLost) isEvent()         {}
+func (Cleared) isEvent()           {}
 func (TurnStarted) isEvent()       {}
+func (Blocked) isEvent()           {}
+func (Switched) isEvent()          {}
 func (Output) isEvent()            {}
 func (Steered) isEvent()           {}
 func (ApprovalAsked) isEvent()     {}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/drover/drover/schema"
 	"github.com/drover/drover/worker/sandbox"
+	"github.com/drover/drover/worker/terminal"
 )
 
 // Driver starts agents of one kind. It holds no state of theirs.
@@ -19,6 +20,14 @@ type Driver interface {
 	// start. A *schema.Error is shown to callers; any other error is only logged.
 	// After an error the caller closes the sandbox.
 	Start(context.Context, Launch) (Agent, error)
+}
+
+// Configurable is a Driver that an agent's "screen" block describes further.
+type Configurable interface {
+	Driver
+	// Configure returns the driver for that block, which is nil if there is none. It
+	// is YAML whose scalars are all strings. The error names the key at fault.
+	Configure(screen []byte) (Driver, error)
 }
 
 // Agent is one running agent.
@@ -73,6 +82,11 @@ type Launch struct {
 	Sandbox  *sandbox.Sandbox
 	Endpoint Endpoint
 	Toolsets []Toolset
+	// Screen runs the CLI on the terminal that people can watch and type into, for a
+	// driver with schema.AbilityScreen. The worker closes it after the agent. Calling
+	// it again closes the one before, and is only for Start. The driver emits Exited
+	// once the terminal is Done and all that the CLI did has been reported.
+	Screen func(sandbox.Command) (*terminal.Terminal, error)
 	// Command is the program, as an absolute path, and the operator's arguments.
 	Command []string
 	// Args are the session's own arguments, to be passed in order.
@@ -84,6 +98,9 @@ type Launch struct {
 	Instructions string
 	// TrustWorkspace lets the workspace's own agent settings and hooks run.
 	TrustWorkspace bool
+	// NoWorkspace says that the working folder is empty and read-only, and that the
+	// agent is to have no tools for files.
+	NoWorkspace bool
 	// Resume is the id from the last Conversation event. Empty starts afresh,
 	// whatever lies in the home.
 	Resume string

@@ -6,19 +6,17 @@ import (
 	"errors"
 	"net"
 	"runtime/debug"
-	"slices"
 	"strings"
 	"sync/atomic"
 
-	"github.com/drover/drover/bus/store"
 	"github.com/drover/drover/schema"
 	"github.com/drover/drover/worker/config"
 	"github.com/drover/drover/worker/harness"
 	"github.com/drover/drover/worker/proxy"
 	"github.com/drover/drover/worker/sandbox"
 	"github.com/drover/drover/worker/session"
+	"github.com/drover/drover/worker/terminal"
 	"github.com/drover/drover/worker/tools"
-	"github.com/drover/drover/worker/workspace"
 )
 
 // maxWaitingOps is more than a full queue of steers and a full set of answers.
@@ -37,14 +35,12 @@ type heard struct {
 	committed chan struct{}
 }
 
-// agentRun is one launch of an agent, from its files to the end of its sandbox.
+// agentRun is one launch of an agent, from its files to the end of its processes.
 // One goroutine does all of it, so that the loop never waits for the agent.
 type agentRun struct {
-	runner *Runner
+	site   *site
 	config config.Agent
 	launch session.Launch
-	// values and layers carry the epoch of the launch.
-	values, layers store.Blobs
 
 	// When work ends, all is killed at once and nothing is reported. When only
 	// running does, the agent is asked to quit first.
@@ -57,76 +53,77 @@ type agentRun struct {
 	exited atomic.Pointer[harness.Exited]
 
 	sandbox *sandbox.Sandbox
+	screen  atomic.Pointer[terminal.Terminal]
 	proxy   *proxy.Proxy
 	tools   tools.Box
 	agent   harness.Agent
 }
 
 func (r *Runner) launch(launch session.Launch) {
+	s := r.ownSite()
 	a := &agentRun{
-		runner: r, config: r.host.Agents[launch.Profile.Settings.Agent], launch: launch, work: r.work.ctx,
-		values: r.blobs(store.BlobValue), layers: r.blobs(store.BlobLayer),
+		site: s, config: s.config, launch: launch, work: s.work.ctx,
 		events: make(chan heard, 64), ops: make(chan session.Effect, maxWaitingOps),
 	}
 	a.running, a.quit = context.WithCancel(a.work)
 	r.agent = a
-	r.work.wait.Go(a.run)
+	s.work.wait.Go(a.run)
 }
+
+func (a *agentRun) owner() *siteOwner { return a.site.owner.Load() }
 
 func (a *agentRun) enqueue(op session.Effect) {
 	select {
 	case a.ops <- op:
 	default:
-		a.runner.handle(session.Done{Err: errNotListening})
-		a.runner.Nudge()
+		a.owner().handle(session.Done{Err: errNotListening})
+		a.owner().Nudge()
 	}
 }
 
 func (a *agentRun) run() {
-	r := a.runner
 	failure := a.start()
-	if a.sandbox != nil {
-		defer context.AfterFunc(a.work, a.sandbox.Kill)()
-	}
 	if failure == nil {
-		r.current.Store(&readyAgent{a.agent, a.config})
+		a.owner().current.Store(&readyAgent{a.agent, a.config})
 	}
 	a.pass(session.Launched{Error: failure})
 	for a.running.Err() == nil {
 		select {
 		case effect := <-a.ops:
-			r.report(a.running, a.do(effect))
+			a.owner().report(a.running, a.do(effect))
 		case <-a.running.Done():
 		}
 	}
-	r.current.Store(nil)
-	r.report(a.work, session.Killed{Error: a.close()})
+	a.owner().current.Store(nil)
+	a.owner().report(a.work, a.close())
 }
 
 func (a *agentRun) start() (failure *schema.Error) {
 	// The message stays queued, so a panic here would end each worker in turn.
 	defer func() {
 		if cause := recover(); cause != nil {
-			a.runner.log.Error().Msgf("panic in a launch: %v\n%s", cause, debug.Stack())
+			a.owner().log.Error().Msgf("panic in a launch: %v\n%s", cause, debug.Stack())
 			failure = schema.Errorf(schema.CodeLaunchFailed, "the launch met an internal error; the worker's log has it")
 		}
 	}()
 	settings := a.launch.Profile.Settings
-	if err := a.config.Check(settings); err != nil {
-		return err
+	if failure := cmp.Or(a.config.Check(settings), a.checkSecret()); failure != nil {
+		return failure
 	}
-	policy, failure := a.prepareFiles()
-	if failure != nil {
+	if a.sandbox, failure = a.site.enter(a.running, a.launch); failure != nil {
 		return failure
 	}
 	ctx, cancel := context.WithTimeout(a.running, a.config.Timeouts.Launch)
 	defer cancel()
-	err := a.startProcesses(ctx, policy)
+	err := a.startProcesses(ctx)
 	if err == nil {
 		return nil
 	}
 	if a.running.Err() == nil {
-		a.runner.log.Warn().Err(err).Msg("the agent did not start")
+		a.owner().log.Warn().Err(err).Msg("the agent did not start")
+	}
+	if exit, ended := a.reportScreenExit(); ended {
+		return schema.Errorf(schema.CodeRequiredTerminalExited, "%s exited with status %d before it was ready", exit.Program, *exit.Code)
 	}
 	if failure, _ = errors.AsType[*schema.Error](err); failure == nil && ctx.Err() != nil {
 		return schema.Errorf(schema.CodeLaunchFailed, "agent %q was not ready after %s", settings.Agent, a.config.Timeouts.Launch)
@@ -134,36 +131,20 @@ func (a *agentRun) start() (failure *schema.Error) {
 	return cmp.Or(failure, schema.Errorf(schema.CodeLaunchFailed, "agent %q did not start; the worker's log says why", settings.Agent))
 }
 
-// prepareFiles puts the session's files in place and says how a sandbox sees them.
-func (a *agentRun) prepareFiles() (sandbox.Policy, *schema.Error) {
-	r := a.runner
-	policy := sandbox.Policy{
-		Isolated: a.config.Sandboxed, Home: r.files.Home(), Workspace: r.files.Workspace(),
-		Hide: slices.Concat(r.host.Hide, a.config.Hide), Mounts: a.config.Mounts, Env: a.config.Env,
-		Deadline: r.host.Deadline, KillGrace: a.config.Timeouts.Kill,
+func (a *agentRun) checkSecret() *schema.Error {
+	if a.config.Provider == nil {
+		return nil
 	}
-	if path := a.launch.Profile.Settings.Workspace.Path; path != "" {
-		var err error
-		if policy.Workspace, err = workspace.Pin(a.config.Roots, path); err != nil {
-			failure, _ := errors.AsType[*schema.Error](err)
-			return policy, failure
-		}
-		policy.KeepPath = true
+	_, err := a.config.Provider.Secret()
+	if err == nil {
+		return nil
 	}
-	return policy, a.restore()
+	coded, _ := errors.AsType[*schema.Error](err)
+	return cmp.Or(coded, schema.Errorf(schema.CodeProviderAuth, "%v", err))
 }
 
-func (a *agentRun) startProcesses(ctx context.Context, policy sandbox.Policy) (err error) {
-	r, profile, provider := a.runner, a.launch.Profile, a.config.Provider
-	if provider != nil {
-		if _, err := provider.Secret(); err != nil {
-			coded, _ := errors.AsType[*schema.Error](err)
-			return cmp.Or(coded, schema.Errorf(schema.CodeProviderAuth, "%v", err))
-		}
-	}
-	if a.sandbox, err = sandbox.Start(ctx, policy); err != nil {
-		return err
-	}
+func (a *agentRun) startProcesses(ctx context.Context) error {
+	r, profile := a.owner(), a.launch.Profile
 	// The tools come first, so that their processes get no token for the model.
 	awaiting := func(servers []string) { a.pass(session.Awaiting{Servers: strings.Join(servers, ",")}) }
 	if err := a.tools.Open(ctx, a.sandbox, a.config, awaiting, r.log); err != nil {
@@ -188,10 +169,14 @@ func (a *agentRun) startProcesses(ctx context.Context, policy sandbox.Policy) (e
 		History: func(ctx context.Context) ([]schema.Item, error) {
 			return conversation(ctx, r.host.Conn, r.id, a.sandbox.Home(), a.launch.Saved.ContextAfter)
 		},
-		Emit:     a.emit,
-		Commit:   a.commit,
-		Delta:    func(itemID string, offset int, text string) { r.publishDelta(a.values.Epoch, itemID, offset, text) },
-		Progress: r.live.progress,
+		NoWorkspace: a.config.NoWorkspace,
+		Screen:      a.openScreen,
+		Emit:        a.emit,
+		Commit:      a.commit,
+		Delta: func(itemID string, offset int, text string) {
+			a.owner().publishDelta(a.owner().values.Epoch, itemID, offset, text)
+		},
+		Progress: func() { a.owner().live.progress() },
 		Log:      r.log,
 	})
 	if err == nil {
@@ -212,7 +197,7 @@ func (a *agentRun) serveModel() (harness.Endpoint, error) {
 	}
 	listener, err := listen()
 	if err == nil {
-		a.proxy, err = proxy.Serve(listener, proxy.Model{URL: provider.URL, Routes: provider.API.Routes, Secret: provider.Secret}, a.runner.log)
+		a.proxy, err = proxy.Serve(listener, proxy.Model{URL: provider.URL, Routes: provider.API.Routes, Secret: provider.Secret}, a.owner().log)
 	}
 	if err != nil {
 		return harness.Endpoint{}, err
@@ -228,12 +213,13 @@ func (a *agentRun) serveModel() (harness.Endpoint, error) {
 }
 
 func (a *agentRun) emit(event harness.Event) {
-	event, err := bound(a.running, a.values, event)
+	event, err := bound(a.running, a.owner().values, event)
 	if err != nil {
 		event = harness.Exited{Message: "the agent's output could not be stored"}
 	}
 	if exited, last := event.(harness.Exited); last {
 		a.exited.Store(&exited)
+		a.reportScreenExit()
 	}
 	a.pass(session.Agent{Event: event})
 }
@@ -291,29 +277,26 @@ func (a *agentRun) do(effect session.Effect) session.Done {
 		done.Err = a.agent.Do(ctx, done.Op)
 	}
 	if done.Err != nil && a.running.Err() == nil && !errors.Is(done.Err, harness.ErrNotSent) && !errors.Is(done.Err, harness.ErrRestart) {
-		a.runner.log.Warn().Err(done.Err).Type("op", done.Op).Msg("the agent did not take an op")
+		a.owner().log.Warn().Err(done.Err).Type("op", done.Op).Msg("the agent did not take an op")
 	}
 	return done
 }
 
-func (a *agentRun) close() *schema.Error {
+func (a *agentRun) close() (killed session.Killed) {
 	if a.agent != nil {
 		ctx, cancel := context.WithTimeout(a.work, a.config.Timeouts.Kill)
 		if err := a.agent.Close(ctx); err != nil {
-			a.runner.log.Debug().Err(err).Msg("the agent did not quit by itself")
+			a.owner().log.Debug().Err(err).Msg("the agent did not quit by itself")
 		}
 		cancel()
 	}
+	killed.Screen = a.closeScreen()
 	a.tools.Close()
 	if a.proxy != nil {
-		_ = a.proxy.Close() // its listener ends with the sandbox in any case
+		_ = a.proxy.Close() // its listener may have ended with the sandbox
 	}
-	if a.sandbox == nil {
-		return nil
+	if a.sandbox != nil {
+		killed.Error = a.site.leave(true)
 	}
-	if err := a.sandbox.Close(); err != nil {
-		a.runner.log.Error().Err(err).Msg("processes may have survived")
-		return schema.Errorf(schema.CodeTimeout, "some of the session's processes could not be killed")
-	}
-	return nil
+	return killed
 }

@@ -48,14 +48,14 @@ func (a *agentRun) deliver(ctx context.Context, turn string, content schema.Cont
 			return nil, err
 		}
 		if block.Blob != nil {
-			data, err := a.runner.host.Conn.ReadObject(ctx, *block.Blob)
+			data, err := a.owner().host.Conn.ReadObject(ctx, *block.Blob)
 			if err != nil {
 				return nil, unreadable(*block.Blob, err)
 			}
 			block.Data, block.Blob = data, nil
 		}
 		if err := sandbox.WriteFile(a.sandbox.HomeFiles(), attachmentPath(turn, i, block), block.Data); err != nil {
-			a.runner.log.Warn().Err(err).Msg("cannot write an attachment")
+			a.owner().log.Warn().Err(err).Msg("cannot write an attachment")
 			return nil, schema.Errorf(schema.CodeWorkspaceFailed, "the attachment %q could not be written", block.Name)
 		}
 		if block.Type == schema.BlockImage && a.config.Can(schema.AbilityImages) {
@@ -88,6 +88,6 @@ func (a *agentRun) remind(ctx context.Context, cut session.Continue) (schema.Con
 		}
 		asked, images = append(asked, content.Text()), append(images, content[len(message.Content):]...)
 	}
-	note, err := reminder(ctx, a.runner.host.Conn, a.runner.id, asked, cut)
+	note, err := reminder(ctx, a.owner().host.Conn, a.owner().id, asked, cut)
 	return append(schema.TextContent(note), images...), err
 }

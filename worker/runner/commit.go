@@ -159,8 +159,8 @@ func (r *Runner) mark(ctx context.Context) error {
 
 // prepareErase ends all work and fixes what a deletion will purge.
 func (r *Runner) prepareErase(ctx context.Context) error {
-	r.work.stop()
-	r.work, r.agent, r.saving = newGroup(ctx), nil, false
+	r.stopWork()
+	r.work = newGroup(ctx)
 	if err := r.publisher.flush(); err != nil {
 		return err
 	}

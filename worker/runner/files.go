@@ -14,16 +14,15 @@ import (
 const checkpointAttempts = 3
 
 // restore makes this worker's copy the current one, unless it is already.
-func (a *agentRun) restore() *schema.Error {
-	r, ctx, saved := a.runner, a.running, a.launch.Saved
+func (r *siteOwner) restore(ctx context.Context, saved session.Saved) *schema.Error {
 	if r.files.Holds(saved.Token) {
 		return nil
 	}
 	// The loss is in the log before what may be left of the copy is replaced.
-	if a.pass(session.CopyGone{}); a.commit(ctx) != nil {
-		return schema.Errorf(schema.CodeCancelled, "the launch was called off")
+	if r.submit(ctx, session.CopyGone{}) != nil {
+		return errCalledOff
 	}
-	err := r.files.Restore(ctx, a.layers, saved.Layers, saved.Token)
+	err := r.files.Restore(ctx, r.layers, saved.Layers, saved.Token)
 	if err == nil {
 		return nil
 	}

@@ -34,7 +34,7 @@ func (m *mailbox) Ring(bells ...store.Bell) {
 	m.Nudge()
 }
 
-// Post gives the session a Leave, an Abort or a Warm.
+// Post gives the session an input that is the same however often it comes.
 func (m *mailbox) Post(input session.Input) {
 	m.mu.Lock()
 	if !slices.Contains(m.inputs, input) {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/rs/zerolog"
+	"golang.org/x/time/rate"
 
 	"github.com/drover/drover/bus/store"
 	"github.com/drover/drover/schema"
@@ -24,7 +25,10 @@ const maxBatch = 16
 
 // Host is what a worker gives all its runners.
 type Host struct {
-	Conn *store.Conn
+	Conn    *store.Conn
+	Screens Screens
+	// Console is the web console's address, or empty.
+	Console string
 	// Name is the worker's.
 	Name      string
 	Agents    map[string]config.Agent
@@ -50,6 +54,11 @@ type Worker interface {
 	Acquire(*Runner, Need) schema.Reason
 	// Report comes after each step.
 	Report(*Runner, SlotUse)
+	// Squeeze gives a slot, even if none is free, to a session that takes over
+	// processes which run here already.
+	Squeeze(*Runner)
+	// Neighbour returns another session's runner, bringing it here if it can.
+	Neighbour(context.Context, string) (*Runner, *schema.Error)
 }
 
 // Need is what decides where a session's agent can run.
@@ -115,6 +124,11 @@ type Runner struct {
 	live live
 	// current is the agent once it is ready.
 	current atomic.Pointer[readyAgent]
+	screens registry
+	errands chan errand
+	// tenure is the context of Run, and ended is closed when Run begins to return.
+	tenure context.Context
+	ended  chan struct{}
 
 	// The rest belongs to the goroutine in Run.
 	machine   *session.Machine
@@ -123,45 +137,32 @@ type Runner struct {
 	files     *workspace.Copy
 	publisher *publisher
 	outcomes  chan session.Input
-	// work covers the agent and the checkpoint that are under way.
-	work  *group
-	agent *agentRun
+	// work covers all that is under way but the agent.
+	work        *group
+	site        *site
+	auxiliaries map[string]*auxiliary
+	transfer    transferRun
+	agent       *agentRun
 	// committing are closed once the step is in the log.
 	committing []chan struct{}
 	saving     bool
+	slotted    bool
 	released   bool
-}
-
-// group is goroutines that are ended together.
-type group struct {
-	ctx    context.Context
-	cancel context.CancelFunc
-	wait   sync.WaitGroup
-}
-
-func newGroup(ctx context.Context) *group {
-	g := &group{}
-	g.ctx, g.cancel = context.WithCancel(ctx)
-	return g
-}
-
-func (g *group) stop() {
-	g.cancel()
-	g.wait.Wait()
 }
 
 // New prepares to claim a session. The caller has read its log and, after that,
 // taken its lease.
 func New(host *Host, id string, loaded Loaded) *Runner {
-	owner := session.Owner{Session: id, Worker: host.Name, Epoch: loaded.Head.Epoch + 1, ParkAfter: host.ParkAfter}
+	owner := session.Owner{Session: id, Worker: host.Name, Epoch: loaded.Head.Epoch + 1, ParkAfter: host.ParkAfter, Console: host.Console}
 	r := &Runner{
 		host: host, id: id,
 		mailbox:  mailbox{wake: make(chan struct{}, 1)},
 		machine:  session.New(owner, loaded.State, loaded.Head.Seq),
 		journal:  journal{log: host.Conn.Log(id, loaded.Head), sinceSnapshot: loaded.records, erase: loaded.Head.Erase},
 		commands: commandReader{cursor: loaded.Head.Cursor, unread: true},
-		outcomes: make(chan session.Input),
+		outcomes: make(chan session.Input), errands: make(chan errand), ended: make(chan struct{}), auxiliaries: map[string]*auxiliary{},
 	}
+	r.screens = registry{runner: r, attends: rate.Sometimes{Interval: attendEvery}, streams: map[string]*stream{}}
 	r.log = host.Log.With().Str("session", id).Logger().Hook(&r.live)
 	return r
 }
@@ -169,6 +170,8 @@ func New(host *Host, id string, loaded Loaded) *Runner {
 // Run claims the session and returns nil once its release is in the log and all
 // its events are published. However it returns, no process is left.
 func (r *Runner) Run(ctx context.Context) (err error) {
+	end := sync.OnceFunc(func() { close(r.ended) })
+	defer end()
 	if r.files, err = r.host.Disk.Open(r.id); err != nil {
 		return err
 	}
@@ -176,8 +179,9 @@ func (r *Runner) Run(ctx context.Context) (err error) {
 	defer r.host.Worker.Report(r, SlotNone)
 	r.publisher = startPublisher(ctx, r.host.Conn, r.id, r.journal.log.Head().Published)
 	defer r.publisher.stop()
-	r.work = newGroup(ctx)
-	defer func() { r.work.stop() }()
+	r.tenure, r.work = ctx, newGroup(ctx)
+	defer r.stopWork()
+	defer end()
 
 	if err := r.claim(ctx); err != nil {
 		return err
@@ -190,6 +194,17 @@ func (r *Runner) Run(ctx context.Context) (err error) {
 		}
 	}
 	return nil
+}
+
+// stopWork kills every process and abandons every effect.
+func (r *Runner) stopWork() {
+	r.work.cancel()
+	if r.site != nil {
+		r.site.work.stop()
+	}
+	r.work.stop()
+	r.site, r.agent, r.saving = nil, nil, false
+	clear(r.auxiliaries)
 }
 
 // HasWork reports, after Run, that the session needs another owner.
@@ -226,9 +241,15 @@ func (r *Runner) turnOver(ctx context.Context, timer *time.Timer) error {
 		if r.machine.State().Exists() || r.commands.retryAt.IsZero() {
 			r.handle(session.Tick{LastSign: r.live.lastSign()})
 		}
+	case errand := <-r.errands:
+		errand.run()
+		r.committing = append(r.committing, errand.committed)
 	case outcome := <-r.outcomes:
-		if _, saved := outcome.(session.Checkpointed); saved {
+		switch outcome := outcome.(type) {
+		case session.Checkpointed:
 			r.saving = false
+		case session.TerminalEnded:
+			delete(r.auxiliaries, outcome.ID)
 		}
 		// The next message must not be handed to an agent that has exited meanwhile.
 		if r.machine.Closing() && r.agent != nil && r.agent.exited.Load() != nil {
@@ -256,7 +277,7 @@ func (r *Runner) hear(event heard) {
 }
 
 func (r *Runner) agentEvents() <-chan heard {
-	if r.agent == nil || r.machine.Closing() || r.machine.Final() {
+	if r.agent == nil || r.machine.Closing() || r.machine.Moving() || r.machine.Final() {
 		return nil
 	}
 	return r.agent.events
@@ -273,9 +294,9 @@ func (r *Runner) seekSlot() {
 	if !r.machine.NeedsSlot() {
 		return
 	}
-	if r.agent != nil {
-		// The slot of an agent that has ended goes to whoever has waited longest.
-		r.agent = nil
+	if r.slotted {
+		// The slot of processes that have ended goes to whoever has waited longest.
+		r.agent, r.slotted = nil, false
 		r.host.Worker.Report(r, SlotNone)
 	}
 	need := NeedOf(r.machine.State())
@@ -283,11 +304,21 @@ func (r *Runner) seekSlot() {
 		r.machine.Handle(time.Now(), session.Denied{Reason: reason})
 		return
 	}
-	agent := r.host.Agents[need.Agent]
+	grant, _ := r.host.grant(need.Agent)
+	r.slotted = true
+	r.machine.Handle(time.Now(), grant)
+}
+
+func (h *Host) grant(name string) (_ session.Granted, offered bool) {
+	agent, offered := h.Agents[name]
+	if !offered {
+		return session.Granted{}, false
+	}
 	spec := agent.Driver.Spec()
-	r.machine.Handle(time.Now(), session.Granted{
-		Offer: agent.Offer, Approvals: agent.Approvals, Timeouts: agent.Timeouts, Quiet: spec.Quiet, AlwaysContinues: spec.AlwaysContinues,
-	})
+	return session.Granted{
+		Offer: agent.Offer, Approvals: agent.Approvals, Timeouts: agent.Timeouts, Sandboxed: agent.Sandboxed,
+		Quiet: spec.Quiet, AlwaysContinues: spec.AlwaysContinues,
+	}, true
 }
 
 func (r *Runner) slotUse() SlotUse {
@@ -314,6 +345,17 @@ func (r *Runner) perform(effect session.Effect) {
 		r.agent.quit()
 	case session.Checkpoint:
 		r.checkpoint(effect)
+	case session.OpenTerminal:
+		r.openTerminal(effect)
+	case session.CloseTerminal:
+		// It may have ended by itself within this step.
+		if aux := r.auxiliaries[effect.ID]; aux != nil {
+			aux.close()
+		}
+	case session.Transfer:
+		r.beginTransfer(effect)
+	case session.HandOver:
+		r.handOver(effect)
 	default:
 		r.agent.enqueue(effect)
 	}

@@ -49,7 +49,7 @@ func Check(ctx context.Context) error {
 	}
 }
 
-// child is a supervisor as its worker sees it.
+// child is a supervisor that the worker has started itself.
 type child struct {
 	command *exec.Cmd
 	// pid1 is nil without isolation. With it, command is bubblewrap, its parent.
@@ -155,8 +155,8 @@ func offerToOOMKiller(pid string) error {
 	return os.WriteFile("/proc/"+pid+"/oom_score_adj", []byte("1000"), 0)
 }
 
-// kill follows the closing of the link. The kernel empties a PID namespace
-// whose PID 1 dies; a subreaper has to do that work itself.
+// The kernel empties a PID namespace whose PID 1 dies; a subreaper has to do that
+// work itself.
 func (c *child) kill() {
 	if c.pid1 != nil {
 		_ = c.pid1.Kill()
@@ -165,7 +165,6 @@ func (c *child) kill() {
 	}
 }
 
-// wait returns an error if processes may have outlived the supervisor.
 func (c *child) wait() error {
 	err := c.command.Wait()
 	os.RemoveAll(c.tempDir)

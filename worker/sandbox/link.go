@@ -24,6 +24,7 @@ const (
 	opList
 	opListen
 	opPTY
+	opFolder
 	opTerminate
 )
 
@@ -53,6 +54,7 @@ type request struct {
 	Args, Env []string
 	Dir       string
 	Terminal  bool
+	Nest      bool
 	Size      Size
 	Signal    syscall.Signal
 	Processes []ProcessInfo

@@ -24,6 +24,8 @@ type Command struct {
 	// Files are the process's descriptors from 0 up, in blocking mode. Standard
 	// ones beyond them are /dev/null. The caller still closes its copies.
 	Files []*os.File
+
+	nest bool
 }
 
 // Size is a terminal's size in characters.
@@ -78,7 +80,7 @@ func (s *Sandbox) Run(command Command) (*Process, error) {
 	s.mu.Unlock()
 
 	answer, err := s.call(request{
-		Op: opRun, Process: p.id, Args: command.Args, Env: env, Dir: dir, Terminal: command.PTY != nil,
+		Op: opRun, Process: p.id, Args: command.Args, Env: env, Dir: dir, Terminal: command.PTY != nil, Nest: command.nest,
 	}, files...)
 	if err != nil {
 		s.mu.Lock()
@@ -175,7 +177,7 @@ type ProcessInfo struct {
 	Started uint64
 }
 
-// Processes lists all live processes but the supervisor, parents first.
+// Processes lists all live processes but the supervisor and its nests, parents first.
 func (s *Sandbox) Processes() ([]ProcessInfo, error) {
 	answer, err := s.call(request{Op: opList})
 	return answer.Processes, err

@@ -41,6 +41,8 @@ type Policy struct {
 	// KeepPath mounts Workspace at its own path, unless that would cover a system
 	// mount. The path must hold no symbolic link.
 	KeepPath bool
+	// ReadOnly keeps isolated processes from changing the workspace.
+	ReadOnly bool
 	// Hide lists host files and folders that stay unseen even when they lie inside
 	// a mounted folder.
 	Hide   []string
@@ -58,9 +60,11 @@ type Policy struct {
 type Sandbox struct {
 	home, workspace string
 	homeFiles       *os.Root
-	killGrace       time.Duration
-	supervisor      *child
-	link            *link
+	policy          Policy
+	// baseEnv is env before any Setenv.
+	baseEnv    []string
+	supervisor parentOfAll
+	link       *link
 
 	killed chan struct{}
 	done   chan struct{}
@@ -97,21 +101,25 @@ func Start(ctx context.Context, policy Policy) (*Sandbox, error) {
 		homeFiles.Close()
 		return nil, err
 	}
-	s := &Sandbox{
-		home:       view.home,
-		workspace:  view.workspace,
-		homeFiles:  homeFiles,
-		killGrace:  policy.KillGrace,
-		supervisor: supervisor,
-		link:       link,
-		killed:     make(chan struct{}),
-		done:       make(chan struct{}),
-		env:        slices.Concat(view.env, policy.Env),
-		calls:      map[uint64]chan reply{},
-		running:    map[uint64]*Process{},
-	}
+	env := slices.Concat(view.env, policy.Env)
+	s := &Sandbox{home: view.home, workspace: view.workspace, homeFiles: homeFiles, policy: policy, baseEnv: env}
+	return s.attach(supervisor, link), nil
+}
+
+// parentOfAll is a supervisor as its worker sees it.
+type parentOfAll interface {
+	// kill follows the closing of the link.
+	kill()
+	// wait returns an error if processes may have outlived the supervisor.
+	wait() error
+}
+
+func (s *Sandbox) attach(supervisor parentOfAll, link *link) *Sandbox {
+	s.supervisor, s.link, s.env = supervisor, link, slices.Clip(s.baseEnv)
+	s.killed, s.done = make(chan struct{}), make(chan struct{})
+	s.calls, s.running = map[uint64]chan reply{}, map[uint64]*Process{}
 	go s.receive()
-	return s, nil
+	return s
 }
 
 // Home is the home folder as processes see it.
@@ -124,8 +132,22 @@ func (s *Sandbox) Workspace() string { return s.workspace }
 // hostile: use Open, ReadFile and WriteFile.
 func (s *Sandbox) HomeFiles() *os.Root { return s.homeFiles }
 
+// WorkspaceFiles opens the workspace as the processes see it, so without what is
+// hidden from them. Its content is hostile. The caller closes it.
+func (s *Sandbox) WorkspaceFiles() (*os.Root, error) {
+	if !s.policy.Isolated {
+		return os.OpenRoot(s.workspace)
+	}
+	answer, err := s.call(request{Op: opFolder, Dir: s.workspace})
+	if err != nil {
+		return nil, fmt.Errorf("open the workspace: %w", err)
+	}
+	defer closeFDs(answer.fds)
+	return os.OpenRoot(fmt.Sprint(descriptorDir, "/", answer.fds[0]))
+}
+
 // KillGrace is the policy's time between SIGTERM and SIGKILL.
-func (s *Sandbox) KillGrace() time.Duration { return s.killGrace }
+func (s *Sandbox) KillGrace() time.Duration { return s.policy.KillGrace }
 
 // Setenv sets a variable for the processes that are started later.
 func (s *Sandbox) Setenv(name, value string) {
@@ -153,7 +175,7 @@ func (s *Sandbox) Done() <-chan struct{} { return s.done }
 func (s *Sandbox) Close() error {
 	s.closeOnce.Do(func() {
 		defer s.homeFiles.Close()
-		grace := time.AfterFunc(s.killGrace, s.Kill)
+		grace := time.AfterFunc(s.policy.KillGrace, s.Kill)
 		defer grace.Stop()
 		if _, err := s.call(request{Op: opTerminate}); err != nil {
 			s.Kill()

@@ -40,6 +40,8 @@ type supervisor struct {
 	mu sync.Mutex
 	// children maps a PID to the worker's id for the process.
 	children map[int]uint64
+	// nests holds those of them that are supervisors.
+	nests map[int]bool
 }
 
 // supervise returns only if it fails before it is ready.
@@ -50,7 +52,7 @@ func supervise() error {
 	if err != nil {
 		return err
 	}
-	s := &supervisor{link: newLink(conn), childEvents: make(chan os.Signal, 1), children: map[int]uint64{}}
+	s := &supervisor{link: newLink(conn), childEvents: make(chan os.Signal, 1), children: map[int]uint64{}, nests: map[int]bool{}}
 	signal.Notify(s.childEvents, syscall.SIGCHLD)
 	if err := s.link.decoder.Decode(&s.setup); err != nil {
 		return err
@@ -120,12 +122,17 @@ func (s *supervisor) handle(req request) (answer reply, files []*os.File, err er
 	case opSignalEach:
 		err = signalEach(req.Processes, req.Signal)
 	case opList:
-		answer.Processes, err = descendants()
+		answer.Processes, err = s.ownProcesses()
 	case opListen:
 		files, err = listen()
 	case opPTY:
 		if files, err = openPTY(req.Size); err == nil {
 			answer.Path = files[1].Name()
+		}
+	case opFolder:
+		var dir *os.File
+		if dir, err = os.Open(req.Dir); err == nil {
+			files = append(files, dir)
 		}
 	case opTerminate:
 		s.terminate()
@@ -156,7 +163,7 @@ func (s *supervisor) run(req request, fds []int) (int, error) {
 		Dir: req.Dir, Env: req.Env, Files: files, Sys: &syscall.SysProcAttr{Setsid: true, Setctty: req.Terminal},
 	})
 	if err == nil {
-		s.children[pid] = req.Process
+		s.children[pid], s.nests[pid] = req.Process, req.Nest
 	}
 	return pid, err
 }
@@ -229,6 +236,7 @@ func (s *supervisor) reap() {
 			pid, err := syscall.Wait4(-1, &status, syscall.WNOHANG, nil)
 			id, known := s.children[pid]
 			delete(s.children, pid)
+			delete(s.nests, pid)
 			s.mu.Unlock()
 			if known {
 				_ = s.link.send(reply{Exited: id, Status: status}, nil)

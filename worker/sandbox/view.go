@@ -108,7 +108,7 @@ func (v *view) isolate(policy Policy) error {
 			}
 		}
 	}
-	own := []Mount{{policy.Home, v.home, true}, {policy.Workspace, v.workspace, true}}
+	own := []Mount{{policy.Home, v.home, true}, {policy.Workspace, v.workspace, !policy.ReadOnly}}
 	wanted := slices.Concat(policy.Mounts, own)
 	for _, mount := range wanted {
 		if cmp.Or(mount.Target, mount.Source) == mount.Source {

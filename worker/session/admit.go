@@ -54,6 +54,12 @@ func (m *Machine) admit(ref Ref, c Command) *schema.Error {
 		m.admitStop(ref)
 	case *schema.Approval:
 		return m.admitApproval(ref, command)
+	case *schema.TerminalOpen:
+		return m.admitTerminal(Waiter{Ref: ref, Terminal: command.TerminalName, Size: command.Size}, c.Offer)
+	case *schema.TerminalClose:
+		return m.admitTerminal(Waiter{Ref: ref, Terminal: command.TerminalName}, c.Offer)
+	case *schema.TerminalTransfer:
+		return m.admitTerminal(Waiter{Ref: ref, Terminal: command.TerminalName, To: command.To}, c.Offer)
 	case *schema.Update:
 		profile := m.state.Profile
 		command.ApplyTo(&profile.Settings)
@@ -71,6 +77,7 @@ func UnknownSession(id string) *schema.Error {
 
 func (m *Machine) admitCreate(ref Ref, settings schema.Settings, offer *schema.Offer) *schema.Error {
 	outcome := schema.OutcomeNoop
+	settings = offer.Complete(settings)
 	if !m.state.Exists() {
 		if err := m.checkNew(settings, offer); err != nil {
 			return err

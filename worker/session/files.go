@@ -1,6 +1,7 @@
 package session
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -26,7 +27,18 @@ type files struct {
 // working reports whether something may be changing the files now.
 func (m *Machine) working() bool {
 	activity := &m.state.Activity
-	return m.process.phase == ready && (activity.Background || activity.Compacting || activity.Turn != nil && !activity.Turn.Paused)
+	return m.state.hasAuxiliary() ||
+		m.process.phase == ready && (activity.Background || activity.Compacting || activity.Turn != nil && !activity.Turn.Paused)
+}
+
+// holdFiles comes before the first process. It makes this worker's copy, once it is
+// restored, the current one.
+func (m *Machine) holdFiles() {
+	if !m.files.held {
+		m.state.Saved.Token = fmt.Sprintf("%d-%d", m.owner.Epoch, m.now.UnixNano())
+		m.files = files{held: true}
+	}
+	m.state.Saved.Holder = m.owner.Worker
 }
 
 func (m *Machine) unsaved() bool {
@@ -64,7 +76,7 @@ func (c Checkpointed) applyTo(m *Machine) {
 // checkpointDue is when the next checkpoint that no ending asks for begins.
 func (m *Machine) checkpointDue() time.Time {
 	switch {
-	case m.files.saving || m.Closing() || m.process.phase == dying:
+	case m.files.saving || !m.files.held || m.Closing() || m.process.phase == dying || m.transfer.phase == handing:
 		return time.Time{}
 	case m.files.failure != nil:
 		return m.files.savedAt.Add(checkpointRetry)

@@ -2,6 +2,7 @@ package session
 
 import (
 	"slices"
+	"time"
 
 	"github.com/drover/drover/schema"
 	"github.com/drover/drover/worker/harness"
@@ -59,7 +60,8 @@ func (m *Machine) stopping() bool {
 func (m *Machine) admitStop(ref Ref) {
 	activity := &m.state.Activity
 	repeated, queue := m.stopping(), m.state.queue()
-	idle := !m.state.HasWork() && m.process.phase == off && m.process.survived == nil
+	idle := !m.state.HasWork() && m.process.phase == off && m.process.survived == nil && !m.state.hasAuxiliary()
+	m.cancelTerminalCommands(every)
 	for _, job := range queue {
 		m.drop(job, nil)
 	}
@@ -77,8 +79,7 @@ func (m *Machine) admitStop(ref Ref) {
 // advanceStop comes once the turn has ended.
 func (m *Machine) advanceStop() bool {
 	activity := &m.state.Activity
-	if m.process.phase != off {
-		m.kill(nil)
+	if !m.endProcesses(nil) {
 		return false
 	}
 	// A steer that the agent gave back is in the queue again.
@@ -147,17 +148,20 @@ func (m *Machine) abandonAll() {
 	for _, waiter := range m.takeWaiters(Waiter.isStop) {
 		m.answerStop(waiter)
 	}
+	clear(m.terminals)
+	m.cancelTerminalCommands(every)
 }
 
 // erase leaves only what lets the id be used again.
 func (m *Machine) erase(deleted schema.Event) {
+	m.removeTerminals(schema.ExitClosed)
 	deleted.Usage = m.state.Activity.Usage
 	m.emit(deleted)
 	m.state = State{
 		Activity: Activity{Worker: m.owner.Worker},
 		Receipts: take(&m.state.Receipts, func(r Receipt) bool { return r.Lasting }),
 	}
-	m.process, m.files, m.recovering = process{}, files{}, false
+	m.process, m.files, m.transfer, m.recovering, m.attendedUntil = process{}, files{}, transfer{}, false, time.Time{}
 	m.owner.Epoch++
 	m.step.Effects, m.step.Deleted = nil, true
 }

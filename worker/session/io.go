@@ -11,6 +11,22 @@ import (
 // Input is something that happened to a session.
 type Input interface{ applyTo(*Machine) }
 
+// Request is an input whose sender waits for an answer, and acts on it only once the
+// step is committed.
+type Request[Answer any] interface {
+	answer(*Machine) (Answer, *schema.Error)
+}
+
+type inputFunc func(*Machine)
+
+func (f inputFunc) applyTo(m *Machine) { f(m) }
+
+// Ask is Handle for a Request.
+func Ask[Answer any](m *Machine, now time.Time, request Request[Answer]) (answer Answer, err *schema.Error) {
+	m.Handle(now, inputFunc(func(m *Machine) { answer, err = request.answer(m) }))
+	return answer, err
+}
+
 // Claimed is an owner's first input.
 type Claimed struct {
 	// FilesKept says that this worker has the copy that Saved.Token names.
@@ -33,6 +49,7 @@ type Granted struct {
 	Offer     schema.Offer
 	Approvals config.Approvals
 	Timeouts  config.Timeouts
+	Sandboxed bool
 	// These two are as in harness.Spec.
 	Quiet, AlwaysContinues bool
 }
@@ -40,7 +57,7 @@ type Granted struct {
 // Denied answers NeedsSlot until a Granted follows.
 type Denied struct{ Reason schema.Reason }
 
-// CopyGone says that a Launch must restore the files, since this worker has no
+// CopyGone says that a Launch or an OpenTerminal must restore the files, since this worker has no
 // whole copy of them.
 type CopyGone struct{}
 
@@ -61,7 +78,29 @@ type Done struct {
 }
 
 // Killed answers a Kill. With an Error, something may still be running.
-type Killed struct{ Error *schema.Error }
+type Killed struct {
+	Error *schema.Error
+	// Screen is how the agent's terminal ended, if it had one.
+	Screen schema.Exit
+}
+
+// TerminalOpened answers an OpenTerminal, or says that a Launch has its screen.
+type TerminalOpened struct {
+	Name    schema.TerminalName
+	Program schema.Exit
+	Error   *schema.Error
+}
+
+// TerminalEnded follows a TerminalOpened. With an Error, something of it may still
+// be running.
+type TerminalEnded struct {
+	ID    string
+	Exit  schema.Exit
+	Error *schema.Error
+}
+
+// Attended says that a person is at one of the terminals.
+type Attended struct{}
 
 // Checkpointed answers a Checkpoint.
 type Checkpointed struct {
@@ -106,8 +145,18 @@ type Continue struct {
 	SavedAt time.Time
 }
 
-// Kill ends every process of the session, or its launch.
+// Kill ends the agent, or its launch, and every process but the auxiliary terminals'.
 type Kill struct{}
+
+// OpenTerminal readies the files and starts an auxiliary terminal.
+type OpenTerminal struct {
+	Launch
+	Name schema.TerminalName
+	Size schema.Size
+}
+
+// CloseTerminal ends an auxiliary terminal, or its opening.
+type CloseTerminal struct{ ID string }
 
 // Checkpoint saves the files on top of what is committed.
 type Checkpoint struct {
@@ -115,11 +164,13 @@ type Checkpoint struct {
 	Saved    Saved
 }
 
-func (Launch) isEffect()     {}
-func (Do) isEffect()         {}
-func (Continue) isEffect()   {}
-func (Kill) isEffect()       {}
-func (Checkpoint) isEffect() {}
+func (Launch) isEffect()        {}
+func (Do) isEffect()            {}
+func (Continue) isEffect()      {}
+func (Kill) isEffect()          {}
+func (Checkpoint) isEffect()    {}
+func (OpenTerminal) isEffect()  {}
+func (CloseTerminal) isEffect() {}
 
 // Step is what the inputs since the last one have led to.
 type Step struct {

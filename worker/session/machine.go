@@ -21,6 +21,8 @@ type Owner struct {
 	Epoch  uint64
 	// ParkAfter is how long an idle session is kept.
 	ParkAfter time.Duration
+	// Console is the web console's address, or empty.
+	Console string
 }
 
 // Machine is one owner's hold on a session. What it keeps beside the State is
@@ -37,6 +39,11 @@ type Machine struct {
 	turn    turnProgress
 	files   files
 	leaving schema.Reason
+	// terminals has, by id, those with an effect under way.
+	terminals map[string]terminalWork
+	transfer  transfer
+	// attendedUntil is set while a person is at a terminal.
+	attendedUntil time.Time
 	// recovering holds from a takeover until an agent runs again.
 	recovering bool
 	// quietSince is when the session last had work or a command.
@@ -45,7 +52,7 @@ type Machine struct {
 
 // New continues from a folded state whose newest event is seq.
 func New(owner Owner, state State, seq uint64) *Machine {
-	return &Machine{owner: owner, state: state, committed: state.clone(), seq: seq}
+	return &Machine{owner: owner, state: state, committed: state.clone(), seq: seq, terminals: map[string]terminalWork{}}
 }
 
 // State is the state after the last input. The caller must not change it.
@@ -93,10 +100,16 @@ func (m *Machine) TakeStep(snapshot bool) Step {
 func (m *Machine) advance() bool {
 	activity := &m.state.Activity
 	switch {
-	case m.step.Released || m.process.phase == dying:
+	case m.step.Released:
+		return false
+	case m.advanceTerminals():
+		return true
+	case m.process.phase == dying:
 		return false
 	case m.turn.end != nil:
 		return m.advanceEnding()
+	case m.transfer.phase != 0:
+		return false
 	case activity.Turn != nil && !activity.Turn.Paused:
 		return false
 	case m.stopping():

@@ -41,7 +41,11 @@ func (m *Machine) recover(previous string, rolledBack bool) {
 	if activity.Background {
 		lost = append(lost, schema.Loss{Kind: schema.LostProcesses, Message: "background processes have ended"})
 	}
+	if m.state.hasAuxiliary() {
+		lost = append(lost, schema.Loss{Kind: schema.LostProcesses, Message: "the terminals have ended"})
+	}
 	m.emit(schema.Event{Type: schema.EventSessionRecovered, Worker: previous, Lost: lost})
+	m.removeTerminals(schema.ExitLost)
 
 	cause := schema.Errorf(schema.CodeWorkerLost, "worker %s was lost", previous)
 	m.agentGone(cause)
@@ -82,7 +86,7 @@ func (m *Machine) rollback() schema.Loss {
 
 // Idle reports that the session would be parked if asked.
 func (m *Machine) Idle() bool {
-	return !m.state.inUse() && m.process.phase != starting
+	return !m.state.inUse() && m.process.phase != starting && m.transfer.phase == 0 && m.attendedUntil.IsZero()
 }
 
 // Leaving reports that the session is on its way to being released.
@@ -103,11 +107,7 @@ func (l Leave) applyTo(m *Machine) {
 
 // advanceLeave comes once the agent has finished what it had begun.
 func (m *Machine) advanceLeave() bool {
-	if m.process.phase != off {
-		m.kill(schema.Errorf(schema.CodeWorkerDrained, "worker %s is shutting down", m.owner.Worker))
-		return false
-	}
-	if !m.flushFiles() {
+	if !m.endProcesses(schema.Errorf(schema.CodeWorkerDrained, "worker %s is shutting down", m.owner.Worker)) || !m.flushFiles() {
 		return false
 	}
 	if m.files.failure != nil && m.leaving != schema.ReasonDrained {

@@ -3,7 +3,7 @@ package session
 import (
 	"cmp"
 	"errors"
-	"fmt"
+	"slices"
 	"time"
 
 	"github.com/drover/drover/schema"
@@ -19,7 +19,7 @@ const (
 	dying
 )
 
-// process is the agent and all else in its sandbox.
+// process is the agent, and all else in its sandbox but the auxiliary terminals.
 type process struct {
 	phase phase
 	// grant is set while the session has a slot, and denied while it waits for one.
@@ -31,19 +31,26 @@ type process struct {
 	// trial is the key of a change that the launch includes before it is confirmed.
 	trial    uint64
 	lastSign time.Time
+	// blockedAt is set while the agent's screen waits for a person.
+	blockedAt time.Time
 	// survived is set if the last kill may have left something.
 	survived *schema.Error
 }
 
 // wantsAgent reports whether the next thing to do needs a running agent.
 func (m *Machine) wantsAgent() bool {
-	return len(m.state.Jobs) > 0 || m.process.warm
+	return len(m.state.Jobs) > 0 || m.process.warm || slices.ContainsFunc(m.state.Activity.Waiters, Waiter.opensScreen)
+}
+
+// wantsSlot is wantsAgent for any process.
+func (m *Machine) wantsSlot() bool {
+	return m.wantsAgent() || m.state.hasAuxiliary() || slices.ContainsFunc(m.state.Activity.Waiters, Waiter.opens)
 }
 
 // NeedsSlot reports that the session waits for a Granted. The runner gives that
 // or a Denied before it takes the step.
 func (m *Machine) NeedsSlot() bool {
-	return m.wantsAgent() && m.process.phase == off && m.process.grant == nil &&
+	return m.wantsSlot() && m.process.phase == off && m.process.grant == nil && m.transfer.phase == 0 &&
 		m.leaving == "" && !m.stopping() && !m.Closing() && !m.step.Released
 }
 
@@ -65,11 +72,7 @@ func (Warm) applyTo(m *Machine) {
 
 func (m *Machine) launch() {
 	m.process.phase, m.process.survived, m.process.awaiting = starting, nil, ""
-	if !m.files.held {
-		m.state.Saved.Token = fmt.Sprintf("%d-%d", m.owner.Epoch, m.now.UnixNano())
-		m.files = files{held: true}
-	}
-	m.state.Saved.Holder = m.owner.Worker
+	m.holdFiles()
 	profile := m.state.Profile
 	// Were a change not tried at launch, a setting that fails the launch could
 	// never be put right.
@@ -88,6 +91,7 @@ func (l Launched) applyTo(m *Machine) {
 		return
 	}
 	m.process.warm, m.recovering = false, false
+	m.answerNext(agentScreen, schema.CommandTerminalOpen, l.Error)
 	if l.Error == nil {
 		m.process.phase, m.state.Activity.Failure, m.state.Activity.Stopped = ready, nil, false
 		return
@@ -101,14 +105,28 @@ func (l Launched) applyTo(m *Machine) {
 	m.state.Activity.Failure = l.Error
 }
 
-// kill ends every process. What the agent was doing fails with cause; nil means
+// endProcesses works towards having none, and reports whether that is so.
+func (m *Machine) endProcesses(cause *schema.Error) bool {
+	m.kill(cause)
+	return m.closeAuxiliaries() && m.process.phase == off
+}
+
+// quitAgent ends the agent as a person wants it. A turn is cancelled, and not failed.
+func (m *Machine) quitAgent() {
+	if turn := m.state.Activity.Turn; turn != nil && !turn.Paused && m.turn.cut == nil {
+		m.turn.cut = &cancelled
+	}
+	m.kill(nil)
+}
+
+// kill ends the agent's processes. What the agent was doing fails with cause; nil means
 // that a caller asked for this.
 func (m *Machine) kill(cause *schema.Error) {
 	if m.process.phase == off || m.process.phase == dying {
 		return
 	}
 	m.files.stale = m.files.stale || m.process.phase == ready
-	m.process.phase, m.process.trial, m.turn.steering = dying, 0, 0
+	m.process.phase, m.process.trial, m.process.blockedAt, m.turn.steering = dying, 0, time.Time{}, 0
 	m.effect(Kill{})
 	activity := &m.state.Activity
 	if activity.Background && cause != nil {
@@ -134,7 +152,13 @@ func (k Killed) applyTo(m *Machine) {
 	if m.process.phase != dying {
 		return
 	}
-	m.process = process{warm: m.process.warm, survived: k.Error}
+	k.Screen.Reason = cmp.Or(k.Screen.Reason, schema.ExitClosed)
+	TerminalEnded{ID: agentScreen, Exit: k.Screen, Error: k.Error}.applyTo(m)
+	ended := process{warm: m.process.warm, survived: cmp.Or(k.Error, m.process.survived)}
+	if m.state.hasAuxiliary() || len(m.terminals) > 0 {
+		ended.grant = m.process.grant
+	}
+	m.process = ended
 	if k.Error != nil {
 		m.state.Activity.Failure = k.Error
 		if m.Closing() && m.turn.end.cancelled {
@@ -160,14 +184,19 @@ func (a Agent) applyTo(m *Machine) {
 	m.process.lastSign = m.now
 	switch event := a.Event.(type) {
 	case harness.Conversation:
+		// Outside a turn, no ending would save the files that the new id names.
+		m.files.stale = m.files.stale || m.process.phase == ready && m.state.Activity.Turn == nil && m.state.Saved.Conversation != event.ID
 		m.state.Saved.Conversation = event.ID
 	case harness.StateLost:
 		m.emit(schema.Event{Type: schema.EventSessionRecovered, Lost: []schema.Loss{{Kind: schema.LostAgentState, Message: event.Message}}})
 	case harness.Exited:
-		if m.process.phase == starting {
-			Launched{schema.Errorf(schema.CodeLaunchFailed, "%s", event.Message)}.applyTo(m)
+		m.agentExited(event)
+	case harness.Blocked:
+		if !event.Active {
+			m.process.blockedAt = time.Time{}
+		} else if m.process.blockedAt.IsZero() {
+			m.process.blockedAt = m.now
 		}
-		m.kill(schema.Errorf(schema.CodeAgentExited, "%s", event.Message))
 	case harness.Background:
 		m.state.Activity.Background = event.Active
 		if !event.Active {
@@ -180,10 +209,39 @@ func (a Agent) applyTo(m *Machine) {
 	}
 }
 
+func (m *Machine) agentExited(exited harness.Exited) {
+	code := schema.CodeAgentExited
+	if m.process.grant.Offer.Can(schema.AbilityScreen) && m.state.terminal(agentScreen) == nil {
+		code = schema.CodeRequiredTerminalExited
+	} else if m.process.phase == starting {
+		code = schema.CodeLaunchFailed
+	}
+	cause := schema.Errorf(code, "%s", exited.Message)
+	switch {
+	case m.process.phase == starting:
+		Launched{cause}.applyTo(m)
+	case exited.Quit:
+		m.quitAgent()
+	default:
+		m.kill(cause)
+	}
+}
+
+// giveUpOnDialog fails the work that has waited too long for a person at the screen.
+func (m *Machine) giveUpOnDialog() {
+	cause := schema.Errorf(schema.CodeStalled, "the agent's screen waited %s for an answer", m.process.grant.Timeouts.Approval)
+	if activity := &m.state.Activity; activity.Turn != nil && activity.Turn.Paused {
+		m.finishTurn(outcome{err: cause})
+	} else if activity.Turn == nil && activity.Control == 0 && len(m.state.Jobs) > 0 {
+		m.drop(m.state.Jobs[0], cause)
+	}
+	m.kill(cause)
+}
+
 func (m *Machine) agentWorked(event harness.Event) {
 	switch event := event.(type) {
 	case harness.TurnStarted:
-		m.startOwnTurn()
+		m.startOwnTurn(event.Typed)
 	case harness.Output:
 		m.output(event)
 	case harness.Steered:
@@ -193,7 +251,17 @@ func (m *Machine) agentWorked(event harness.Event) {
 	case harness.ApprovalAsked:
 		m.approvalAsked(event)
 	case harness.ApprovalWithdrawn:
-		m.resolveApprovals(func(open OpenApproval) bool { return open.Ref == event.Ref }, schema.DecisionCancelled, "")
+		m.resolveApprovals(func(open OpenApproval) bool { return open.Ref == event.Ref }, cmp.Or(event.Decision, schema.DecisionCancelled), "")
+	case harness.Cleared:
+		m.state.Saved.Conversation, m.state.Saved.ContextAfter, m.files.stale = "", m.seq, true
+	case harness.Switched:
+		profile := m.state.Profile
+		settings := &profile.Settings
+		settings.Model, settings.Effort = cmp.Or(event.Model, settings.Model), cmp.Or(event.Effort, settings.Effort)
+		// A choice that the operator does not allow would fail every later launch.
+		if m.process.grant.Offer.Check(*settings) == nil {
+			m.update(profile, schema.ActorTerminal)
+		}
 	case harness.CompactionStarted:
 		m.compactionStarted()
 	case harness.CompactionEnded:

@@ -26,7 +26,7 @@ func (m *Machine) admitMessage(ref Ref, message *schema.Message, offer *schema.O
 	case m.countWaiting(true) >= schema.MaxQueued:
 		return schema.Errorf(schema.CodeQueueFull, "%d messages are queued already", schema.MaxQueued)
 	case !m.state.Exists():
-		m.create(message.Settings, ref.Actor)
+		m.create(offer.Complete(message.Settings), ref.Actor)
 	}
 
 	job := Job{Ref: ref, Content: message.Blocks(), Metadata: message.Metadata, AcceptedSeq: m.seq + 1}
@@ -84,13 +84,13 @@ func (m *Machine) advanceQueue() bool {
 		if m.process.phase == starting {
 			m.kill(nil)
 		}
-		if m.process.phase == off {
+		if m.process.phase == off && !m.wantsSlot() {
 			m.process = process{}
 		}
 		return false
 	case m.process.phase == off && m.process.grant != nil && !m.files.saving:
 		m.launch()
-	case m.process.phase != ready:
+	case m.process.phase != ready || !m.process.blockedAt.IsZero() || len(m.state.Jobs) == 0:
 	case paused:
 		m.continueTurn()
 	case m.state.Jobs[0].isMessage():
@@ -116,6 +116,9 @@ func (m *Machine) drop(job Job, err *schema.Error) {
 
 // endMessage gives a message its one ending.
 func (m *Machine) endMessage(job Job, ending schema.Event) {
+	if ending.Error != nil && ending.Error.Code == schema.CodeRequiredTerminalExited {
+		ending.Resource = m.state.endedTerminal(agentScreen)
+	}
 	m.emitFor(job, ending)
 	m.dequeue(job.Key)
 	m.state.Activity.Failure = ending.Error

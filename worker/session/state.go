@@ -13,10 +13,11 @@ import (
 // State is all that outlives an owner. Its JSON is a stored format: see
 // docs/storage.md before changing a field.
 type State struct {
-	Profile  Profile
-	Activity Activity
-	Saved    Saved
-	Reply    Reply
+	Profile   Profile
+	Activity  Activity
+	Saved     Saved
+	Reply     Reply
+	Terminals Terminals
 	// Jobs are the commands that were admitted and are not finished, in order.
 	Jobs []Job
 	// Receipts are the last commands that brought an id, oldest first.
@@ -84,6 +85,20 @@ type Reply struct {
 	Blob *schema.Blob `json:"blob,omitempty"`
 }
 
+// Terminals are those that run, and the last that have ended. The lists are
+// replaced, and never changed in place.
+type Terminals struct {
+	Live  []Terminal        `json:"live,omitempty"`
+	Ended []schema.Resource `json:"ended,omitempty"`
+}
+
+// Terminal is one that runs. The agent's own is required, and any other auxiliary.
+type Terminal struct {
+	schema.Resource
+	// Program is what its Exit will say however it ends.
+	Program schema.Exit `json:"program"`
+}
+
 // Ref is what a command's result needs to know of it.
 type Ref struct {
 	ID         string             `json:"id"`
@@ -140,13 +155,17 @@ type OpenApproval struct {
 	Turn string `json:"turn,omitempty"`
 }
 
-// Waiter is an interrupt or a stop that is under way, or a repeat of a command
-// that has no result yet.
+// Waiter is an interrupt, a stop or a terminal's command that is under way, or a
+// repeat of a command that has no result yet.
 type Waiter struct {
 	Ref
 	Repeat bool `json:"repeat,omitempty"`
 	// Noop marks a stop that found everything being stopped already.
 	Noop bool `json:"noop,omitempty"`
+
+	Terminal schema.TerminalName `json:"terminal,omitzero"`
+	Size     schema.Size         `json:"size,omitzero"`
+	To       string              `json:"to,omitempty"`
 }
 
 // Receipt recognises a repeated command.
@@ -161,13 +180,14 @@ type Receipt struct {
 
 // Record is the difference between two States.
 type Record struct {
-	Profile  *Profile  `json:"profile,omitempty"`
-	Activity *Activity `json:"activity,omitempty"`
-	Saved    *Saved    `json:"saved,omitempty"`
-	Reply    *Reply    `json:"reply,omitempty"`
-	Added    []Job     `json:"added,omitempty"`
-	Finished []uint64  `json:"finished,omitempty"`
-	Receipts []Receipt `json:"receipts,omitempty"`
+	Profile   *Profile   `json:"profile,omitempty"`
+	Activity  *Activity  `json:"activity,omitempty"`
+	Saved     *Saved     `json:"saved,omitempty"`
+	Reply     *Reply     `json:"reply,omitempty"`
+	Terminals *Terminals `json:"terminals,omitempty"`
+	Added     []Job      `json:"added,omitempty"`
+	Finished  []uint64   `json:"finished,omitempty"`
+	Receipts  []Receipt  `json:"receipts,omitempty"`
 }
 
 // Fold rebuilds a State from a snapshot and the records after it.
@@ -181,6 +201,7 @@ func Fold(records []json.RawMessage) (State, error) {
 		s.Profile = *cmp.Or(r.Profile, &s.Profile)
 		s.Activity = *cmp.Or(r.Activity, &s.Activity)
 		s.Saved = *cmp.Or(r.Saved, &s.Saved)
+		s.Terminals = *cmp.Or(r.Terminals, &s.Terminals)
 		s.Reply = *cmp.Or(r.Reply, &s.Reply)
 		s.Jobs = append(slices.DeleteFunc(s.Jobs, func(j Job) bool { return slices.Contains(r.Finished, j.Key) }), r.Added...)
 		s.remember(r.Receipts...)
@@ -197,10 +218,11 @@ func (s *State) remember(receipts ...Receipt) {
 // are equal. From the zero State, that is a snapshot.
 func (s *State) since(old *State) *Record {
 	r := Record{
-		Profile:  changed(old.Profile, s.Profile),
-		Activity: changed(old.Activity, s.Activity),
-		Saved:    changed(old.Saved, s.Saved),
-		Reply:    changed(old.Reply, s.Reply),
+		Profile:   changed(old.Profile, s.Profile),
+		Activity:  changed(old.Activity, s.Activity),
+		Saved:     changed(old.Saved, s.Saved),
+		Reply:     changed(old.Reply, s.Reply),
+		Terminals: changed(old.Terminals, s.Terminals),
 	}
 	for _, job := range s.Jobs {
 		if job.Key > old.Activity.LastKey {
@@ -277,7 +299,7 @@ func (s *State) HasWork() bool {
 		len(s.Activity.Waiters) > 0 || s.Activity.Compacting
 }
 
-func (s *State) inUse() bool { return s.HasWork() || s.Activity.Background }
+func (s *State) inUse() bool { return s.HasWork() || s.Activity.Background || s.hasAuxiliary() }
 
 // Expiry is when the session is deleted if nothing happens. It is zero for never.
 func (s *State) Expiry() time.Time {

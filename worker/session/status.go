@@ -34,6 +34,8 @@ func (m *Machine) status() (schema.Status, schema.Reason) {
 	switch {
 	case len(activity.Approvals) > 0:
 		return schema.StatusWaiting, schema.ReasonApproval
+	case !m.process.blockedAt.IsZero():
+		return schema.StatusWaiting, schema.ReasonTerminal
 	case activity.Turn != nil && !activity.Turn.Paused:
 		return schema.StatusRunning, ""
 	case activity.Compacting:
@@ -44,7 +46,7 @@ func (m *Machine) status() (schema.Status, schema.Reason) {
 		return schema.StatusStarting, recovering
 	case m.state.HasWork():
 		switch {
-		case m.process.denied != "" && m.wantsAgent():
+		case m.process.denied != "" && m.wantsSlot():
 			return schema.StatusQueued, m.process.denied
 		case m.leaving == schema.ReasonDrained && len(m.state.Jobs) > 0:
 			return schema.StatusQueued, schema.ReasonDrained

@@ -46,17 +46,22 @@ func (m *Machine) nextTimer() (next timer) {
 			Abort{schema.Errorf(schema.CodeStalled, "the agent gave no sign of life for %s", limit)}.applyTo(m)
 		})
 	}
+	if !m.process.blockedAt.IsZero() && len(m.state.Jobs) > 0 && uncut {
+		at(m.process.blockedAt.Add(m.process.grant.Timeouts.Approval), m.giveUpOnDialog)
+	}
 	at(m.checkpointDue(), m.checkpoint)
+	at(m.attendedUntil, func() { m.attendedUntil = time.Time{} })
 	at(m.state.Expiry(), func() { m.erase(schema.Event{Type: schema.EventSessionDeleted, Reason: schema.ReasonExpired}) })
 
 	switch park := func() { Leave{schema.ReasonParked}.applyTo(m) }; {
 	case m.state.HasWork() || m.leaving != "" || m.process.phase == starting:
+	case m.transfer.phase != 0 || len(m.terminals) > 0 || !m.attendedUntil.IsZero():
 	case !m.state.Exists():
 		at(m.quietSince, park)
-	case activity.Background:
+	case activity.Background || m.state.hasAuxiliary():
 		limit := m.process.grant.Timeouts.Background
 		at(m.quietSince.Add(limit), func() {
-			m.kill(schema.Errorf(schema.CodeTimeout, "background work outlasted the last turn by %s", limit))
+			m.endProcesses(schema.Errorf(schema.CodeTimeout, "background work outlasted the last turn by %s", limit))
 		})
 	case m.files.failure == nil || m.process.phase != off:
 		at(m.quietSince.Add(m.owner.ParkAfter), park)
@@ -67,7 +72,7 @@ func (m *Machine) nextTimer() (next timer) {
 // expectsSigns reports that the agent is at work and has no reason to be silent.
 func (m *Machine) expectsSigns() bool {
 	activity := &m.state.Activity
-	if m.process.grant.Quiet || len(activity.Approvals) > 0 {
+	if m.process.grant.Quiet || len(activity.Approvals) > 0 || !m.process.blockedAt.IsZero() {
 		return false
 	}
 	if activity.Turn != nil {

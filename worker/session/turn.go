@@ -63,8 +63,16 @@ func (m *Machine) startTurn(job Job) {
 	m.effect(Do{harness.Send{Turn: job.ID, Content: job.Content}})
 }
 
-func (m *Machine) startOwnTurn() {
-	if m.state.Activity.Turn == nil {
+func (m *Machine) startOwnTurn(typed string) {
+	switch running := m.state.Activity.Turn != nil; {
+	case running && typed != "":
+		m.note(schema.Item{Type: schema.ItemMessage, Role: schema.RoleUser, Text: typed})
+	case running:
+	case typed != "":
+		id := fmt.Sprint("@typed-", m.seq)
+		m.emit(schema.Event{Type: schema.EventMessageAccepted, Turn: id, Actor: schema.ActorTerminal, Content: schema.TextContent(typed)})
+		m.openTurn(&Turn{ID: id})
+	default:
 		m.openTurn(&Turn{ID: fmt.Sprint("@agent-", m.seq)})
 	}
 }

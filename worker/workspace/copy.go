@@ -79,6 +79,24 @@ func (c *Copy) writeToken(token string) error {
 	return os.WriteFile(c.file(tokenName), []byte(c.disk.boot+"\n"+token+"\n"), 0o600)
 }
 
+// MoveTo makes the files another copy's, held under token. Processes that have them
+// mounted go on as before.
+func (c *Copy) MoveTo(other *Copy, token string) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	other.mu.Lock()
+	defer other.mu.Unlock()
+	if err := other.remove(); err != nil {
+		return err
+	}
+	if err := os.Rename(c.dir, other.dir); err != nil {
+		return err
+	}
+	other.exists, other.touched, other.usage, other.index = true, true, c.usage, newIndex()
+	other.reportUsage()
+	return errors.Join(c.remove(), os.RemoveAll(other.file(indexName)), other.writeToken(token))
+}
+
 // Remove deletes the files. The copy stays open, and can be restored again.
 func (c *Copy) Remove() error {
 	c.mu.Lock()

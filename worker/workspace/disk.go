@@ -125,6 +125,13 @@ func (d *Disk) Open(session string) (*Copy, error) {
 	}, nil
 }
 
+// Peek returns the workspace of a copy that is held under token, whether or not it
+// is in use. The copy can go at any moment.
+func (d *Disk) Peek(session, token string) (workspace string, held bool) {
+	c := &Copy{disk: d, dir: filepath.Join(d.dir, folderOf(session))}
+	return c.Workspace(), token != "" && c.Holds(token)
+}
+
 func (d *Disk) resize(session string, to usage) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -171,6 +178,21 @@ func (d *Disk) Evict() error {
 		}
 		trash, err := d.discardStored(session)
 		failures = errors.Join(failures, err, d.erase(trash))
+	}
+	return failures
+}
+
+// Expire removes the copies that were last used before a time.
+func (d *Disk) Expire(before time.Time) (failures error) {
+	for _, session := range d.Stored() {
+		d.mu.Lock()
+		r := d.copies[session]
+		expired := r != nil && r.lastUsed.Before(before)
+		d.mu.Unlock()
+		if expired {
+			trash, err := d.discardStored(session)
+			failures = errors.Join(failures, err, d.erase(trash))
+		}
 	}
 	return failures
 }

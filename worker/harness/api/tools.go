@@ -38,6 +38,9 @@ type tool struct {
 func (a *agent) gatherTools() ([]tool, error) {
 	box := a.launch.Sandbox
 	tools := []tool{{Tool: readTool(box), harmless: true}, {Tool: writeTool(box)}, {Tool: editTool(box)}, {Tool: a.shellTool()}}
+	if a.launch.NoWorkspace {
+		tools = nil
+	}
 	for _, set := range a.launch.Toolsets {
 		for _, given := range set.Tools {
 			given.Name = fullName(set.Name, given.Name, tools)

@@ -1,0 +1,152 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/drover/drover/bus/store"
+	"github.com/drover/drover/schema"
+	"github.com/drover/drover/worker/config"
+	"github.com/drover/drover/worker/harness"
+	"github.com/drover/drover/worker/sandbox"
+	"github.com/drover/drover/worker/session"
+	"github.com/drover/drover/worker/workspace"
+)
+
+// site is where a session's processes run: one sandbox, which lasts while the agent
+// or a terminal uses it. A transfer gives it to another session.
+type site struct {
+	config config.Agent
+	// work covers the agent. When it ends, every process is killed at once.
+	work  *group
+	owner atomic.Pointer[siteOwner]
+
+	// entry holds a token while the sandbox is made or ended, and guards the rest.
+	entry  chan struct{}
+	users  int
+	box    *sandbox.Sandbox
+	unhook func() bool
+}
+
+// siteOwner is a runner as goroutines outside its loop may use it.
+type siteOwner struct {
+	*Runner
+	values, layers store.Blobs
+}
+
+// ownSite returns the session's site, which it makes if there is none.
+func (r *Runner) ownSite() *site {
+	if r.site == nil {
+		agent := r.host.Agents[r.machine.State().Profile.Settings.Agent]
+		r.takeSite(&site{config: agent, work: newGroup(r.tenure), entry: make(chan struct{}, 1)})
+	}
+	return r.site
+}
+
+func (r *Runner) takeSite(s *site) {
+	r.site = s
+	s.owner.Store(&siteOwner{r, r.blobs(store.BlobValue), r.blobs(store.BlobLayer)})
+}
+
+// enter puts the files in place and starts the sandbox, unless someone uses it
+// already. After a success, leave is due.
+func (s *site) enter(ctx context.Context, launch session.Launch) (*sandbox.Sandbox, *schema.Error) {
+	select {
+	case s.entry <- struct{}{}:
+		defer func() { <-s.entry }()
+	case <-ctx.Done():
+		return nil, errCalledOff
+	}
+	if s.users == 0 {
+		if err := s.open(ctx, launch); err != nil {
+			return nil, err
+		}
+	}
+	s.users++
+	return s.box, nil
+}
+
+var errCalledOff = schema.Errorf(schema.CodeCancelled, "the launch was called off")
+
+func (s *site) open(ctx context.Context, launch session.Launch) *schema.Error {
+	r, settings := s.owner.Load(), launch.Profile.Settings
+	if err := s.config.Check(settings); err != nil {
+		return err
+	}
+	policy, failure := r.host.policy(s.config, settings.Workspace, r.files.Workspace())
+	if failure != nil {
+		return failure
+	}
+	policy.Home, policy.Mounts, policy.Env = r.files.Home(), s.config.Mounts, s.config.Env
+	if failure := r.restore(ctx, launch.Saved); failure != nil {
+		return failure
+	}
+	starting, cancel := context.WithTimeout(ctx, s.config.Timeouts.Launch)
+	defer cancel()
+	var err error
+	if s.box, err = sandbox.Start(starting, policy); err != nil {
+		if ctx.Err() == nil {
+			r.log.Warn().Err(err).Msg("the sandbox did not start")
+		}
+		return schema.Errorf(schema.CodeLaunchFailed, "the sandbox of agent %q did not start; the worker's log says why", settings.Agent)
+	}
+	s.unhook = context.AfterFunc(s.work.ctx, s.box.Kill)
+	return nil
+}
+
+// policy says how a sandbox sees a session's workspace: the user's own folder, or
+// else the copy in dir.
+func (h *Host) policy(agent config.Agent, chosen schema.Workspace, dir string) (sandbox.Policy, *schema.Error) {
+	policy := sandbox.Policy{
+		Isolated: agent.Sandboxed, Workspace: dir, ReadOnly: agent.NoWorkspace, Hide: slices.Concat(h.Hide, agent.Hide),
+		Deadline: h.Deadline, KillGrace: agent.Timeouts.Kill,
+	}
+	if chosen.Path == "" {
+		return policy, nil
+	}
+	var err error
+	policy.KeepPath = true
+	policy.Workspace, err = workspace.Pin(agent.Roots, chosen.Path)
+	failure, _ := errors.AsType[*schema.Error](err)
+	return policy, failure
+}
+
+// leave ends the sandbox with its last user. If the agent leaves before that, only
+// its processes are ended. An error means that some may be left.
+func (s *site) leave(asAgent bool) *schema.Error {
+	s.entry <- struct{}{}
+	defer func() { <-s.entry }()
+	if s.users--; s.users > 0 && (!asAgent || harness.EndAllBut(s.work.ctx, s.box, nil, 0) == nil) {
+		return nil
+	}
+	// The terminals that still use it then end, and leave.
+	s.unhook()
+	if err := s.box.Close(); err != nil {
+		s.owner.Load().log.Error().Err(err).Msg("processes may have survived")
+		return errSurvivors
+	}
+	return nil
+}
+
+var errSurvivors = schema.Errorf(schema.CodeTimeout, "some of the session's processes could not be killed")
+
+// group is goroutines that are ended together.
+type group struct {
+	ctx    context.Context
+	cancel context.CancelFunc
+	wait   sync.WaitGroup
+}
+
+func newGroup(ctx context.Context) *group {
+	g := &group{}
+	g.ctx, g.cancel = context.WithCancel(ctx)
+	return g
+}
+
+func (g *group) stop() {
+	g.cancel()
+	g.wait.Wait()
+}
