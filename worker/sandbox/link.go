@@ -23,6 +23,7 @@ const (
 	opSignalEach
 	opList
 	opListen
+	opDial
 	opPTY
 	opFolder
 	opTerminate
@@ -55,6 +56,7 @@ type request struct {
 	Dir       string
 	Terminal  bool
 	Nest      bool
+	Port      uint16
 	Size      Size
 	Signal    syscall.Signal
 	Processes []ProcessInfo

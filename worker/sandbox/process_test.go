@@ -112,6 +112,25 @@ func TestListenerIsReachedFromInside(t *testing.T) {
 	})
 }
 
+func TestAPortInsideIsReachedFromOutside(t *testing.T) {
+	bothModes(t, func(t *testing.T, policy sandbox.Policy) {
+		s := start(t, policy)
+		listener, err := s.Listen()
+		must(t, err)
+		defer listener.Close()
+		dialled, err := s.Dial(listener.Addr().(*net.TCPAddr).AddrPort().Port())
+		must(t, err)
+		defer dialled.Close()
+		accepted, err := listener.Accept()
+		must(t, err)
+		defer accepted.Close()
+		_, err = io.WriteString(accepted, "hello\n")
+		must(t, err)
+		must(t, dialled.SetDeadline(time.Now().Add(patience)))
+		awaitLine(t, dialled, "hello")
+	})
+}
+
 func TestOnlyAllowedVariablesGetIn(t *testing.T) {
 	t.Setenv("CANARY", "xyz")
 	bothModes(t, func(t *testing.T, policy sandbox.Policy) {

@@ -167,6 +167,17 @@ func (s *Sandbox) Listen() (net.Listener, error) {
 	return net.FileListener(socket)
 }
 
+// Dial connects to a TCP port on the sandbox's own loopback. The caller closes it.
+func (s *Sandbox) Dial(port uint16) (net.Conn, error) {
+	answer, err := s.call(request{Op: opDial, Port: port})
+	if err != nil {
+		return nil, fmt.Errorf("connect in the sandbox: %w", err)
+	}
+	socket := os.NewFile(uintptr(answer.fds[0]), "connection")
+	defer socket.Close()
+	return net.FileConn(socket)
+}
+
 // Done is closed once the sandbox has ended, for whatever reason.
 func (s *Sandbox) Done() <-chan struct{} { return s.done }
 

@@ -125,6 +125,8 @@ func (s *supervisor) handle(req request) (answer reply, files []*os.File, err er
 		answer.Processes, err = s.ownProcesses()
 	case opListen:
 		files, err = listen()
+	case opDial:
+		files, err = dial(req.Port)
 	case opPTY:
 		if files, err = openPTY(req.Size); err == nil {
 			answer.Path = files[1].Name()
@@ -207,6 +209,20 @@ func listen() ([]*os.File, error) {
 	}
 	defer listener.Close()
 	file, err := listener.File()
+	if err != nil {
+		return nil, err
+	}
+	return []*os.File{file}, nil
+}
+
+// dial holds up other requests only if the listener's backlog is full.
+func dial(port uint16) ([]*os.File, error) {
+	conn, err := net.DialTimeout("tcp4", fmt.Sprint("127.0.0.1:", port), patience/3)
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	file, err := conn.(*net.TCPConn).File()
 	if err != nil {
 		return nil, err
 	}
