@@ -10,21 +10,25 @@ import (
 type mode string
 
 const (
-	modeInsert mode = "4"
+	// modeOther is the alternate screen.
+	modeOther  mode = "?1049"
 	modeKeypad mode = "="
 	modeWrap   mode = "?7"
 	modeCursor mode = "?25"
 	modePaste  mode = "?2004"
+	modeOrigin mode = "?6"
+	// modeHold keeps a terminal from showing what is half drawn.
+	modeHold mode = "?2026"
 )
 
 var (
 	// lastingModes are those that a late viewer must be told of.
 	lastingModes = []mode{
-		"?47", "?1047", "?1049", modeInsert, modeKeypad, "?1", modeWrap, modeCursor,
+		modeOther, modeKeypad, "?1", modeWrap, modeCursor,
 		"?1000", "?1002", "?1003", "?1004", "?1006", modePaste,
 	}
-	// passingModes are origin, cursor blink, saved cursor and synchronised output.
-	passingModes = []mode{"?6", "?12", "?1048", "?2026"}
+	// passingModes are passed on and not remembered. ?12 is the cursor's blink.
+	passingModes = []mode{modeOrigin, "?12", modeHold}
 )
 
 func privateMode(number int) mode { return mode("?" + strconv.Itoa(number)) }
@@ -47,8 +51,8 @@ func (m mode) sequence(set bool) string {
 // modes has a bit for each of the lastingModes that is not as at first.
 type modes uint32
 
-// otherScreens are the bits of the modes that switch to the alternate screen.
-const otherScreens modes = 0b111
+// otherScreen is the bit of modeOther.
+const otherScreen modes = 1
 
 func (all modes) isSet(m mode) bool {
 	return (all&(1<<slices.Index(lastingModes, m)) != 0) != m.isSetAtFirst()

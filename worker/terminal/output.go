@@ -38,9 +38,10 @@ type output struct {
 
 type batch struct {
 	data []byte
-	// modes are those at its start.
-	modes modes
-	began time.Time
+	// before is the state at its start, and afterGap says that what led there is lost.
+	before   state
+	afterGap bool
+	began    time.Time
 }
 
 func (o *output) init(stream string, size schema.Size) {
@@ -52,7 +53,7 @@ func (o *output) init(stream string, size schema.Size) {
 func (o *output) write(data []byte) (answers []byte) {
 	for len(data) > 0 {
 		o.mu.Lock()
-		before := o.sieve.modes
+		before := o.sieve.state
 		var kept []byte
 		kept, data = o.sieve.sift(data)
 		crowded := o.add(kept, before)
@@ -67,7 +68,7 @@ func (o *output) write(data []byte) (answers []byte) {
 }
 
 // add reports that the backlog must be drawn now.
-func (o *output) add(data []byte, before modes) (crowded bool) {
+func (o *output) add(data []byte, before state) (crowded bool) {
 	if len(data) == 0 {
 		return false
 	}
@@ -79,7 +80,7 @@ func (o *output) add(data []byte, before modes) (crowded bool) {
 	o.announce()
 
 	if len(o.newer.data) == 0 {
-		o.newer.modes, o.newer.began = before, time.Now()
+		o.newer.before, o.newer.began = before, time.Now()
 	}
 	if o.newer.data = append(o.newer.data, data...); len(o.newer.data) < maxBatch {
 		return false
@@ -87,6 +88,7 @@ func (o *output) add(data []byte, before modes) (crowded bool) {
 	if time.Since(o.newer.began) > floodPace {
 		return true
 	}
+	o.newer.afterGap = len(o.older.data) > 0
 	o.older, o.newer = o.newer, batch{data: o.older.data[:0]}
 	return false
 }
@@ -114,8 +116,8 @@ func (o *output) resize(size schema.Size, tellProgram func()) {
 	o.drawing.Lock()
 	defer o.drawing.Unlock()
 	o.mu.Lock()
-	older, newer, before := o.older, o.newer, o.sieve.size
-	if size == before {
+	older, newer, before := o.older, o.newer, o.sieve.state
+	if size == before.size {
 		o.mu.Unlock()
 		return
 	}
@@ -126,8 +128,21 @@ func (o *output) resize(size schema.Size, tellProgram func()) {
 	o.announce()
 	tellProgram()
 	o.mu.Unlock()
-	// What was written for the old size is drawn at that size.
-	o.screen.feed(before, older, newer)
+	if o.screen.emulator != nil || len(older.data)+len(newer.data) > 0 {
+		// What was written for the old size is drawn at that size.
+		o.screen.feed(before.size, older, newer)
+		o.screen.guard(size, func() { o.screen.resize(size, before) })
+	}
+}
+
+// take returns the output that it has not returned yet, and says where that begins.
+func (o *output) take() (at schema.Position, data []byte, news bool) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	at, data, news = o.position, o.unsent, o.news
+	o.unsent, o.news = nil, false
+	at.Offset -= uint64(len(data))
+	return at, data, news
 }
 
 // Changed returns a channel that is closed by the next output or resize. Take it
@@ -162,13 +177,10 @@ func (t *Terminal) TakesPaste() bool {
 // begins. If it was not called for a while, some is missing before it. After the
 // last output it returns ErrExited. One goroutine at a time may call it.
 func (t *Terminal) Next(ctx context.Context) (schema.Position, []byte, error) {
-	for o, ended := &t.output, false; ; {
+	for ended := false; ; {
 		changed := t.Changed()
-		o.mu.Lock()
-		at, data, news := o.position, o.unsent, o.news
-		o.unsent, o.news = nil, false
-		o.mu.Unlock()
-		if at.Offset -= uint64(len(data)); news {
+		at, data, news := t.output.take()
+		if news {
 			return at, data, nil
 		}
 		if ended {

@@ -3,19 +3,25 @@ package terminal
 import (
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
+	uv "github.com/charmbracelet/ultraviolet"
 	"github.com/charmbracelet/x/ansi"
 	"github.com/charmbracelet/x/vt"
 
 	"github.com/drover/drover/schema"
 )
 
-// drawLimit bounds the time that one backlog may take. Only output that was made
-// to be slow comes near it.
-const drawLimit = 5 * time.Second
+const (
+	// drawLimit bounds the time that one backlog may take, checked after each piece.
+	// Only output that was made to be slow comes near it.
+	drawLimit = 5 * time.Second
+	drawPiece = 1 << 10
+	// maxPicture leaves room in one message for both screens and the text.
+	maxPicture = 384 << 10
+)
 
 // screen is an emulator that is made when it is first fed.
 type screen struct{ emulator *vt.Emulator }
@@ -23,31 +29,78 @@ type screen struct{ emulator *vt.Emulator }
 func (s *screen) feed(size schema.Size, batches ...batch) {
 	if s.emulator == nil {
 		s.reset(size)
-	} else if s.emulator.Width() != size.Cols || s.emulator.Height() != size.Rows {
-		s.guard(size, func() { s.resize(size) })
 	}
 	deadline := time.Now().Add(drawLimit)
 	for _, b := range batches {
-		// A flood may have hidden a change of screens.
-		if other := b.modes&otherScreens != 0; len(b.data) > 0 && other != s.emulator.IsAltScreen() {
-			_, _ = s.emulator.WriteString(mode("?1049").sequence(other))
+		if len(b.data) > 0 && (b.afterGap || b.before.modes.isSet(modeOther) != s.emulator.IsAltScreen()) {
+			s.guard(size, func() { s.adopt(b.before) })
 		}
-		for piece := range slices.Chunk(b.data, 4<<10) {
+		for rest := b.data; len(rest) > 0; {
 			if time.Now().After(deadline) {
 				s.reset(size)
 				return
 			}
+			piece := rest[:pieceEnd(rest)]
 			s.guard(size, func() { _, _ = s.emulator.Write(piece) })
+			rest = rest[len(piece):]
+		}
+	}
+}
+
+// pieceEnd looks for a place between characters, since the emulator joins no marks
+// to what an earlier write has left.
+func pieceEnd(data []byte) int {
+	for end := drawPiece; end < len(data); end++ {
+		if data[end] < utf8.RuneSelf || end == 4*drawPiece {
+			return end
+		}
+	}
+	return len(data)
+}
+
+func (s *screen) write(sequences string) { _, _ = s.emulator.WriteString(sequences) }
+
+// adopt sets what output that was never drawn would have set.
+func (s *screen) adopt(now state) {
+	s.write(modeOther.sequence(now.modes.isSet(modeOther)) + modeWrap.sequence(now.modes.isSet(modeWrap)))
+	s.write(plainText + now.margins + s.cursor() + now.style())
+}
+
+func (s *screen) cursor() string {
+	at := s.emulator.CursorPosition()
+	return ansi.CursorPosition(at.X+1, at.Y+1)
+}
+
+// onMain works on the main screen. The emulator reaches that only by giving up the
+// other one, which is therefore put back.
+func (s *screen) onMain(now state, work func()) {
+	if !s.emulator.IsAltScreen() {
+		work()
+		return
+	}
+	width, cursor := s.emulator.Width(), s.cursor()
+	cells := make([]uv.Cell, width*s.emulator.Height())
+	for i := range cells {
+		cells[i] = *s.emulator.CellAt(i%width, i/width)
+	}
+	s.write(modeOther.sequence(false))
+	work()
+	s.write(modeOther.sequence(true) + cursor + ansi.ResetStyle + now.pen.String())
+	for i := range cells {
+		if cells[i].Width > 0 {
+			s.emulator.SetCell(i%width, i/width, &cells[i])
 		}
 	}
 }
 
 // resize keeps the cursor's line in view, where the emulator would cut it off.
-func (s *screen) resize(size schema.Size) {
-	if lost := s.emulator.CursorPosition().Y + 1 - size.Rows; lost > 0 && !s.emulator.IsAltScreen() {
-		_, _ = s.emulator.WriteString(ansi.ScrollUp(lost) + ansi.CursorUp(lost))
-	}
-	s.emulator.Resize(size.Cols, size.Rows)
+func (s *screen) resize(size schema.Size, now state) {
+	s.onMain(now, func() {
+		if lost := s.emulator.CursorPosition().Y + 1 - size.Rows; lost > 0 {
+			s.write("\x1b[r" + ansi.ScrollUp(lost) + s.cursor() + ansi.CursorUp(lost))
+		}
+		s.emulator.Resize(size.Cols, size.Rows)
+	})
 }
 
 func (s *screen) reset(size schema.Size) {
@@ -75,28 +128,50 @@ func (s *screen) reportCursor(question string) string {
 	return fmt.Sprintf("\x1b%s%d;%dR", question, at.Y+1, at.X+1)
 }
 
-func (s *screen) text() string {
-	lines := strings.Split(s.emulator.String(), "\n")
+func trimmedLines(text string) []string {
+	lines := strings.Split(text, "\n")
 	for i := range lines {
 		lines[i] = strings.TrimRight(lines[i], " \r")
 	}
-	return strings.TrimRight(strings.Join(lines, "\n"), "\n")
+	return lines
 }
 
-// paint leads any terminal, whatever this stream has done to it, to this screen.
-func (s *screen) paint(now state) string {
-	var paint strings.Builder
-	paint.WriteString((^modes(0)).changeTo(0) + modes(0).changeTo(now.modes&otherScreens))
-	paint.WriteString(ansi.ResetStyle + "\x0f\x1b(B\x1b[r" + ansi.EraseEntireScreen)
-	for y, line := range strings.Split(s.emulator.Render(), "\n") {
-		if line = strings.TrimSuffix(line, "\r"); line != "" {
-			paint.WriteString(ansi.CursorPosition(1, y+1) + line + ansi.ResetStyle)
+func (s *screen) text() string {
+	return strings.TrimRight(strings.Join(trimmedLines(s.emulator.String()), "\n"), "\n")
+}
+
+// lines have their colours.
+func (s *screen) lines() []string { return trimmedLines(s.emulator.Render()) }
+
+// picture draws the cells on a terminal in plainText. It gives up their colours if
+// they would not fit a message, in whose JSON an escape takes six bytes.
+func (s *screen) picture() string {
+	lines := s.lines()
+	all := strings.Join(lines, "")
+	tooLarge := len(all)+5*strings.Count(all, "\x1b") > maxPicture
+	var picture strings.Builder
+	picture.WriteString(ansi.EraseEntireScreen)
+	for y, line := range lines {
+		if tooLarge {
+			line = ansi.Strip(line)
+		}
+		if line != "" {
+			picture.WriteString(ansi.CursorPosition(1, y+1) + line + ansi.ResetStyle)
 		}
 	}
-	at := s.emulator.CursorPosition()
-	paint.WriteString(now.margins + ansi.CursorPosition(at.X+1, at.Y+1) + now.cursorShape + now.pen.String())
-	paint.WriteString((now.modes & otherScreens).changeTo(now.modes))
-	return paint.String()
+	return picture.String()
+}
+
+// blank leads a terminal, whatever a stream has done to it, to its first modes.
+var blank = modeHold.sequence(false) + (^modes(0)).changeTo(0) + modeOrigin.sequence(false) + plainText
+
+// paint leads any terminal to this screen, and to the main one if that lies behind.
+func (s *screen) paint(now state) string {
+	paint := blank
+	if now.modes.isSet(modeOther) {
+		s.onMain(now, func() { paint += s.picture() + s.cursor() + modeOther.sequence(true) })
+	}
+	return paint + s.picture() + now.margins + s.cursor() + now.cursorShape + now.style() + (now.modes & otherScreen).changeTo(now.modes)
 }
 
 // Text is what the screen shows, without blanks at the ends of lines or below them.

@@ -18,13 +18,16 @@ import (
 const (
 	// maxCount bounds a sequence's numbers, and with them the work that it causes.
 	maxCount = 999
-	// maxMarks bounds the combining marks on one character.
-	maxMarks = 16
+	// maxCluster bounds the bytes of one character with all that combines with it.
+	maxCluster = 64
 
-	drawingControls = "\a\b\t\n\v\f\r\x0e\x0f"
+	drawingControls = "\a\b\t\n\v\f\r"
 	// These are the final bytes of the CSI and ESC sequences that only draw.
-	drawingCSI = "@ABCDEFGHIJKLMPSTXZ`abdefgsu"
-	drawingESC = "78DEHM"
+	drawingCSI = "@ABCDEFGHIJKLMPSTXZ`abdefg"
+	drawingESC = "DEHM"
+
+	// plainText undoes all that changes how text is drawn, and homes the cursor.
+	plainText = ansi.ResetStyle + "\x0f\x1b(B\x1b)B\x1b[r"
 )
 
 // state is what a screen's cells do not show.
@@ -34,17 +37,40 @@ type state struct {
 	pen   uv.Style
 	// margins and cursorShape are the sequences that last set them.
 	margins, cursorShape string
+	// lineDrawing says which of the two character sets is that, and shifted that the
+	// second is in use.
+	lineDrawing [2]bool
+	shifted     bool
+}
+
+// style leads from plainText to the way that text is drawn now.
+func (s state) style() string {
+	style := s.pen.String()
+	for i, sequence := range []string{"\x1b(0", "\x1b)0"} {
+		if s.lineDrawing[i] {
+			style += sequence
+		}
+	}
+	if s.shifted {
+		style += "\x0e"
+	}
+	return style
 }
 
 // sieve rewrites a program's output so that it holds only whole characters and
 // whole, known sequences that draw or set a mode. Titles, the clipboard, images and
-// questions never reach a viewer's terminal.
+// questions never reach a viewer's terminal. What the emulator lacks is put in
+// terms that it has, so that it and the viewers agree.
 type sieve struct {
 	state
-	parser  *ansi.Parser
-	kept    []byte
-	marks   int
-	answers []byte
+	parser *ansi.Parser
+	kept   []byte
+	// partial is the start of a character, and recent the last that were not ASCII.
+	partial, recent []byte
+	inserting       bool
+	// savedPens go with the saved cursor of each screen.
+	savedPens [2]uv.Style
+	answers   []byte
 	// cursorQuestion is "[" or "[?" if sift has stopped at a question for the cursor.
 	cursorQuestion string
 }
@@ -60,11 +86,34 @@ func (s *sieve) init(size schema.Size) {
 func (s *sieve) sift(data []byte) (kept, rest []byte) {
 	s.kept, s.cursorQuestion = s.kept[:0], ""
 	for i, b := range data {
+		if b >= utf8.RuneSelf || len(s.partial) > 0 {
+			s.decode(b)
+		}
+		if b >= utf8.RuneSelf {
+			continue
+		}
 		if s.parser.Advance(b); s.cursorQuestion != "" {
 			return s.kept, data[i+1:]
 		}
 	}
 	return s.kept, nil
+}
+
+// decode keeps UTF-8 from the parser. That would take some of its bytes for
+// controls, ending a title at "✳", and would let a broken character swallow a line end.
+func (s *sieve) decode(b byte) {
+	if len(s.partial) > 0 && utf8.RuneStart(b) {
+		s.partial = s.partial[:0]
+		s.print(utf8.RuneError)
+	}
+	if b < utf8.RuneSelf || s.parser.State() != parser.GroundState {
+		return
+	}
+	if s.partial = append(s.partial, b); utf8.FullRune(s.partial) {
+		r, _ := utf8.DecodeRune(s.partial)
+		s.partial = s.partial[:0]
+		s.print(r)
+	}
 }
 
 func (s *sieve) takeAnswers() (answers []byte) {
@@ -73,20 +122,37 @@ func (s *sieve) takeAnswers() (answers []byte) {
 }
 
 func (s *sieve) print(r rune) {
-	if r < utf8.RuneSelf || !unicode.In(r, unicode.M, unicode.Cf) {
-		s.marks = 0
-	} else {
-		s.marks++
+	if r < utf8.RuneSelf {
+		s.recent = s.recent[:0]
+	} else if unicode.IsControl(r) || !s.fits(r) {
+		return
 	}
-	if !unicode.IsControl(r) && s.marks <= maxMarks {
-		s.kept = utf8.AppendRune(s.kept, r)
+	if s.inserting {
+		s.keep(strings.Repeat("\x1b[@", ansi.StringWidth(string(r))))
 	}
+	s.kept = utf8.AppendRune(s.kept, r)
+}
+
+// fits reports that a character leaves its cluster within maxCluster.
+func (s *sieve) fits(r rune) bool {
+	recent := utf8.AppendRune(s.recent, r)
+	for len(recent) > maxCluster {
+		first, _ := ansi.FirstGraphemeCluster(recent, ansi.GraphemeWidth)
+		if recent = recent[len(first):]; len(recent) == 0 {
+			return false
+		}
+	}
+	s.recent = append(s.recent[:0], recent...)
+	return true
 }
 
 func (s *sieve) execute(b byte) {
-	if strings.IndexByte(drawingControls, b) >= 0 {
-		s.kept = append(s.kept, b)
+	if b == ansi.SO || b == ansi.SI {
+		s.shifted = b == ansi.SO
+	} else if strings.IndexByte(drawingControls, b) < 0 {
+		return
 	}
+	s.kept = append(s.kept, b)
 }
 
 func (s *sieve) keep(sequence string) { s.kept = append(s.kept, sequence...) }
@@ -94,22 +160,39 @@ func (s *sieve) keep(sequence string) { s.kept = append(s.kept, sequence...) }
 func (s *sieve) esc(cmd ansi.Cmd) {
 	switch between, final := cmd.Intermediate(), cmd.Final(); {
 	case (between == '(' || between == ')') && (final == '0' || final == 'B'):
+		s.lineDrawing[between-'('] = final == '0'
 		s.kept = append(s.kept, ansi.ESC, between, final)
 	case between != 0:
+	case final == '7' || final == '8':
+		s.saveCursor(final == '7')
 	case strings.IndexByte(drawingESC, final) >= 0:
 		s.kept = append(s.kept, ansi.ESC, final)
 	case final == '=' || final == '>':
 		s.setMode(modeKeypad, final == '=')
 	case final == 'c':
-		s.softReset()
-		s.keep(s.modes.changeTo(0) + ansi.CursorHomePosition + ansi.EraseEntireScreen)
+		s.keep(s.modes.changeTo(0))
 		s.modes = 0
+		s.softReset()
+		s.keep(ansi.CursorHomePosition + ansi.EraseEntireScreen)
+	}
+}
+
+// saveCursor saves it, or else restores it.
+func (s *sieve) saveCursor(save bool) {
+	if saved := &s.savedPens[s.modes&otherScreen]; save {
+		*saved = s.pen
+		s.keep(ansi.SaveCursor)
+	} else {
+		s.pen = *saved
+		s.keep(ansi.RestoreCursor)
 	}
 }
 
 func (s *sieve) softReset() {
-	s.pen, s.margins = uv.Style{}, ""
-	s.keep(ansi.ResetStyle + "\x0f\x1b(B" + ansi.SaveCursor + "\x1b[r" + ansi.RestoreCursor)
+	s.state, s.inserting = state{size: s.size, modes: s.modes, cursorShape: s.cursorShape}, false
+	s.keep(ansi.ResetStyle + "\x0f\x1b(B\x1b)B")
+	s.saveCursor(true)
+	s.keep(modeOrigin.sequence(false) + "\x1b[r" + ansi.RestoreCursor)
 }
 
 func (s *sieve) csi(cmd ansi.Cmd, params ansi.Params) {
@@ -121,11 +204,21 @@ func (s *sieve) csi(cmd ansi.Cmd, params ansi.Params) {
 		s.kept = appendCSI(s.kept, params, "m")
 	case plain && final == 'r':
 		s.margins = string(appendCSI(nil, params, "r"))
-		s.keep(s.margins)
+		if s.keep(s.margins); len(params) == 0 {
+			s.margins = ""
+		}
+	case plain && final == 'J' && first > 2:
+		// A viewer's scrollback is its own.
+	case plain && (final == 's' || final == 'u'):
+		s.saveCursor(final == 's')
 	case plain && strings.IndexByte(drawingCSI, final) >= 0:
+		// A lone 0 means the default, which the emulator does not know.
+		if len(params) == 1 && first == 0 {
+			params = nil
+		}
 		s.kept = appendCSI(s.kept, params, string(final))
 	case plain && (final == 'h' || final == 'l') && first == 4:
-		s.setMode(modeInsert, final == 'h')
+		s.inserting = final == 'h'
 	case prefix == '?' && between == 0 && (final == 'h' || final == 'l'):
 		for _, param := range params {
 			s.setMode(privateMode(param.Param(0)), final == 'h')
@@ -135,7 +228,6 @@ func (s *sieve) csi(cmd ansi.Cmd, params ansi.Params) {
 		s.keep(s.cursorShape)
 	case prefix == 0 && between == '!' && final == 'p':
 		s.softReset()
-		s.setMode(modeInsert, false)
 		s.setMode(modeCursor, true)
 	default:
 		s.question(prefix, between, final, first)
@@ -143,11 +235,27 @@ func (s *sieve) csi(cmd ansi.Cmd, params ansi.Params) {
 }
 
 func (s *sieve) setMode(name mode, set bool) {
-	if slices.Contains(passingModes, name) {
-		s.keep(name.sequence(set))
-	} else if changed, known := s.modes.with(name, set); known {
+	switch changed, lasting := s.modes.with(name, set); {
+	case name == modeOther || name == "?47" || name == "?1047":
+		s.switchScreen(set)
+	case name == "?1048":
+		s.saveCursor(set)
+	case lasting || slices.Contains(passingModes, name):
 		s.modes = changed
 		s.keep(name.sequence(set))
+	}
+}
+
+func (s *sieve) switchScreen(other bool) {
+	if other == s.modes.isSet(modeOther) {
+		return
+	}
+	s.modes ^= otherScreen
+	if s.keep(modeOther.sequence(other)); other {
+		s.savedPens[0] = s.pen
+		s.keep(ansi.CursorHomePosition)
+	} else {
+		s.pen = s.savedPens[0]
 	}
 }
 

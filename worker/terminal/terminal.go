@@ -155,8 +155,8 @@ func (t *Terminal) Close(grace time.Duration) (err error) {
 	kill := time.AfterFunc(grace, func() { _ = t.process.Signal(syscall.SIGKILL) })
 	defer kill.Stop()
 	select {
-	case <-t.done:
-		t.running.Wait()
+	case <-t.process.Done():
+		t.running.Wait() // drawLimit bounds it
 		return err
 	case <-time.After(grace + patience):
 		return errors.Join(err, errors.New("the terminal's program outlasts SIGKILL"))
