@@ -72,7 +72,12 @@ func pinned(t testing.TB, name string) string {
 func binDir() string {
 	for dir := startDir; ; dir = filepath.Dir(dir) {
 		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil || dir == filepath.Dir(dir) {
-			return filepath.Join(dir, ".tools", "bin")
+			bin := filepath.Join(dir, ".tools", "bin")
+			// A sandbox is given the real folder, which several checkouts may share.
+			if real, err := filepath.EvalSymlinks(bin); err == nil {
+				return real
+			}
+			return bin
 		}
 	}
 }
