@@ -1,0 +1,67 @@
+package tui
+
+import (
+	"testing"
+
+	"github.com/drover/drover/schema"
+)
+
+func TestATypedTurnIsLoggedLikeAnyOther(t *testing.T) {
+	r := start(t, setup{screen: block{"interrupted": `'^stopped\z'`}})
+	screen := r.screen()
+	screen.Keys("ho")
+	screen.AwaitText("[input] ho")
+	screen.Keys("ld\r")
+	accepted := r.Await(schema.EventMessageAccepted)
+	r.equal(accepted.Actor+" "+accepted.Content.Text(), schema.ActorTerminal+" hold")
+	queued := r.Say("from the queue")
+	screen.Keys("\a")
+	ending := r.Await(completed)
+	r.equal(ending.Turn+" "+ending.Text, accepted.Turn+" answer 1")
+	r.equal(r.Ending(queued, completed).Text, "answer 2")
+
+	r.Await(completed)
+	screen.Keys("hold\r")
+	r.equal(r.Await(schema.EventMessageAccepted).Content.Text(), "hold")
+	screen.Keys("\x1b")
+	r.Await(cancelled)
+	r.equal(r.count("response.created"), "3")
+}
+
+func TestTypedCommandsAreFollowedAndAreNoTurns(t *testing.T) {
+	r := start(t, setup{})
+	r.Turn("first")
+	screen := r.screen()
+	enter(screen, "/model b")
+	r.equal(r.Await(schema.EventSessionUpdated).Actor, schema.ActorTerminal)
+	r.equal(r.Info().Settings.Model, "b")
+	enter(screen, "/new")
+	screen.AwaitText("a new conversation")
+	r.Do(&schema.EffortChange{Effort: new("low")}, applied)
+	r.Do(&schema.Compact{}, schema.OutcomeNoop)
+	r.Do(&schema.Stop{}, applied)
+	r.equal(r.Turn("arguments"), "--model=b --effort=low\n\n  answer 1")
+	r.equal(r.count("response.created")+r.count("session.recovered"), "20")
+}
+
+func TestAMessageWaitsForAPersonWhoIsTyping(t *testing.T) {
+	r := start(t, setup{waits: block{"person": "1h"}})
+	screen := r.screen()
+	screen.Keys("half a thought")
+	screen.AwaitText("half a thought")
+	sent := r.Say("from the queue")
+	r.Await(schema.EventResponseCreated)
+	r.Do(&schema.Interrupt{}, applied)
+	r.Ending(sent, cancelled)
+	r.holds(screen.Text(), "[input] half a thought")
+	r.took()
+}
+
+func TestATypedQuitIsNoFailure(t *testing.T) {
+	r := start(t, setup{})
+	r.Turn("first")
+	enter(r.screen(), "/quit")
+	r.equal(string(r.Await(schema.EventResourceDeleted).Resource.Exit.Reason), string(schema.ExitOwn))
+	r.equal(r.Turn("second"), "answer 2")
+	r.equal(r.count("session.status failed"), "0")
+}

@@ -1,0 +1,11 @@
+# Unverified: written from its documentation and from published screens.
+title: Cursor CLI
+program: cursor-agent
+args: ["{{with .Model}}--model={{.}}{{end}}", "{{if .Trusted}}--trust{{end}}"]
+resume: [--continue]
+state_files: [.cursor/chats]
+ready: '^ +→(?: Add a follow-up| Plan, search, build anything|(?: (.*(?:\n {4}.*)*))?)(?: +ctrl\+c to stop)?$(?:\n.*){0,12}\z'
+busy: 'ctrl\+c to stop$(?:\n.*){0,5}\z'
+dialog: '(?:^ +→ .*\((?:y|n|tab|shift\+tab|esc or n)\)$|Workspace Trust Required).*(?:\n.*){0,16}\z'
+noise: '^ *[▄▀]+$'
+compact: {type: /summarize, done: '(?i)summar(?:y|ized)\b'}

@@ -1,0 +1,11 @@
+# Unverified: written from its documentation and from published screens.
+title: Kiro CLI
+program: kiro-cli
+args: [chat, --tui, "{{with .Model}}--model={{.}}{{end}}", "{{with .Effort}}--effort={{.}}{{end}}"]
+resume: [--resume]
+state_files: [.kiro/sessions/cli]
+ready: '^ *›(?: +[Aa]sk a question or describe a task.*| +Kiro is working.*|(?: (.*(?:\n  \S.*)*))?)$(?:\n.*){0,8}\z'
+busy: '^[ ›]*Kiro is working.*(?:\n.*){0,3}\z'
+noise: '^ *─+$|◔ \d+%'
+approval: {shows: '^ *(\S.* requires approval)\n *❯ Yes, single permission.*(?:\n.*){0,8}\z', allow: enter, deny: down down enter}
+dialog: '↑↓ to navigate.*(?:\n.*){0,3}\z'

@@ -1,0 +1,149 @@
+package tui
+
+import (
+	"slices"
+	"strings"
+	"unicode"
+)
+
+type state int
+
+const (
+	// unknown matches no pattern. Of a CLI with no busy pattern, it may be work.
+	unknown state = iota
+	ready
+	busy
+	// asking is an approval, and dialog any other known wait for a person.
+	asking
+	dialog
+)
+
+// view is what a screen shows at one moment.
+type view struct {
+	text  string
+	state state
+	// draft is what the input box holds, if there is one.
+	draft string
+	// transcript is the lines above that box, without noise.
+	transcript []string
+}
+
+func (p *profile) read(text string, cursorRow int) view {
+	v := view{text: text}
+	above, outside := text, text
+	box := p.Ready.lowest(text)
+	row := func(index int) int { return strings.Count(text[:index], "\n") }
+	switch {
+	case box == nil:
+	case p.AtCursor && (cursorRow < row(box[0]) || cursorRow > row(box[1])):
+		box = nil
+	case p.Dialog.starts(text[box[0]:]), p.Approval.Shows.starts(text[box[0]:]):
+		box = nil // a menu's choice can look like a draft
+	}
+	if box != nil {
+		above = text[:box[0]]
+		if from, to := box[2], box[3]; from >= 0 {
+			v.draft, outside = strings.TrimSpace(text[from:to]), text[:from]+text[to:]
+		}
+	}
+	// A dialog takes the box's place. One beside it is only quoted.
+	switch {
+	case box == nil && p.Approval.Shows.matches(text):
+		v.state = asking
+	case box == nil && p.Dialog.matches(text):
+		v.state = dialog
+	case p.Busy.matches(outside):
+		v.state = busy
+	case box != nil:
+		v.state = ready
+	}
+	v.transcript = slices.DeleteFunc(strings.Split(above, "\n"), p.Noise.matches)
+	v.transcript = trimBlank(v.transcript)
+	return v
+}
+
+func (v view) isEmptyBox() bool { return v.state == ready && v.draft == "" }
+
+func trimBlank(lines []string) []string {
+	for len(lines) > 0 && lines[0] == "" {
+		lines = lines[1:]
+	}
+	for len(lines) > 0 && lines[len(lines)-1] == "" {
+		lines = lines[:len(lines)-1]
+	}
+	return lines
+}
+
+// overlap is how many of the first lines of now were there before, however far they
+// have scrolled since.
+func overlap(before, now []string) (most int) {
+	for start := range before {
+		same := 0
+		for same < len(now) && start+same < len(before) && now[same] == before[start+same] {
+			same++
+		}
+		most = max(most, same)
+	}
+	return most
+}
+
+// since is what a transcript has gained.
+func (v view) since(before view) []string {
+	return trimBlank(v.transcript[overlap(before.transcript, v.transcript):])
+}
+
+// answer is what has come since a text was submitted, without its echo.
+func (v view) answer(before view, submitted string) string {
+	known := overlap(before.transcript, v.transcript)
+	if lines := v.transcript; known == len(lines) && known > 0 {
+		// A screen that is full of one exchange looks the same after another.
+		if repeated := overlap(lines[1:], lines); repeated >= len(lines)/2 {
+			known = repeated
+		}
+	}
+	lines, echoed := afterEcho(v.transcript[known:], submitted)
+	lines = dedent(trimBlank(lines))
+	if known == 0 && !echoed && len(before.transcript) > 0 && len(lines) > 0 {
+		lines = slices.Insert(lines, 0, scrolledOff)
+	}
+	return strings.Join(lines, "\n")
+}
+
+const scrolledOff = "[The start of this answer is no longer on the screen.]"
+
+// afterEcho returns the lines below the one on which the text ends.
+func afterEcho(lines []string, submitted string) (_ []string, found bool) {
+	const enough = 60
+	whole := letters(submitted)
+	// Its start may have scrolled off.
+	for _, sought := range []string{whole, whole[max(0, len(whole)-enough):]} {
+		var seen string
+		for i, line := range lines {
+			if seen += letters(line); sought != "" && strings.Contains(seen, sought) {
+				return lines[i+1:], true
+			}
+		}
+	}
+	return lines, false
+}
+
+// letters is what remains of a text however it is wrapped, framed and styled.
+func letters(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsLetter(r) || unicode.IsNumber(r) {
+			return r
+		}
+		return -1
+	}, text)
+}
+
+func dedent(lines []string) []string {
+	lines = slices.Clone(lines)
+	flush := func(line string) bool { return line != "" && line[0] != ' ' }
+	for len(lines) > 0 && !slices.ContainsFunc(lines, flush) {
+		for i := range lines {
+			lines[i] = strings.TrimPrefix(lines[i], " ")
+		}
+	}
+	return lines
+}
