@@ -15,9 +15,13 @@ import (
 )
 
 const (
-	// checkEvery is how soon a viewer finds that it missed the last output, or that
-	// the terminal has ended. Asking also keeps the session from being parked.
+	// checkEvery is how often a viewer asks whether it has missed the last output, and
+	// whether the worker is there. Asking also keeps the session from being parked.
 	checkEvery = 5 * time.Second
+	// checkTimeout is how long a check may take, and awayAfter how long checks may
+	// fail, before the viewer is told.
+	checkTimeout = 10 * time.Second
+	awayAfter    = time.Second
 	// repaintGap is the least time between screens during a flood.
 	repaintGap = 100 * time.Millisecond
 	// maxUnviewed bounds the messages that wait for a slow viewer.
@@ -39,10 +43,14 @@ func (c *Client) Terminal(session, id string) (Terminal, error) {
 
 // Frame is what a viewer draws next.
 type Frame struct {
-	// Data is for a terminal, and holds only whole sequences that draw or set a mode.
+	// Data is for a terminal. The stream holds only text and sequences that draw or
+	// set a mode; one of them may span two frames.
 	Data []byte
 	// Screen is set if Data draws the whole screen anew.
 	Screen *schema.Screen
+	// Away, with no Data, says that the terminal's worker does not answer. A Screen
+	// follows if it does again.
+	Away bool
 }
 
 // View yields the current screen and then the output, with no gap. A viewer that
@@ -63,41 +71,79 @@ func (t Terminal) view(ctx context.Context, show func(Frame) bool) error {
 		return err
 	}
 	defer subscription.Unsubscribe() //nolint:errcheck // it fails only on a closed connection
-	var at schema.Position
-	check, due, dropped := time.NewTimer(0), true, 0
-	defer check.Stop()
-	for painted := (time.Time{}); ; {
+	v := viewer{Terminal: t, show: show, check: time.NewTimer(0), due: true}
+	defer v.check.Stop()
+	for more := true; more && err == nil; {
 		// What has come is shown before the terminal is asked where it stands.
-		checks := check.C
-		if len(messages) > 0 && !due {
+		checks := v.check.C
+		if len(messages) > 0 && !v.due {
 			checks = nil
 		}
 		select {
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		case msg := <-messages:
-			data, follows := sequel(msg, at)
-			if lost, _ := subscription.Dropped(); !due && (!follows || lost > dropped) {
-				due, dropped = true, lost
-				check.Reset(time.Until(painted.Add(repaintGap)))
-			}
-			if at.Offset += uint64(len(data)); len(data) > 0 && !show(Frame{Data: data}) {
-				return nil
-			}
+			dropped, _ := subscription.Dropped() // it fails only on a closed connection
+			more = v.receive(msg, dropped)
 		case <-checks:
-			screen, err := t.client.Screen(ctx, t.session, schema.ScreenQuery{Terminal: t.id, Paint: true, Unless: at})
-			if schema.CodeOf(err) == schema.CodeNotReady {
-				check.Reset(time.Second)
-				continue
-			} else if err != nil {
-				return err
-			}
-			if at, due, painted = screen.Position, false, time.Now(); screen.Paint != "" && !show(Frame{[]byte(screen.Paint), &screen}) {
-				return nil
-			}
-			check.Reset(checkEvery)
+			more, err = v.ask(ctx)
 		}
 	}
+	return err
+}
+
+// viewer's methods report whether more frames are wanted.
+type viewer struct {
+	Terminal
+	show  func(Frame) bool
+	check *time.Timer
+
+	at      schema.Position
+	dropped int
+	// due says that output was missed, and flowing that some has come since the last check.
+	due, flowing bool
+	checked      time.Time
+	// failing is when checks began to fail, and away says that the caller knows.
+	failing time.Time
+	away    bool
+}
+
+func (v *viewer) receive(msg *nats.Msg, dropped int) bool {
+	data, follows := sequel(msg, v.at)
+	if !v.due && (!follows || dropped > v.dropped) {
+		v.due, v.dropped = true, dropped
+		v.check.Reset(time.Until(v.checked.Add(repaintGap)))
+	}
+	v.at.Offset += uint64(len(data))
+	v.flowing = v.flowing || len(data) > 0
+	return len(data) == 0 || v.show(Frame{Data: data})
+}
+
+func (v *viewer) ask(ctx context.Context) (bool, error) {
+	began := time.Now()
+	attempt, cancel := context.WithTimeout(ctx, checkTimeout)
+	defer cancel()
+	screen, err := v.client.Screen(attempt, v.session, schema.ScreenQuery{Terminal: v.id, Paint: true, Unless: v.at})
+	if schema.CodeOf(err) == schema.CodeNotReady || err != nil && attempt.Err() != nil && ctx.Err() == nil {
+		v.failing = cmp.Or(v.failing, began)
+		v.check.Reset(min(time.Since(v.failing)+repaintGap, time.Second))
+		if v.away || time.Since(v.failing) < awayAfter {
+			return true, nil
+		}
+		v.away, v.due, v.at = true, true, schema.Position{}
+		return v.show(Frame{Away: true}), nil
+	} else if err != nil {
+		return false, err
+	}
+	v.check.Reset(checkEvery)
+	// Output that is merely on its way is no reason to paint: it would miss the scrollback.
+	onItsWay := v.flowing && !v.due
+	v.due, v.flowing, v.checked, v.failing, v.away = false, false, time.Now(), time.Time{}, false
+	if onItsWay || screen.Paint == "" {
+		return true, nil
+	}
+	v.at = screen.Position
+	return v.show(Frame{Data: []byte(screen.Paint), Screen: &screen}), nil
 }
 
 // sequel returns the part of a message that lies after a position, or reports that

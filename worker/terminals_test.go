@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats.go"
+
 	"github.com/drover/drover/bus"
 	"github.com/drover/drover/schema"
 	"github.com/drover/drover/testenv"
@@ -292,4 +294,92 @@ func TestATerminalWithNoSandboxMovesAloneUnlessItsNameIsTaken(t *testing.T) {
 	moved.Keys("echo [$mark]\r")
 	moved.AwaitText("[42]")
 	equal(t, resources(t, f, "target", schema.ResourcesQuery{}), "environment_primary terminal_shell_main environment_terminal_shell_main")
+}
+
+func TestWhatIsNotThereIsHarmlessToAskForAndToClose(t *testing.T) {
+	f := oneWorker(t)
+	s := f.Session("s", "shell")
+	s.Refused(&schema.TerminalClose{TerminalName: mainShell}, schema.CodeUnknownSession)
+	s.Do(&schema.Create{}, applied)
+	s.Do(&schema.TerminalClose{TerminalName: mainShell}, schema.OutcomeNoop)
+	s.Refused(&schema.TerminalTransfer{TerminalName: mainShell, To: "other"}, schema.CodeUnknownTerminal)
+	equal(t, resources(t, f, "s", schema.ResourcesQuery{Type: schema.ResourceTerminal}), "")
+	absent, err := f.Client.Terminal("s", mainShell.ResourceID())
+	check(t, err)
+	equal(t, schema.CodeOf(absent.Type(testenv.Context(t), []byte("keys"))), schema.CodeTerminalExited)
+	for _, err := range absent.View(testenv.Context(t)) {
+		equal(t, schema.CodeOf(err), schema.CodeUnknownTerminal)
+	}
+	equal(t, s.Turn("echo fine"), "fine\n")
+}
+
+func TestATerminalsExitDisturbsNoTurnAndEndsItsViewers(t *testing.T) {
+	f := oneWorker(t)
+	s := f.Session("s", "shell")
+	terminal := s.Open("shell", "")
+	sent := s.Say("until [ -e /tmp/go ]; do sleep 0.05; done; echo undisturbed")
+	s.AwaitStatus(schema.StatusRunning, "")
+	before := len(s.History())
+	var seen string
+	for frame, err := range terminal.View(testenv.Context(t)) {
+		if err != nil {
+			equal(t, schema.CodeOf(err), schema.CodeTerminalExited)
+		} else if seen == "" {
+			terminal.Keys("echo last-$((6*7)); kill -9 $$\r")
+		}
+		seen += string(frame.Data)
+	}
+	contains(t, seen, "last-42")
+	equal(t, *s.Await(schema.EventResourceDeleted).Resource.Exit.Code, 137)
+	equal(t, strings.Contains(testenv.Outline(s.History()[before:]), "session.status"), false)
+	s.Open("shell", "").Keys("touch /tmp/go\r")
+	equal(t, s.Ending(sent, schema.EventResponseCompleted).Text, "undisturbed\n")
+}
+
+func TestATerminalsProgramHasOnlyItsTerminalAndWritesNowhereElse(t *testing.T) {
+	f := oneWorker(t)
+	s := f.Session("s", "shell")
+	terminal := s.Open("shell", "")
+	// The fourth is the one by which ls reads the folder.
+	terminal.Keys("echo open: $(ls /proc/self/fd).; while sleep 0.01; do echo noise-$((6*7)); touch /tmp/noisy; done | head -20 &\r")
+	terminal.AwaitText("open: 0 1 2 3.")
+	equal(t, s.Turn("until [ -e /tmp/noisy ]; do sleep 0.01; done; echo quiet"), "quiet\n")
+	terminal.AwaitText("noise-42")
+	equal(t, strings.Contains(f.Log(), "noise"), false)
+}
+
+func TestADrainEndsThoughATerminalHangs(t *testing.T) {
+	f := newFleet(t)
+	f.Config = "agents: {shell: {timeouts: {kill: 100ms}}}"
+	w := f.StartWorker(worker.Options{})
+	s, sleeper := f.Session("s", "shell"), testenv.NewSleeper()
+	s.Open("shell", "deaf").Keys("trap '' TERM HUP; kill -STOP $PPID; " + string(sleeper) + "\r")
+	s.Open("shell", "").Keys(string(sleeper) + "\r")
+	sleeper.Await(t, 2)
+	w.Drain()
+	testenv.Receive(t, w.Done)
+	equal(t, sleeper.Alive(), 0)
+	f.StartWorker(worker.Options{})
+	equal(t, strings.Count(testenv.Outline(s.History()), "session.resource.deleted"), 2)
+}
+
+func TestAnEndlessFloodStarvesNoCommandOrHeartbeat(t *testing.T) {
+	f := newFleet(t)
+	f.Config = "agents: {shell: {terminals: {flood: [yes, flood]}}}"
+	f.StartWorker(worker.Options{})
+	s := f.Session("s", "shell")
+	flood := s.Open("flood", "")
+	flood.AwaitText("flood\nflood")
+	viewer, err := f.Conn.NATS.Subscribe(f.Conn.Fleet.TerminalSubject("s", flood.ID, schema.ChannelOut), func(*nats.Msg) {})
+	check(t, err)
+	defer viewer.Unsubscribe() //nolint:errcheck // it fails only on a closed connection
+	heartbeats, err := f.Conn.NATS.SubscribeSync("$KV.DROVER_WORKERS.>")
+	check(t, err)
+	equal(t, f.Session("neighbour", "shell").Turn("echo alive"), "alive\n")
+	equal(t, s.Turn("echo alive"), "alive\n")
+	_, err = heartbeats.NextMsgWithContext(testenv.Context(t))
+	check(t, err)
+	flood.Keys("\x03")
+	equal(t, *s.Await(schema.EventResourceDeleted).Resource.Exit.Code, 130)
+	equal(t, strings.Count(testenv.Outline(s.History()), "session.claimed"), 1)
 }

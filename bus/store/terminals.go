@@ -9,8 +9,8 @@ import (
 	"github.com/drover/drover/schema"
 )
 
-// maxUntyped bounds the input that waits for a program that does not read.
-const maxUntyped = 4 << 20
+// These bound the input that waits for a program that does not read.
+const maxUntyped, maxUntypedMessages = 4 << 20, 16 << 10
 
 // TerminalHandlers take what is sent to one terminal, one message at a time each.
 type TerminalHandlers struct {
@@ -53,7 +53,7 @@ func (c *Conn) ServeTerminal(session, terminal string, handlers TerminalHandlers
 		})
 		if err == nil {
 			subscriptions = append(subscriptions, subscription)
-			err = subscription.SetPendingLimits(-1, maxUntyped)
+			err = subscription.SetPendingLimits(maxUntypedMessages, maxUntyped)
 		}
 		if err != nil {
 			stop()

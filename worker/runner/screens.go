@@ -119,6 +119,10 @@ func (g *registry) remove(id string) *terminal.Terminal {
 		s.cancel()
 	}
 	<-s.done
+	// A gap makes every viewer ask at once what has become of the terminal.
+	at, _ := s.terminal.Position()
+	at.Offset++
+	g.runner.host.Screens.Conn.PublishOutput(g.runner.id, id, at, nil)
 	return s.terminal
 }
 
