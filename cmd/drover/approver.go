@@ -16,6 +16,7 @@ type approver struct {
 	session string
 	// An empty policy leaves the answers to someone else.
 	policy config.Approvals
+	prompt func(context.Context, schema.ApprovalRequest) (schema.Approval, error)
 
 	open map[string]context.CancelFunc
 	// latest is closed once all requests so far have been dealt with.
@@ -57,7 +58,7 @@ func (a *approver) decide(ctx context.Context, request schema.ApprovalRequest) s
 		return schema.Approval{Decision: schema.DecisionAllow}
 	}
 	a.out.endLine()
-	approval, err := askOnTerminal(ctx, request)
+	approval, err := a.prompt(ctx, request)
 	if err == nil || ctx.Err() != nil {
 		return approval
 	}
@@ -87,6 +88,7 @@ func (a *approver) send(ctx context.Context, approval *schema.Approval) {
 func (a *approver) resolved(request string) {
 	if cancel := a.open[request]; cancel != nil {
 		cancel()
+		delete(a.open, request)
 	}
 }
 

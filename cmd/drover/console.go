@@ -27,6 +27,8 @@ type console struct {
 	mu sync.Mutex
 	// midLine says that what was last written to standard output has no line end.
 	midLine bool
+	// notify takes the notes while a screen is shown.
+	notify func(string)
 }
 
 func newConsole(stdout, stderr *os.File) *console {
@@ -80,7 +82,22 @@ func (c *console) aside(text string) {
 
 // note says something of drover's own on standard error.
 func (c *console) note(format string, args ...any) {
-	c.aside("drover: " + oneLine(fmt.Sprintf(format, args...)))
+	text := oneLine(fmt.Sprintf(format, args...))
+	c.mu.Lock()
+	notify := c.notify
+	c.mu.Unlock()
+	if notify != nil {
+		notify(text)
+	} else {
+		c.aside("drover: " + text)
+	}
+}
+
+// divertNotes gives later notes to notify, or with nil to standard error again.
+func (c *console) divertNotes(notify func(string)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.notify = notify
 }
 
 func printJSON[T any](c *console, value T) error {

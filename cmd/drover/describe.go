@@ -45,7 +45,9 @@ func summarize(event schema.Event) string {
 	case event.Item != nil:
 		return describeItem(*event.Item)
 	case event.Type == schema.EventMessageAccepted:
-		return indented(event.Content.Text())
+		return joinPresent(": ", describeActor(event.Actor), indented(event.Content.Text()))
+	case event.Type.Class() == schema.ClassResource && event.Resource != nil:
+		return joinPresent(" ", oneLine(event.Resource.ID), describeExit(event.Resource.Exit))
 	case event.Type == schema.EventStatus:
 		return joinPresent(": ", describeStatus(event.Status, event.Reason), describeError(event.Error))
 	case event.Request != "":
@@ -64,6 +66,28 @@ func summarize(event schema.Event) string {
 		parts = append(parts, labelled("lost "+string(loss.Kind)+":", loss.Message))
 	}
 	return joinPresent("; ", parts...)
+}
+
+func describeActor(actor string) string {
+	if actor == schema.ActorTerminal {
+		return "typed on the agent's screen"
+	}
+	return labelled("from", actor)
+}
+
+func describeExit(exit *schema.Exit) string {
+	switch {
+	case exit == nil:
+		return ""
+	case exit.Reason == schema.ExitOwn && exit.Code != nil:
+		return fmt.Sprint("exited with status ", *exit.Code)
+	case exit.Reason == schema.ExitLost:
+		return "was lost with its worker"
+	case exit.Reason == schema.ExitTransferred:
+		return "was transferred to another session"
+	default:
+		return "was closed"
+	}
 }
 
 func describeStatus(status schema.Status, reason schema.Reason) string {

@@ -140,6 +140,20 @@ func (l *link) info(session string) (schema.Info, error) {
 	return query(l, func(ctx context.Context) (schema.Info, error) { return l.Info(ctx, session) })
 }
 
+// lacks reports that the agent is known not to have an ability.
+func (l *link) lacks(agent string, ability schema.Ability) (lacks bool) {
+	workers, _ := query(l, l.Workers) // then nothing is known
+	for _, worker := range workers {
+		for _, offer := range worker.Agents {
+			if offer.Name == agent && offer.Can(ability) {
+				return false
+			}
+			lacks = lacks || offer.Name == agent
+		}
+	}
+	return lacks
+}
+
 // store sends a command. Its error says whether the command may run all the same.
 func (l *link) store(session string, command schema.Command) (bus.Sent, error) {
 	sent, err := l.Send(l.ctx, session, command)

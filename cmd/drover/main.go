@@ -42,9 +42,9 @@ func newRoot(out *console) *cobra.Command {
 			root.AddCommand(command)
 		}
 	}
-	group("Give work:", runCommand(out), sendCommand(out), approveCommand(out))
+	group("Give work:", runCommand(out), sendCommand(out), attachCommand(out), approveCommand(out))
 	group("Control a session:", append(controlCommands(out), removeCommand(out))...)
-	group("Look at sessions:", listCommand(out), showCommand(out), watchCommand(out), modelsCommand(out))
+	group("Look at sessions:", listCommand(out), showCommand(out), watchCommand(out), screenCommand(out), filesCommand(out), fileCommand(out), modelsCommand(out))
 	group("Run a fleet:", devCommand(out), workerCommand(), workersCommand(out), drainCommand(out), setupCommand(out))
 	return root
 }

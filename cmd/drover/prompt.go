@@ -25,7 +25,11 @@ var (
 
 // prompt is the controlling terminal, which is there even when every standard
 // stream is redirected.
-type prompt struct{ tty *os.File }
+type prompt struct {
+	tty *os.File
+	// lines are read in its place, if someone else reads the terminal.
+	lines <-chan string
+}
 
 func askOnTerminal(ctx context.Context, request schema.ApprovalRequest) (schema.Approval, error) {
 	tty, err := os.OpenFile("/dev/tty", os.O_RDWR, 0)
@@ -33,13 +37,17 @@ func askOnTerminal(ctx context.Context, request schema.ApprovalRequest) (schema.
 		return schema.Approval{}, errNoTerminal
 	}
 	defer tty.Close()
-	p := prompt{tty}
+	p := prompt{tty: tty}
 	// What was typed before a request was shown is no answer to it.
 	for p.hasInput(0) {
 		if _, err := p.read(); err != nil {
 			break
 		}
 	}
+	return p.ask(ctx, request)
+}
+
+func (p prompt) ask(ctx context.Context, request schema.ApprovalRequest) (schema.Approval, error) {
 	if request.Kind == schema.ApprovalQuestion {
 		return p.askQuestions(ctx, request.Questions)
 	}
@@ -114,6 +122,15 @@ func chosen(question schema.Question, line string) (labels []string) {
 
 func (p prompt) readLine(ctx context.Context, question string) (string, error) {
 	fmt.Fprint(p.tty, question)
+	if p.lines != nil {
+		select {
+		case line := <-p.lines:
+			return strings.TrimSpace(line), nil
+		case <-ctx.Done():
+			fmt.Fprintln(p.tty)
+			return "", errNoAnswer
+		}
+	}
 	var line string
 	for !strings.ContainsAny(line, "\r\n") {
 		err := ctx.Err()

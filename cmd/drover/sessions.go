@@ -50,7 +50,18 @@ func showCommand(out *console) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return printValue(out, info, strings.TrimSuffix(columns(infoRows(info)), "\n"))
+		if out.json {
+			return printJSON(out, info)
+		}
+		terminals, err := l.resources(args[0], schema.ResourcesQuery{Type: schema.ResourceTerminal})
+		if err != nil {
+			return err
+		}
+		rows := infoRows(info)
+		for _, terminal := range terminals {
+			rows = append(rows, []string{"terminal", terminal.Name + ":" + terminal.Key + " " + terminal.Link})
+		}
+		return out.print(columns(rows))
 	})
 }
 

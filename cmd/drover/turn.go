@@ -44,7 +44,7 @@ func (t *turn) run() error {
 	}
 	t.needsWorker.Store(true)
 	t.shown, t.answer = sent.ID, answer{out: t.out, partial: t.partial, hasOneMessage: sync.OnceValue(t.hasOneMessage)}
-	t.approver = &approver{link: t.link, session: t.session, policy: t.approvals}
+	t.approver = &approver{link: t.link, session: t.session, policy: t.approvals, prompt: askOnTerminal}
 
 	ctx, cancel := context.WithCancel(t.ctx)
 	unread := make(chan struct{})
@@ -58,7 +58,10 @@ func (t *turn) run() error {
 	if err != nil {
 		return err
 	}
-	if err = t.verdict(last); err != nil && t.unread {
+	if len(last.Usage) > 0 && !t.out.json && !t.unread {
+		t.out.note("%s", describeUsage(last.Usage))
+	}
+	if err = verdictOf(last); err != nil && t.unread {
 		return exitError{statusOf(err), errSaid}
 	}
 	return err
@@ -200,11 +203,8 @@ func (t *turn) showItem(item schema.Item) error {
 	return nil
 }
 
-// verdict turns the last event into an exit status.
-func (t *turn) verdict(last schema.Event) error {
-	if len(last.Usage) > 0 && !t.out.json && !t.unread {
-		t.out.note("%s", describeUsage(last.Usage))
-	}
+// verdictOf turns a message's last event into an exit status.
+func verdictOf(last schema.Event) error {
 	switch {
 	case last.Type == schema.EventResponseCancelled:
 		return exitf(exitCancelled, "the turn was cancelled")
@@ -234,15 +234,6 @@ func (t *turn) partial() *schema.Partial {
 // hasOneMessage reports whether the session's agent has no model. Such an agent
 // writes a single message in a turn, and takes nothing back.
 func (t *turn) hasOneMessage() bool {
-	// Without these answers the text is only printed later.
-	info, _ := t.info(t.session)
-	workers, _ := query(t.link, t.Workers)
-	for _, worker := range workers {
-		for _, offer := range worker.Agents {
-			if offer.Name == info.Agent {
-				return !offer.Can(schema.AbilityModel)
-			}
-		}
-	}
-	return false
+	info, _ := t.info(t.session) // without it the text is only printed later
+	return t.lacks(info.Agent, schema.AbilityModel)
 }
