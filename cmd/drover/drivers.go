@@ -10,22 +10,23 @@ import (
 	"github.com/drover/drover/worker/harness/codex"
 	"github.com/drover/drover/worker/harness/pi"
 	"github.com/drover/drover/worker/harness/shell"
+	"github.com/drover/drover/worker/harness/tui"
 )
 
 // drivers are the harnesses that a configuration can name.
-var drivers = withACP(map[string]harness.Driver{
+var drivers = with(acp.Drivers(), map[string]harness.Driver{
 	"api":    api.Driver{},
 	"claude": claude.Driver{},
 	"codex":  codex.Driver{},
 	"pi":     pi.Driver{},
 	"shell":  shell.Driver{},
+	"tui":    tui.Driver(),
 })
 
 // terminalDrivers take their place in mode: terminal.
-var terminalDrivers = map[string]harness.Driver{}
+var terminalDrivers = with(tui.Drivers(), map[string]harness.Driver{})
 
-func withACP(own map[string]harness.Driver) map[string]harness.Driver {
-	all := acp.Drivers()
-	maps.Copy(all, own)
-	return all
+func with(profiles, own map[string]harness.Driver) map[string]harness.Driver {
+	maps.Copy(profiles, own)
+	return profiles
 }
