@@ -3,6 +3,7 @@ module github.com/drover/drover
 go 1.26.0
 
 require (
+	code.dny.dev/ssrf v0.3.0
 	github.com/charmbracelet/ultraviolet v0.0.0-20261204153200-39a299002c94
 	github.com/charmbracelet/x/ansi v0.12.0
 	github.com/charmbracelet/x/vt v0.1.1

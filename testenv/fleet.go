@@ -22,6 +22,7 @@ import (
 	"github.com/drover/drover/worker/config"
 	"github.com/drover/drover/worker/harness"
 	"github.com/drover/drover/worker/harness/shell"
+	"github.com/drover/drover/worker/proxy"
 )
 
 // StartBroker embeds a broker that syncs every write, on loopback, until the test ends.
@@ -196,7 +197,8 @@ func (f *Fleet) agents() []config.Agent {
 	}
 	agents, err := config.Load(path, config.Options{
 		Drivers: f.Drivers, TerminalDrivers: f.Drivers,
-		Getenv: func(name string) string { return f.Env[name] },
+		Network: proxy.Network{}, // none, so that no CLI can reach or look up another host
+		Getenv:  func(name string) string { return f.Env[name] },
 	})
 	if err != nil {
 		f.t.Fatal(err)

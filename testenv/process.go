@@ -79,7 +79,7 @@ func StartWorkerProcess(t testing.TB, options ProcessOptions) *WorkerProcess {
 func (w *WorkerProcess) Start() {
 	w.t.Helper()
 	command, ready, exited := exec.Command(w.args[0], w.args[1:]...), make(chan struct{}), make(chan struct{})
-	command.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + filepath.Dir(w.DataDir)}
+	command.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + filepath.Dir(w.DataDir), "DROVER_NETWORK=none"}
 	command.Stderr = io.MultiWriter(w.log, &readyWatch{found: sync.OnceFunc(func() { close(ready) })})
 	if err := command.Start(); err != nil {
 		w.t.Fatal(err)

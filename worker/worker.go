@@ -19,6 +19,7 @@ import (
 	"github.com/drover/drover/bus/store"
 	"github.com/drover/drover/schema"
 	"github.com/drover/drover/worker/config"
+	"github.com/drover/drover/worker/proxy"
 	"github.com/drover/drover/worker/runner"
 	"github.com/drover/drover/worker/sandbox"
 	"github.com/drover/drover/worker/workspace"
@@ -149,6 +150,7 @@ func New(ctx context.Context, options Options) (_ *Worker, err error) {
 	if w.host.Conn, err = options.Bus.Dial(); err != nil {
 		return nil, err
 	}
+	w.host.Locator = &proxy.Locator{Brokers: w.host.Conn.Servers}
 	forScreens, err := options.Bus.Dial()
 	if err != nil {
 		return nil, err

@@ -89,6 +89,18 @@ func Connect(url string, fleet schema.Fleet, options ...nats.Option) (*Conn, err
 	}, nil
 }
 
+// Servers returns each of the broker's servers that is known, as host:port.
+func (c *Conn) Servers() (servers []string) {
+	for _, server := range c.NATS.Servers() {
+		_, address, _ := strings.Cut(server, "://")
+		servers = append(servers, address)
+	}
+	if address := c.NATS.ConnectedAddr(); strings.Contains(address, ":") {
+		servers = append(servers, address)
+	}
+	return servers
+}
+
 // Close drops the connection.
 func (c *Conn) Close() { c.NATS.Close() }
 

@@ -3,10 +3,12 @@ package main
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/spf13/pflag"
 
 	"github.com/drover/drover/worker/config"
+	"github.com/drover/drover/worker/proxy"
 	"github.com/drover/drover/worker/sandbox"
 )
 
@@ -14,15 +16,21 @@ import (
 type agentFlags struct {
 	config    string
 	noSandbox bool
+	network   proxy.Network
 }
 
 func (a *agentFlags) add(flags *pflag.FlagSet) {
 	flags.StringVar(&a.config, "config", "", "a YAML `file` of agents (default: those found on PATH)")
 	flags.BoolVar(&a.noSandbox, "no-sandbox", false, "give agents this user's files and network")
+	a.network = proxy.Network{Public: true}
+	flags.Var(parsed(&a.network, "list", "public", func(text string) (proxy.Network, error) {
+		return proxy.ParseNetwork(strings.Split(text, ",")...)
+	}), "network", "what an agent without sandbox.network may reach: none, host, or a list such as public,npm.corp")
 }
 
 func (a *agentFlags) load(options config.Options) ([]config.Agent, error) {
 	options.Drivers, options.TerminalDrivers, options.NoSandbox = drivers, terminalDrivers, a.noSandbox
+	options.Network = a.network
 	if a.config == "" {
 		agents := config.Discover(options)
 		if len(agents) == 0 {

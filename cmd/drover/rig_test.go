@@ -42,7 +42,7 @@ func newUser(t *testing.T) user {
 	u := user{t: t, home: filepath.Join(root, "home"), dir: filepath.Join(root, "work")}
 	check(t, os.Mkdir(u.home, 0o700))
 	check(t, os.Mkdir(u.dir, 0o700))
-	return u.with("HOME="+u.home, "PATH=/usr/bin:/bin")
+	return u.with("HOME="+u.home, "PATH=/usr/bin:/bin", "DROVER_NETWORK=none")
 }
 
 func check(t *testing.T, err error) {

@@ -41,7 +41,7 @@ func runCommand(out *console) *cobra.Command {
 		Example: "  drover run --agent shell 'uname -a'\n  drover run --agent claude --session docs 'Fix the typos in README.md'",
 		Args:    arguments(1, 1),
 		RunE: func(command *cobra.Command, args []string) error {
-			for _, name := range []string{"config", "no-sandbox", "log-level", "log-format"} {
+			for _, name := range []string{"config", "no-sandbox", "network", "log-level", "log-format"} {
 				if r.client.url != "" && command.Flags().Changed(name) {
 					return exitf(exitRejected, "--%s is for a local run, but --nats or %s names a fleet", name, variableOf("nats"))
 				}

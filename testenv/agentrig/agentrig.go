@@ -65,6 +65,7 @@ type Rig struct {
 
 	t     testing.TB
 	proxy *proxy.Proxy
+	gate  *proxy.Gate
 	turns int
 	// sentAt is how many deltas came before the last Send.
 	sentAt int
@@ -127,6 +128,9 @@ func (r *Rig) TryLaunch(ctx context.Context) error {
 	launch := r.Launch
 	launch.Sandbox = r.Sandbox
 	launch.Log = zerolog.New(zerolog.NewTestWriter(r.t))
+	// Its network is none, so that no CLI can reach or look up another host.
+	r.gate, err = proxy.OpenGate(r.Sandbox, proxy.Access{}, launch.Log)
+	r.must(err)
 	launch.Emit = func(event harness.Event) {
 		r.update(func() {
 			r.events = append(r.events, event)
@@ -189,7 +193,10 @@ func (r *Rig) Stop() {
 			r.t.Errorf("close the proxy: %v", err)
 		}
 	}
-	r.Agent, r.Sandbox, r.proxy = nil, nil, nil
+	if r.gate != nil {
+		_ = r.gate.Close() // its listener may have ended with the sandbox
+	}
+	r.Agent, r.Sandbox, r.proxy, r.gate = nil, nil, nil, nil
 }
 
 func (r *Rig) closeScreen() {

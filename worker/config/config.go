@@ -7,6 +7,7 @@ import (
 
 	"github.com/drover/drover/schema"
 	"github.com/drover/drover/worker/harness"
+	"github.com/drover/drover/worker/proxy"
 	"github.com/drover/drover/worker/sandbox"
 )
 
@@ -34,6 +35,9 @@ type Agent struct {
 	Approvals Approvals
 	// Sandboxed is false for type: none.
 	Sandboxed bool
+	// Network holds only in a sandbox.
+	Network proxy.Network
+	Remotes []proxy.Remote
 	// Env holds NAME=value entries for all the session's processes.
 	Env []string
 	// Mounts are the operator's, and the program's own install.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/drover/drover/schema"
 	"github.com/drover/drover/worker/harness"
+	"github.com/drover/drover/worker/proxy"
 )
 
 // Options are what the program and its flags add to a configuration.
@@ -21,6 +22,8 @@ type Options struct {
 	Getenv func(string) string
 	// NoSandbox runs every agent unconfined, whatever the file says.
 	NoSandbox bool
+	// Network is that of an agent which names none. The zero value allows nothing.
+	Network proxy.Network
 	// HostLogin lends the user's own login to an agent that has no key.
 	HostLogin bool
 	// Roots are allowed to every agent. Those that are not folders are left out.
@@ -67,6 +70,7 @@ func (o Options) newAgent(name string, driver harness.Driver) Agent {
 		StateFiles: spec.StateFiles,
 		Approvals:  ApprovalsAsk,
 		Sandboxed:  !o.NoSandbox,
+		Network:    o.Network,
 		Timeouts:   DefaultTimeouts(),
 	}
 	for _, root := range o.Roots {

@@ -43,7 +43,8 @@ func Load(path string, o Options) ([]Agent, error) {
 	}
 	l := loader{o.withDefaults(), dir, new([]string)}
 	root := parseDocument(path, data)
-	listed := root.fields([]string{"agents"}, "git")("agents")
+	field := root.fields([]string{"agents", "git"})
+	listed, remotes := field("agents"), l.remotes(field("git"))
 	var agents []Agent
 	for _, entry := range listed.pairs() {
 		agents = append(agents, l.agent(entry.name, entry.value))
@@ -56,6 +57,7 @@ func Load(path string, o Options) ([]Agent, error) {
 	}
 	for i := range agents {
 		agents[i].Hide = append(agents[i].Hide, *l.keyFiles...)
+		agents[i].Remotes = remotes
 	}
 	return agents, nil
 }
@@ -82,8 +84,8 @@ func (l loader) agent(name string, v value) Agent {
 	agent.Approvals = cmp.Or(
 		Approvals(field("approvals").choice(string(ApprovalsAsk), string(ApprovalsAllow), string(ApprovalsDeny))),
 		agent.Approvals)
-	sandboxed := readSandbox(field("sandbox"))
-	agent.Sandboxed = agent.Sandboxed && sandboxed
+	sandboxed, network := l.sandbox(field("sandbox"))
+	agent.Sandboxed, agent.Network = agent.Sandboxed && sandboxed, network
 	agent.Env = readEnv(field("env"), agent.Provider)
 	agent.Mounts = l.mounts(field("mounts"), sandboxed)
 	agent.TrustWorkspace = field("trust_workspace").boolean()
@@ -170,19 +172,6 @@ func readChoices(agent *Agent, field func(string) value) {
 	if len(agent.Instructions) > schema.MaxInstructionsSize {
 		field("instructions").fail("is over %d bytes", schema.MaxInstructionsSize)
 	}
-}
-
-func readSandbox(v value) (sandboxed bool) {
-	field := v.fields([]string{"type", "network"})
-	sandboxed = field("type").choice("bubblewrap", "none") != "none"
-	switch network := field("network"); {
-	case !network.given():
-	case network.isList() || network.text() != "none":
-		network.fail("not supported; the only value is none")
-	case !sandboxed:
-		network.fail("needs a sandbox, and type is none")
-	}
-	return sandboxed
 }
 
 func readEnv(v value, p *Provider) []string {

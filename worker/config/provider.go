@@ -23,8 +23,10 @@ func checkURL(text string) error {
 	return nil
 }
 
-// keySources are the keys that can say where a secret comes from.
-var keySources = []string{"key_env", "key_file", "key_command"}
+// sourcesOf are the keys that can say where a secret, a key or a token, comes from.
+func sourcesOf(kind string) []string {
+	return []string{kind + "_env", kind + "_file", kind + "_command"}
+}
 
 // useProvider also takes the default model from that vendor's variable.
 func (o Options) useProvider(agent *Agent, p *Provider) {
@@ -95,7 +97,7 @@ func (l loader) provider(v value, spec harness.Spec) *Provider {
 	if len(spec.APIs) == 0 || spec.OwnLogin && !v.given() {
 		return nil
 	}
-	field := v.fields(slices.Concat([]string{"api", "url"}, keySources, []string{"login"}))
+	field := v.fields(slices.Concat([]string{"api", "url"}, sourcesOf("key"), []string{"login"}))
 	api := l.api(field("api"), spec.APIs, len(v.pairs()) > 0)
 	p := &Provider{API: api, URL: cmp.Or(field("url").word(), l.usualURL(api)), TokenEnv: api.KeyEnvs[0]}
 	if err := checkURL(p.URL); err != nil && field("url").given() {
@@ -104,7 +106,7 @@ func (l loader) provider(v value, spec harness.Spec) *Provider {
 		field("url").fail("is taken from %s, which %v", api.URLEnv, err)
 	}
 
-	switch p.Secret = l.secret(field); {
+	switch p.Secret = l.secret(field, "key"); {
 	case p.Secret != nil:
 		if name := field("key_env").text(); slices.Contains(api.KeyEnvs, name) {
 			p.TokenEnv = name
@@ -136,17 +138,17 @@ func (l loader) api(v value, apis []harness.ModelAPI, described bool) harness.Mo
 }
 
 // secret reads the one source of a secret that is given, or returns nil.
-func (l loader) secret(field func(string) value) (secret func() (string, error)) {
-	given := slices.DeleteFunc(append(slices.Clone(keySources), "login"), func(name string) bool { return !field(name).given() })
+func (l loader) secret(field func(string) value, kind string) (secret func() (string, error)) {
+	given := slices.DeleteFunc(append(sourcesOf(kind), "login"), func(name string) bool { return !field(name).given() })
 	if len(given) > 1 {
 		field(given[1]).fail("cannot be given beside %s", given[0])
 	}
-	switch name := field("key_env").word(); {
-	case field("key_command").given():
-		return newKeyCommand(l.keyCommand(field("key_command")), l.dir).secret
-	case field("key_file").given():
-		path := l.path(field("key_file"))
-		secret, *l.keyFiles = keyFile(path), append(*l.keyFiles, path)
+	switch name := field(kind + "_env").word(); {
+	case field(kind + "_command").given():
+		return newKeyCommand(given[0], l.keyCommand(field(given[0])), l.dir).secret
+	case field(kind + "_file").given():
+		path := l.path(field(given[0]))
+		secret, *l.keyFiles = keyFile(given[0], path), append(*l.keyFiles, path)
 	case name == "":
 		return nil
 	case l.isSet(name):

@@ -79,7 +79,7 @@ func TestAKeyFileIsReadAgain(t *testing.T) {
 }
 
 func TestAKeyCommandRunsOnceUntilItsKeyIsOld(t *testing.T) {
-	k := newKeyCommand([]string{"/bin/sh", "-c", "printf x >>runs; cat runs"}, t.TempDir())
+	k := newKeyCommand("key_command", []string{"/bin/sh", "-c", "printf x >>runs; cat runs"}, t.TempDir())
 	p := &Provider{Secret: k.secret}
 	keys := make([]string, 8)
 	var callers sync.WaitGroup
@@ -109,7 +109,7 @@ func TestASlowKeyCommandIsEndedWithItsChildren(t *testing.T) {
 	alive, err := os.OpenFile(dir+"/alive", os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	check(t, err)
 	defer alive.Close()
-	k := newKeyCommand([]string{"/bin/sh", "-c", "sleep 600 >alive & wait"}, dir)
+	k := newKeyCommand("key_command", []string{"/bin/sh", "-c", "sleep 600 >alive & wait"}, dir)
 	k.limit = 200 * time.Millisecond
 	same(t, secretOf(&Provider{Secret: k.secret}), "error: the worker's key_command took over 200ms")
 

@@ -34,18 +34,19 @@ func cleanSecret(source, text string) (string, error) {
 	return secret, nil
 }
 
-func keyFile(path string) func() (string, error) {
+func keyFile(source, path string) func() (string, error) {
 	return func() (string, error) {
 		text, err := os.ReadFile(path)
 		if err != nil {
-			return "", fmt.Errorf("the worker's key_file cannot be read: %w", cause(err))
+			return "", fmt.Errorf("the worker's %s cannot be read: %w", source, cause(err))
 		}
-		return cleanSecret("key_file", string(text))
+		return cleanSecret(source, string(text))
 	}
 }
 
 // keyCommand runs a program for a key, and remembers what it gave.
 type keyCommand struct {
+	source  string
 	command []string
 	dir     string
 	limit   time.Duration
@@ -56,8 +57,8 @@ type keyCommand struct {
 	expires time.Time
 }
 
-func newKeyCommand(command []string, dir string) *keyCommand {
-	return &keyCommand{command: command, dir: dir, limit: keyCommandLimit}
+func newKeyCommand(source string, command []string, dir string) *keyCommand {
+	return &keyCommand{source: source, command: command, dir: dir, limit: keyCommandLimit}
 }
 
 func (k *keyCommand) secret() (string, error) {
@@ -87,11 +88,11 @@ func (k *keyCommand) run() (string, error) {
 	cmd.WaitDelay = time.Second
 	switch err := cmd.Run(); {
 	case err == nil || errors.Is(err, exec.ErrWaitDelay):
-		return cleanSecret("key_command", string(output))
+		return cleanSecret(k.source, string(output))
 	case ctx.Err() != nil:
-		return "", fmt.Errorf("the worker's key_command took over %s", k.limit)
+		return "", fmt.Errorf("the worker's %s took over %s", k.source, k.limit)
 	default:
-		return "", fmt.Errorf("the worker's key_command failed: %w", cause(err))
+		return "", fmt.Errorf("the worker's %s failed: %w", k.source, cause(err))
 	}
 }
 

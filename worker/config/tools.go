@@ -56,11 +56,11 @@ func (l loader) mcp(v value, agent *Agent) {
 		}
 		server := MCPServer{Name: entry.name}
 		if _, remote := find(entry.pairs(), "url"); remote {
-			field := entry.fields(append([]string{"url"}, keySources...))
+			field := entry.fields(append([]string{"url"}, sourcesOf("key")...))
 			if server.URL = field("url").word(); checkURL(server.URL) != nil {
 				field("url").fail("%v", errBadURL)
 			}
-			server.Secret = l.secret(field)
+			server.Secret = l.secret(field, "key")
 		} else {
 			field := entry.fields([]string{"command", "env"})
 			command := l.command(field("command"), "")

@@ -15,6 +15,7 @@ import (
 	"github.com/drover/drover/bus/store"
 	"github.com/drover/drover/schema"
 	"github.com/drover/drover/worker/config"
+	"github.com/drover/drover/worker/proxy"
 	"github.com/drover/drover/worker/sandbox"
 	"github.com/drover/drover/worker/session"
 	"github.com/drover/drover/worker/workspace"
@@ -35,6 +36,7 @@ type Host struct {
 	Disk      *workspace.Disk
 	Deadline  *sandbox.Deadline
 	Hide      []string
+	Locator   *proxy.Locator
 	ParkAfter time.Duration
 	Log       zerolog.Logger
 	Worker    Worker

@@ -27,7 +27,7 @@ type site struct {
 	// entry holds a token while the sandbox is made or ended, and guards the rest.
 	entry  chan struct{}
 	users  int
-	box    *sandbox.Sandbox
+	box    gated
 	unhook func() bool
 }
 
@@ -66,7 +66,7 @@ func (s *site) enter(ctx context.Context, launch session.Launch) (*sandbox.Sandb
 		}
 	}
 	s.users++
-	return s.box, nil
+	return s.box.Sandbox, nil
 }
 
 var errCalledOff = schema.Errorf(schema.CodeCancelled, "the launch was called off")
@@ -84,14 +84,8 @@ func (s *site) open(ctx context.Context, launch session.Launch) *schema.Error {
 	if failure := r.restore(ctx, launch.Saved); failure != nil {
 		return failure
 	}
-	starting, cancel := context.WithTimeout(ctx, s.config.Timeouts.Launch)
-	defer cancel()
-	var err error
-	if s.box, err = sandbox.Start(starting, policy); err != nil {
-		if ctx.Err() == nil {
-			r.log.Warn().Err(err).Msg("the sandbox did not start")
-		}
-		return schema.Errorf(schema.CodeLaunchFailed, "the sandbox of agent %q did not start; the worker's log says why", settings.Agent)
+	if s.box, failure = s.startGated(ctx, policy); failure != nil {
+		return failure
 	}
 	s.unhook = context.AfterFunc(s.work.ctx, s.box.Kill)
 	return nil
@@ -119,7 +113,7 @@ func (h *Host) policy(agent config.Agent, chosen schema.Workspace, dir string) (
 func (s *site) leave(asAgent bool) *schema.Error {
 	s.entry <- struct{}{}
 	defer func() { <-s.entry }()
-	if s.users--; s.users > 0 && (!asAgent || harness.EndAllBut(s.work.ctx, s.box, nil, 0) == nil) {
+	if s.users--; s.users > 0 && (!asAgent || harness.EndAllBut(s.work.ctx, s.box.Sandbox, nil, 0) == nil) {
 		return nil
 	}
 	// The terminals that still use it then end, and leave.

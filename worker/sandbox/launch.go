@@ -195,7 +195,12 @@ func bubblewrap(view *view, files []*os.File) (*exec.Cmd, error) {
 	if files[executableFD], err = os.Open(path); err != nil {
 		return nil, err
 	}
-	for fd, text := range map[int]string{passwdFD: passwdFile, groupFD: groupFile, hostsFD: hostsFile} {
+	texts, network := map[int]string{passwdFD: passwdFile, groupFD: groupFile}, []string{"--share-net"}
+	if !view.hostNetwork {
+		texts[hostsFD] = hostsFile
+		network = []string{"--hostname", Hostname, "--perms", "0644", "--file", strconv.Itoa(hostsFD), "/etc/hosts"}
+	}
+	for fd, text := range texts {
 		if files[fd], err = pipeOf(text); err != nil {
 			return nil, err
 		}
@@ -208,12 +213,11 @@ func bubblewrap(view *view, files []*os.File) (*exec.Cmd, error) {
 	}
 	command := exec.Command("bwrap", slices.Concat([]string{
 		"--unshare-all", "--unshare-user", "--as-pid-1", "--cap-drop", "ALL",
-		"--uid", userID, "--gid", userID, "--hostname", hostname,
+		"--uid", userID, "--gid", userID,
 		"--info-fd", strconv.Itoa(infoFD),
 		"--perms", "0644", "--file", strconv.Itoa(passwdFD), "/etc/passwd",
 		"--perms", "0644", "--file", strconv.Itoa(groupFD), "/etc/group",
-		"--perms", "0644", "--file", strconv.Itoa(hostsFD), "/etc/hosts",
-	}, view.mountArgs, forRoot, []string{
+	}, network, view.mountArgs, forRoot, []string{
 		"--", "/proc/self/fd/" + strconv.Itoa(executableFD), supervisorArg,
 	})...)
 	return command, command.Err

@@ -35,6 +35,8 @@ type Mount struct {
 type Policy struct {
 	// Isolated is false for type: none, which has the host's files and network.
 	Isolated bool
+	// HostNetwork gives isolated processes the host's network.
+	HostNetwork bool
 	// Home and Workspace are host folders. Isolated, they appear at /home/agent
 	// and /workspace.
 	Home, Workspace string
@@ -155,6 +157,15 @@ func (s *Sandbox) Setenv(name, value string) {
 	defer s.mu.Unlock()
 	s.env = append(s.env, name+"="+value)
 }
+
+// Export adds NAME=value entries to the policy's Env, so nests get them too. It
+// must come before any other use of the sandbox.
+func (s *Sandbox) Export(env ...string) {
+	s.policy.Env, s.baseEnv, s.env = slices.Concat(s.policy.Env, env), slices.Concat(s.baseEnv, env), slices.Concat(s.env, env)
+}
+
+// OwnNetwork says whether the sandbox has a loopback of its own, and nothing else.
+func (s *Sandbox) OwnNetwork() bool { return s.policy.Isolated && !s.policy.HostNetwork }
 
 // Listen opens a TCP port on the sandbox's own loopback. The caller closes it.
 func (s *Sandbox) Listen() (net.Listener, error) {

@@ -18,16 +18,18 @@ import (
 // DefaultPath is the PATH in an isolated sandbox whose Env sets none.
 const DefaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
+// Hostname is that of a sandbox with its own network.
+const Hostname = "sandbox"
+
 const (
 	homePath      = "/home/agent"
 	workspacePath = "/workspace"
 	userID        = "1000"
-	hostname      = "sandbox"
 
 	passwdFile = "agent:x:" + userID + ":" + userID + "::" + homePath + ":/bin/bash\n" +
 		"nobody:x:65534:65534::/:/bin/false\n"
 	groupFile = "agent:x:" + userID + ":\nnogroup:x:65534:\n"
-	hostsFile = "127.0.0.1 localhost " + hostname + "\n::1 localhost\n"
+	hostsFile = "127.0.0.1 localhost " + Hostname + "\n::1 localhost\n"
 )
 
 // systemPaths are the patterns of what a sandbox sees of the host, read-only.
@@ -41,9 +43,13 @@ var systemPaths = []string{
 	"/etc/terminfo", "/etc/fonts", "/etc/java", "/etc/java-*",
 }
 
+// resolverPaths are shown with the host's network.
+var resolverPaths = []string{"/etc/hosts", "/etc/resolv.conf", "/etc/nsswitch.conf", "/etc/gai.conf"}
+
 // view is the world as a sandbox's processes see it.
 type view struct {
 	isolated        bool
+	hostNetwork     bool
 	home, workspace string
 	env             []string
 	// tempDir is a host folder that stands in for the private /tmp.
@@ -63,7 +69,7 @@ func newView(policy Policy) (*view, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open the workspace: %w", err)
 	}
-	v := &view{isolated: policy.Isolated, home: policy.Home, workspace: policy.Workspace}
+	v := &view{isolated: policy.Isolated, hostNetwork: policy.HostNetwork, home: policy.Home, workspace: policy.Workspace}
 	if policy.Isolated {
 		err = v.isolate(policy)
 	} else {
@@ -94,7 +100,11 @@ func (v *view) isolate(policy Policy) error {
 	var mounts []Mount
 	// shown are the folders that appear at their own paths, links and all.
 	shown := []string{"/usr"}
-	for _, pattern := range systemPaths {
+	patterns := systemPaths
+	if v.hostNetwork {
+		patterns = slices.Concat(systemPaths, resolverPaths)
+	}
+	for _, pattern := range patterns {
 		paths, _ := filepath.Glob(pattern)
 		for _, path := range paths {
 			source, err := filepath.EvalSymlinks(path)

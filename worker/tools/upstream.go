@@ -13,6 +13,7 @@ import (
 
 	"github.com/drover/drover/worker/config"
 	"github.com/drover/drover/worker/harness"
+	"github.com/drover/drover/worker/proxy"
 	"github.com/drover/drover/worker/sandbox"
 )
 
@@ -74,7 +75,7 @@ func (u *upstream) RoundTrip(request *http.Request) (*http.Response, error) {
 		request = request.Clone(request.Context())
 		request.Header.Set("Authorization", "Bearer "+token)
 	}
-	return u.remote.RoundTrip(request)
+	return proxy.Discreet{Transport: u.remote}.RoundTrip(request)
 }
 
 func (u *upstream) call(ctx context.Context, name string, arguments json.RawMessage) (string, bool) {

@@ -1,30 +1,17 @@
-// Package proxy is the way out of a sandbox. It forwards an agent's model calls
-// and swaps the sandbox's own token for the real secret, which never goes in.
 package proxy
 
 import (
-	"context"
-	"crypto/rand"
 	"crypto/subtle"
 	"encoding/json"
 	"errors"
 	"fmt"
-	stdlog "log"
 	"net"
 	"net/http"
 	"net/http/httputil"
 	"net/url"
-	"path"
-	"strings"
-	"sync"
-	"time"
 
 	"github.com/rs/zerolog"
-	"golang.org/x/net/netutil"
 )
-
-// maxConnections keeps one sandbox from using up the worker's descriptors.
-const maxConnections = 128
 
 // credentials are the headers in which vendors take a secret.
 var credentials = []struct{ header, prefix string }{
@@ -43,63 +30,25 @@ type Model struct {
 	Secret func() (string, error)
 }
 
-// Proxy serves one sandbox.
+// Proxy serves one agent's model calls.
 type Proxy struct {
-	url, token string
-	secret     func() (string, error)
-	log        zerolog.Logger
-	routes     *http.ServeMux
-	forwarder  *httputil.ReverseProxy
-	transport  *http.Transport
-	server     *http.Server
-	cancel     context.CancelFunc
-	served     chan struct{}
-	conns      sync.WaitGroup
+	*server
+	secret    func() (string, error)
+	routes    *http.ServeMux
+	forwarder *httputil.ReverseProxy
 }
 
 // Serve forwards the model calls that arrive on the listener, until Close. It
 // owns the listener, and closes it on an error too.
 func Serve(listener net.Listener, model Model, log zerolog.Logger) (*Proxy, error) {
-	p := &Proxy{
-		url:    "http://" + listener.Addr().String(),
-		token:  "drover-" + rand.Text(),
-		secret: model.Secret,
-		log:    log,
-		routes: http.NewServeMux(),
-		served: make(chan struct{}),
-	}
+	p := &Proxy{server: newServer(listener, log), secret: model.Secret, routes: http.NewServeMux()}
 	provider, err := p.configure(model)
 	if err != nil {
 		listener.Close()
 		return nil, err
 	}
-	errorLog := stdlog.New(debugWriter{log}, "", 0)
-	p.transport = http.DefaultTransport.(*http.Transport).Clone()
-	p.transport.DisableCompression = true
-	p.forwarder = &httputil.ReverseProxy{
-		Rewrite:       func(r *httputil.ProxyRequest) { r.SetURL(provider) },
-		Transport:     p.transport,
-		FlushInterval: -1,
-		ErrorLog:      errorLog,
-		ErrorHandler:  p.unreachable,
-	}
-	ctx, cancel := context.WithCancel(context.Background())
-	p.cancel = cancel
-	p.server = &http.Server{
-		Handler:                      http.HandlerFunc(p.admit),
-		BaseContext:                  func(net.Listener) context.Context { return ctx },
-		ConnState:                    p.track,
-		ErrorLog:                     errorLog,
-		ReadHeaderTimeout:            time.Minute,
-		MaxHeaderBytes:               64 << 10,
-		DisableGeneralOptionsHandler: true,
-	}
-	go func() {
-		defer close(p.served)
-		if err := p.server.Serve(netutil.LimitListener(listener, maxConnections)); !errors.Is(err, http.ErrServerClosed) {
-			log.Error().Err(err).Msg("the model proxy stopped")
-		}
-	}()
+	p.forwarder = p.newForwarder(Discreet{p.newTransport()}, func(r *httputil.ProxyRequest) { r.SetURL(provider) }, p.unreachable)
+	p.start(listener, p.admit)
 	return p, nil
 }
 
@@ -130,40 +79,13 @@ func (p *Proxy) URL() string { return p.url }
 // Token is what the agent presents in place of the secret.
 func (p *Proxy) Token() string { return p.token }
 
-// Close cuts the calls under way and waits for them. It is safe to call twice.
-func (p *Proxy) Close() error {
-	p.cancel()
-	err := p.server.Close()
-	<-p.served
-	p.conns.Wait()
-	p.transport.CloseIdleConnections()
-	return err
-}
-
-func (p *Proxy) track(_ net.Conn, state http.ConnState) {
-	switch state {
-	case http.StateNew:
-		p.conns.Add(1)
-	case http.StateClosed, http.StateHijacked:
-		p.conns.Done()
-	}
-}
-
 func (p *Proxy) admit(w http.ResponseWriter, r *http.Request) {
 	if _, route := p.routes.Handler(r); route == "" || !plain(r) {
 		p.log.Debug().Str("method", r.Method).Str("path", r.URL.Path).Msg("refused a request from the sandbox")
-		refuse(w, http.StatusForbidden, "permission_error", "the sandbox may reach only its model's API")
+		refuse(w, http.StatusForbidden, "permission_error", "this port leads only to the model's API")
 		return
 	}
 	p.routes.ServeHTTP(w, r)
-}
-
-// plain says whether a request names a path here, and one that no server further
-// on could take for another.
-func plain(r *http.Request) bool {
-	name := r.URL.Path
-	return r.Method != http.MethodConnect && strings.HasPrefix(r.RequestURI, "/") &&
-		path.Clean(name) == name && !strings.ContainsAny(name, `\;%`)
 }
 
 func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, user *url.Userinfo) {
@@ -195,10 +117,7 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, user *url.Userin
 	for header, prefix := range presented {
 		out.Header.Set(header, prefix+secret)
 	}
-	// Otherwise the server closes the request's body at the answer's first byte,
-	// and the transport, if still reading it, drops the stream.
-	_ = http.NewResponseController(w).EnableFullDuplex()
-	p.forwarder.ServeHTTP(w, out)
+	stream(p.forwarder, w, out)
 }
 
 func (p *Proxy) unreachable(w http.ResponseWriter, r *http.Request, err error) {
@@ -220,11 +139,4 @@ func refuse(w http.ResponseWriter, status int, kind, message string) {
 		Type  string `json:"type"`
 		Error detail `json:"error"`
 	}{"error", detail{kind, message}})
-}
-
-type debugWriter struct{ log zerolog.Logger }
-
-func (w debugWriter) Write(line []byte) (int, error) {
-	w.log.Debug().Msg(strings.TrimSpace(string(line)))
-	return len(line), nil
 }

@@ -1,0 +1,138 @@
+package proxy
+
+import (
+	"crypto/subtle"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"strings"
+
+	"github.com/drover/drover/schema"
+)
+
+const tokenHeader = "X-Drover-Token"
+
+// gitHeaders are all of a request's that go on. Another could make a server take
+// the request for something else.
+var gitHeaders = []string{"Accept", "Content-Type", "Content-Encoding", "Git-Protocol", "User-Agent"}
+
+// Remote is git repositories that every sandbox may fetch, whatever its Network.
+type Remote struct {
+	// Prefix ends in a slash, or in .git for one repository.
+	Prefix   *url.URL
+	Username string
+	// Secret is called for each request, and the agent sees its error. It may be nil.
+	Secret func() (string, error)
+	Push   bool
+}
+
+// localPath is where the gate serves a URL.
+func localPath(u *url.URL) string { return "/" + u.Scheme + "/" + u.Host + u.Path }
+
+func (g *Gate) localURL(u *url.URL) string {
+	return g.url + (&url.URL{Path: localPath(u), RawQuery: u.RawQuery}).String()
+}
+
+// gitVariable leads git to the gate, and leaves nothing of that in a repository.
+// It is the variable behind git -c: agents drop GIT_CONFIG_KEY_0 from their
+// commands' environment for the word KEY.
+func (g *Gate) gitVariable() string {
+	settings := []string{"http." + g.url + ".extraHeader=" + tokenHeader + ": " + g.token, "http." + g.url + ".proxy="}
+	for _, remote := range g.Remotes {
+		settings = append(settings, "url."+g.localURL(remote.Prefix)+".insteadOf="+remote.Prefix.String())
+	}
+	for i, setting := range settings {
+		settings[i] = "'" + strings.ReplaceAll(setting, "'", `'\''`) + "'"
+	}
+	return "GIT_CONFIG_PARAMETERS=" + strings.Join(settings, " ")
+}
+
+// remoteOf finds the longest prefix of a local path, and the rest of that path.
+func (g *Gate) remoteOf(path string) (found *Remote, rest string) {
+	for i, remote := range g.Remotes {
+		below, ok := strings.CutPrefix(path, strings.TrimSuffix(localPath(remote.Prefix), "/")+"/")
+		if ok && (found == nil || len(below) < len(rest)) {
+			found, rest = &g.Remotes[i], below
+		}
+	}
+	return found, rest
+}
+
+// asksFor says whether a request is one of the two that make up a service of git's.
+func asksFor(r *http.Request, service string) bool {
+	return r.Method == http.MethodGet && strings.HasSuffix(r.URL.Path, "/info/refs") && r.URL.RawQuery == "service="+service ||
+		r.Method == http.MethodPost && strings.HasSuffix(r.URL.Path, "/"+service) && r.URL.RawQuery == ""
+}
+
+func (g *Gate) serveGit(w http.ResponseWriter, r *http.Request) {
+	out, err := g.gitRequest(r)
+	if err != nil {
+		g.fail(w, r, err)
+		return
+	}
+	stream(g.git, w, out)
+}
+
+func (g *Gate) gitRequest(r *http.Request) (*http.Request, error) {
+	remote, rest := g.remoteOf(r.URL.Path)
+	pushes := asksFor(r, "git-receive-pack")
+	switch {
+	case subtle.ConstantTimeCompare([]byte(r.Header.Get(tokenHeader)), []byte(g.token)) != 1:
+		return nil, Refusal("the request lacks this sandbox's token")
+	case remote == nil || !plain(r):
+		return nil, Refusal("the repository is under no url_prefix of the worker's git list")
+	case pushes && !remote.Push:
+		return nil, Refusal(fmt.Sprintf("pushing is refused; set push: true for %s in the worker's git list", remote.Prefix))
+	case !pushes && !asksFor(r, "git-upload-pack"):
+		return nil, Refusal("only git's fetch and push get the worker's token")
+	}
+	out := r.Clone(r.Context())
+	out.Host, out.Header, out.Trailer = "", http.Header{}, nil
+	out.URL = &url.URL{
+		Scheme: remote.Prefix.Scheme, Host: remote.Prefix.Host,
+		Path: strings.TrimSuffix(remote.Prefix.Path, "/") + "/" + rest, RawQuery: r.URL.RawQuery,
+	}
+	for _, name := range gitHeaders {
+		if value := r.Header.Get(name); value != "" {
+			out.Header.Set(name, value)
+		}
+	}
+	if remote.Secret != nil {
+		secret, err := remote.Secret()
+		if err != nil {
+			return nil, Refusal(err.Error())
+		}
+		out.SetBasicAuth(remote.Username, secret)
+	}
+	return out, nil
+}
+
+func (g *Gate) newGitForwarder() *httputil.ReverseProxy {
+	forwarder := g.newForwarder(Discreet{g.newTransport()}, func(*httputil.ProxyRequest) {}, func(w http.ResponseWriter, r *http.Request, err error) {
+		if _, refused := errors.AsType[Refusal](err); !refused && r.Context().Err() == nil {
+			g.refusals.Warn().Err(err).Msg("cannot reach a git server")
+		}
+		g.fail(w, r, err)
+	})
+	forwarder.ModifyResponse = g.checkGitAnswer
+	return forwarder
+}
+
+func (g *Gate) checkGitAnswer(response *http.Response) error {
+	response.Header.Del("Set-Cookie")
+	if response.StatusCode == http.StatusUnauthorized {
+		// Git would ask for a password.
+		return Refusal("the git server wants a token, and took none that the worker's git list has for it")
+	}
+	location, err := response.Location()
+	if err != nil || response.StatusCode/100 != 3 {
+		return nil
+	}
+	if remote, _ := g.remoteOf(localPath(location)); remote == nil {
+		return Refusal(fmt.Sprintf("the git server redirects to %q, which is under no url_prefix of the worker's git list", schema.Clip(location.Host+location.Path, 256)))
+	}
+	response.Header.Set("Location", g.localURL(location))
+	return nil
+}
