@@ -48,7 +48,7 @@ func TestVimAndTopDrawThroughAttachAsTheyDoDirectly(t *testing.T) {
 	late.shows("behind-42")
 
 	screen := func() string { return strings.TrimSuffix(u.run(0, "screen", "s", "shell").stdout.String(), "\n") }
-	attached.enter("top -d 600").shows("top - ", "Tasks:", "PID USER", "bash")
+	attached.enter("top -d 600").shows("top - ", "Tasks:", "PID USER", "agent")
 	alike(t, attached.text, screen)
 	attached.resize(90, 20).shows("top - ", "Tasks:", "PID USER", "TIME+ COMMAND", " top")
 	alike(t, attached.text, screen)
