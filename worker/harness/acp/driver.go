@@ -21,12 +21,19 @@ import (
 
 const protocolVersion = 1
 
-// errUnusable says that the agent runs, but cannot take up its conversation.
-var errUnusable = errors.New("the conversation cannot be loaded")
+// ErrUnusable says that the agent runs, but cannot take up its conversation.
+var ErrUnusable = errors.New("the conversation cannot be loaded")
 
 // Start implements harness.Driver.
 func (p *profile) Start(ctx context.Context, launch harness.Launch) (harness.Agent, error) {
-	a, err := p.start(ctx, launch)
+	return p.startWith(ctx, launch, func(r recipe, id string) (harness.Agent, error) { return p.run(ctx, launch, r, id) })
+}
+
+// runner starts the CLI and opens the conversation of that id, or a new one.
+type runner func(r recipe, id string) (harness.Agent, error)
+
+func (p *profile) startWith(ctx context.Context, launch harness.Launch, run runner) (harness.Agent, error) {
+	a, err := p.start(ctx, launch, run)
 	if err == nil {
 		return a, nil
 	}
@@ -37,7 +44,7 @@ func (p *profile) Start(ctx context.Context, launch harness.Launch) (harness.Age
 	return nil, harness.LaunchFailure(ctx, p.Title, launch, err)
 }
 
-func (p *profile) start(ctx context.Context, launch harness.Launch) (*agent, error) {
+func (p *profile) start(ctx context.Context, launch harness.Launch, run runner) (harness.Agent, error) {
 	if err := p.checkModel(launch.Model); err != nil {
 		return nil, err
 	}
@@ -50,11 +57,11 @@ func (p *profile) start(ctx context.Context, launch harness.Launch) (*agent, err
 		return nil, err
 	}
 	if launch.Resume == "" {
-		return p.run(ctx, launch, r, "")
+		return run(r, "")
 	}
 	if p.readyToResume(launch) {
-		a, err := p.run(ctx, launch, r, launch.Resume)
-		if _, exited := errors.AsType[harness.ExitError](err); !exited && !errors.Is(err, errUnusable) {
+		a, err := run(r, launch.Resume)
+		if _, exited := errors.AsType[harness.ExitError](err); !exited && !errors.Is(err, ErrUnusable) {
 			return a, err
 		}
 		launch.Log.Warn().Err(err).Msgf("%s did not resume", p.Title)
@@ -65,7 +72,7 @@ func (p *profile) start(ctx context.Context, launch harness.Launch) (*agent, err
 	if err != nil {
 		return nil, err
 	}
-	a, err := p.run(ctx, launch, r, "")
+	a, err := run(r, "")
 	if err != nil {
 		return nil, errors.Join(err, putBack())
 	}
@@ -83,8 +90,7 @@ func (p *profile) checkModel(model string) error {
 	return nil
 }
 
-// run starts one process and opens the conversation of that id, or a new one.
-func (p *profile) run(ctx context.Context, launch harness.Launch, r recipe, id string) (*agent, error) {
+func (p *profile) run(ctx context.Context, launch harness.Launch, r recipe, id string) (harness.Agent, error) {
 	a, err := startAgent(p, launch, r)
 	if err != nil {
 		return nil, err
@@ -178,7 +184,7 @@ func (a *agent) reopen(ctx context.Context, can sdk.AgentCapabilities, load sdk.
 	}
 	err = a.call(ctx, method, load, &opened)
 	if refused(err) && !needsLogin(err) {
-		return opened, errors.Join(errUnusable, err)
+		return opened, errors.Join(ErrUnusable, err)
 	}
 	// The replay is over once a request has gone there and back without any of it.
 	for seen := int64(-1); err == nil && a.profile.has(lateReplay) && seen != a.replayed.Load(); {
@@ -186,7 +192,7 @@ func (a *agent) reopen(ctx context.Context, can sdk.AgentCapabilities, load sdk.
 		_, err = a.Call(ctx, request("_drover/ping", struct{}{}))
 	}
 	if err == nil && a.profile.has(silentLoad) && a.replayed.Load() == 0 {
-		err = errUnusable
+		err = ErrUnusable
 	}
 	opened.SessionID = load.SessionId
 	return opened, err

@@ -154,8 +154,10 @@ func (a *agent) finishText() {
 
 // call is a tool call, put together from its updates.
 type call struct {
-	toolID            sdk.ToolCallId
-	name, title       string
+	toolID      sdk.ToolCallId
+	name, title string
+	// ours is its name if it was first told of as a toolset's tool.
+	ours              string
 	kind              sdk.ToolKind
 	input             json.RawMessage
 	output            string
@@ -163,7 +165,13 @@ type call struct {
 	started, finished bool
 }
 
-func (c *call) tool() string { return cmp.Or(c.name, string(c.kind), string(sdk.ToolKindOther)) }
+func (c *call) tool() string {
+	// A call of another kind may have a title that the model chose.
+	if c.ours != "" && c.kind == sdk.ToolKindOther {
+		return c.ours
+	}
+	return cmp.Or(c.name, string(c.kind), string(sdk.ToolKindOther))
+}
 
 // arguments falls back on the title, which is all that some agents tell.
 func (c *call) arguments() json.RawMessage {
@@ -201,6 +209,9 @@ func (a *agent) merge(update sdk.ToolCallUpdate) *call {
 	name, _ := update.Name.Value()
 	title, _ := update.Title.Value()
 	kind, _ := update.Kind.Value()
+	if c.title == "" {
+		c.ours = a.profile.toolName(a.launch.Toolsets, title, string(c.toolID))
+	}
 	c.name, c.title, c.kind = cmp.Or(name, qwenName, c.name), cmp.Or(title, c.title), cmp.Or(kind, c.kind)
 	if input, _ := update.RawInput.Value(); !isBlank(input) {
 		c.input = json.RawMessage(strings.ToValidUTF8(string(input), "\uFFFD"))

@@ -46,6 +46,9 @@ type profile struct {
 	ModelPrefix text `yaml:"model_prefix"`
 	ModelSuffix text `yaml:"model_suffix"`
 
+	// ToolTitle is what the agent calls a toolset's tool, with {toolset} and {tool} in it.
+	ToolTitle string `yaml:"tool_title"`
+
 	PlanMode string `yaml:"plan_mode"`
 	WorkMode string `yaml:"work_mode"`
 
@@ -79,11 +82,12 @@ const (
 	lateCompaction       quirk = "late_compaction"
 	partialInput         quirk = "partial_input"
 	silentFailure        quirk = "silent_failure"
+	namedCallIDs         quirk = "named_call_ids"
 )
 
 var knownQuirks = []quirk{
 	needsModel, modelAtLaunch, effortAtLaunch, instructionsAtLaunch, cancelEndsTurn, losesEarlyCancel, runningUsage,
-	fixedFolder, lateReplay, silentLoad, datedChatFiles, stickyEffort, lateCompaction, partialInput, silentFailure,
+	fixedFolder, lateReplay, silentLoad, datedChatFiles, stickyEffort, lateCompaction, partialInput, silentFailure, namedCallIDs,
 }
 
 // The driver gives every agent the first set, and can give it the second.

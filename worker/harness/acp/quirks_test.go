@@ -138,8 +138,23 @@ func TestToolsNeverBuyTrustForAWorkspaceWithConfiguration(t *testing.T) {
 	writeFile(t, s.Workspace, ".gemini/settings.json", "{}")
 	s.Relaunch()
 	holds(t, readFile(t, s.Home, "env"), "GEMINI_CLI_TRUST_WORKSPACE=false")
-	s.Send("hi")
-	fails(t, agentrig.Next[harness.Output](s.Rig).Item.Error, schema.CodeUnsupported, "none of the configured tools", ".gemini")
+	holds(t, readFile(t, s.Home, ".gemini/settings.json"), "discoveryCommand")
+}
+
+func TestOnlyAToolsetsOwnToolGetsItsName(t *testing.T) {
+	s := script(t, "copilot", harness.Launch{Model: "m", Toolsets: []harness.Toolset{
+		{Name: "a", Tools: []harness.Tool{{Name: "send"}, {Name: "b-c"}}}, {Name: "a-b", Tools: []harness.Tool{{Name: "c"}}},
+	}})
+	s.answers("initialize", `{"protocolVersion":1,"agentCapabilities":{"mcpCapabilities":{"http":true}}}`)
+	s.Relaunch()
+	s.prompted("hi")
+	for i, c := range []struct{ title, kind, want string }{
+		{"a-send", "other", "mcp__a__send"}, {"a-send", "execute", "execute"}, {"a-b-c", "other", "other"}, {"a-unknown", "other", "other"},
+	} {
+		s.update(`{"sessionUpdate":"tool_call","toolCallId":"%d","title":%q,"kind":%q}`, i, c.title, c.kind)
+		s.write(`{"id":%d,"method":"session/request_permission","params":{"sessionId":"s1","toolCall":{"toolCallId":"%[1]d","title":"a-send"},"options":[]}}`, i)
+		same(t, agentrig.Next[harness.ApprovalAsked](s.Rig).Request.Tool, c.want)
+	}
 }
 
 func TestHermesThatLoadsNothingIsRetold(t *testing.T) {

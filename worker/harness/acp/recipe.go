@@ -11,7 +11,6 @@ import (
 	"strings"
 	"text/template"
 
-	"github.com/drover/drover/schema"
 	"github.com/drover/drover/worker/harness"
 	"github.com/drover/drover/worker/sandbox"
 )
@@ -43,6 +42,8 @@ type facts struct {
 	Instructions    string
 	Trusted         bool
 	Toolsets        []string
+	// ToolCommands is set where the agent will connect no MCP server.
+	ToolCommands *toolCommands
 }
 
 // recipe is a profile filled in for one launch.
@@ -50,8 +51,6 @@ type recipe struct {
 	command                  sandbox.Command
 	files                    map[string]string
 	modelPrefix, modelSuffix string
-	// notice is told in the first turn.
-	notice *schema.Error
 }
 
 func (p *profile) recipe(ctx context.Context, launch harness.Launch) (r recipe, err error) {
@@ -67,7 +66,7 @@ func (p *profile) recipe(ctx context.Context, launch harness.Launch) (r recipe, 
 		return r, err
 	}
 	if !f.Trusted && p.WorkspaceConfig != nil {
-		if r.notice, err = p.weighDistrust(ctx, launch, &f); err != nil {
+		if err := p.weighDistrust(ctx, launch, &f); err != nil {
 			return r, err
 		}
 	}

@@ -71,13 +71,15 @@ func (a *agent) announce() {
 	}
 }
 
-func (a *agent) saveMemo() {
-	data, err := json.Marshal(a.memo)
+func (a *agent) saveMemo() { a.memo.save(a.launch) }
+
+func (m memo) save(launch harness.Launch) {
+	data, err := json.Marshal(m)
 	if err == nil {
-		err = sandbox.WriteFile(a.launch.Sandbox.HomeFiles(), memoFile, data)
+		err = sandbox.WriteFile(launch.Sandbox.HomeFiles(), memoFile, data)
 	}
 	if err != nil {
-		a.launch.Log.Warn().Err(err).Msg("could not save the conversation's defaults and cost")
+		launch.Log.Warn().Err(err).Msg("could not save the conversation's defaults and cost")
 	}
 }
 

@@ -27,18 +27,19 @@ func (p *profile) checkTrust(ctx context.Context, launch harness.Launch) error {
 
 // weighDistrust makes up for an agent that reads no AGENTS.md and connects no MCP
 // server in a folder that it distrusts.
-func (p *profile) weighDistrust(ctx context.Context, launch harness.Launch, f *facts) (notice *schema.Error, err error) {
+func (p *profile) weighDistrust(ctx context.Context, launch harness.Launch, f *facts) error {
 	if len(launch.Toolsets) > 0 {
 		found, err := look(ctx, launch.Sandbox, `for name; do if [ -e "$name" ]; then echo "$name"; fi; done`, p.WorkspaceConfig...)
 		if f.Trusted = err == nil && found == ""; f.Trusted || err != nil {
-			return nil, err
+			return err
 		}
-		notice = schema.Errorf(schema.CodeUnsupported, "%s has none of the configured tools: it connects them only in a folder that it trusts, "+
-			"and this one has %s. Set trust_workspace to allow that.", p.Title, strings.Join(strings.Fields(found), ", "))
+		if f.ToolCommands, err = writeToolCommands(launch); err != nil {
+			return err
+		}
 	}
 	notes, err := look(ctx, launch.Sandbox, `if [ -f AGENTS.md ] && [ -r AGENTS.md ] && [ ! -h AGENTS.md ]; then head -c 65536 AGENTS.md; fi`)
 	f.Instructions += "\n\n" + strings.ToValidUTF8(notes, "")
-	return notice, err
+	return err
 }
 
 // look runs a script in the workspace, which only the sandbox can see.

@@ -54,9 +54,6 @@ func (a *agent) send(op harness.Send) error {
 			blocks = append(blocks, sdk.ImageBlock(base64.StdEncoding.EncodeToString(block.Data), block.MediaType))
 		}
 	}
-	if notice := a.recipe.notice; notice != nil && !a.prompted {
-		a.Problem(notice)
-	}
 	a.prompt(&work{turn: op.Turn}, blocks, a.turnAnswered)
 	return nil
 }
@@ -67,9 +64,18 @@ func (a *agent) preface() string {
 	if a.launch.Instructions != "" && !a.instructed && !a.profile.has(instructionsAtLaunch) {
 		fmt.Fprintf(&text, "<instructions>\n%s\n</instructions>\n\n", a.launch.Instructions)
 	}
-	if a.retold != nil && len(a.retold.Messages) > 0 {
+	if a.retold != nil {
+		text.WriteString(Retelling(*a.retold))
+	}
+	return text.String()
+}
+
+// Retelling is a rebuilt conversation as one text, which is empty if that is.
+func Retelling(retold harness.Retold) string {
+	var text strings.Builder
+	if len(retold.Messages) > 0 {
 		text.WriteString("<earlier_conversation>\n")
-		for _, message := range a.retold.Messages {
+		for _, message := range retold.Messages {
 			fmt.Fprintf(&text, "<%s>\n%s\n</%[1]s>\n", message.Role, message.Text)
 		}
 		text.WriteString("</earlier_conversation>\n\n")

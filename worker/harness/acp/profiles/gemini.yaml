@@ -3,8 +3,9 @@ program: gemini
 apis: [gemini]
 abilities: [model, plan_mode, images, mcp]
 state_files: [.gemini/tmp]
-quirks: [model_at_launch, instructions_at_launch, late_replay, dated_chat_files, silent_failure]
+quirks: [model_at_launch, instructions_at_launch, late_replay, dated_chat_files, silent_failure, named_call_ids]
 workspace_config: [.gemini, .agents]
+tool_title: "{tool} ({toolset} MCP Server)"
 plan_mode: plan
 work_mode: default
 noise_text: '^\[MODE_UPDATE\] (?P<mode>\w+)$'
@@ -23,6 +24,7 @@ files:
         "enableAutoUpdate": false, "enableAutoUpdateNotification": false, "sessionRetention": {"enabled": false},
         "maxAttempts": "${GEMINI_MAX_ATTEMPTS:-10}"
       },
+      {{with .ToolCommands}}"tools": {"discoveryCommand": {{json .List}}, "callCommand": {{json .Call}}},{{end}}
       "privacy": {"usageStatisticsEnabled": false},
       "telemetry": {"enabled": false}
     }

@@ -8,6 +8,7 @@ state_files:
   - .local/share/mimocode/mimocode.db-wal
   - .local/share/mimocode/memory
 quirks: [needs_model, model_at_launch, fixed_folder, partial_input, cancel_ends_turn]
+tool_title: "{toolset}_{tool}"
 plan_mode: plan
 work_mode: build
 compact_prompt: /compact

@@ -7,6 +7,7 @@ state_files:
   - .local/share/opencode/opencode.db
   - .local/share/opencode/opencode.db-wal
 quirks: [needs_model, model_at_launch, instructions_at_launch, fixed_folder, partial_input]
+tool_title: "{toolset}_{tool}"
 plan_mode: plan
 work_mode: build
 compact_prompt: /compact

@@ -30,6 +30,7 @@ files:
         "generationConfig": {"modalities": {"image": true}, "maxRetries": 1, "retryInitialDelayMs": 5000}
       }]},
       "general": {"enableAutoUpdate": false, "preventSystemSleep": false},
+      {{with .ToolCommands}}"tools": {"discoveryCommand": {{json .List}}, "callCommand": {{json .Call}}}, "permissions": {"ask": ["mcp__*"]},{{end}}
       "privacy": {"usageStatisticsEnabled": false},
       "telemetry": {"enabled": false},
       "memory": {"enableManagedAutoMemory": false, "enableManagedAutoDream": false, "enableAutoSkill": false},
