@@ -318,6 +318,47 @@ func (r *Rig) AwaitDelta(text string) {
 	}
 }
 
+// AwaitScreen waits until the agent's screen shows the text.
+func (r *Rig) AwaitScreen(text string) {
+	r.t.Helper()
+	r.awaitScreen(text, true)
+}
+
+// AwaitScreenWithout waits until it does not.
+func (r *Rig) AwaitScreenWithout(text string) {
+	r.t.Helper()
+	r.awaitScreen(text, false)
+}
+
+func (r *Rig) awaitScreen(text string, shown bool) {
+	r.t.Helper()
+	for timeout := time.After(Patience); ; {
+		changed := r.Screen.Changed()
+		if strings.Contains(r.Screen.Text(), text) == shown {
+			return
+		}
+		select {
+		case <-changed:
+		case <-timeout:
+			r.t.Fatalf("the screen shows %q: %t", text, !shown)
+		}
+	}
+}
+
+// Press types keys as a person.
+func (r *Rig) Press(keys string) {
+	r.t.Helper()
+	r.must(r.Screen.Input(r.t.Context(), keys))
+}
+
+// Enter pastes a short line, and submits it once it shows.
+func (r *Rig) Enter(line string) {
+	r.t.Helper()
+	r.Press("\x1b[200~" + line + "\x1b[201~")
+	r.AwaitScreen(line)
+	r.Press("\r")
+}
+
 // Events returns this launch's events so far, read or not.
 func (r *Rig) Events() []harness.Event {
 	r.mu.Lock()

@@ -15,6 +15,7 @@ import (
 
 	"github.com/drover/drover/schema"
 	"github.com/drover/drover/worker/sandbox"
+	"github.com/drover/drover/worker/terminal"
 )
 
 var errClosed = errors.New("the agent is closed")
@@ -22,7 +23,7 @@ var errClosed = errors.New("the agent is closed")
 // Loop is the one goroutine that owns a driver's protocol state and emits its
 // events. It never waits for the CLI to read. Frame is a line of the CLI's output.
 //
-// Run, Call and Close are for other goroutines. The other methods are for the
+// Run, Call, Await and Close are for other goroutines. The other methods are for the
 // loop: the handler of frames, a step given to Run, or the handler of a reply.
 type Loop[Frame any] struct {
 	Items
@@ -45,6 +46,10 @@ type Loop[Frame any] struct {
 	tasks      bool
 	background bool
 	recheck    <-chan time.Time
+
+	line       []byte
+	screen     *terminal.Terminal
+	screenDone <-chan struct{}
 }
 
 // Start runs the CLI, whose name is shown to callers, and the loop. Close is due
@@ -75,6 +80,8 @@ func (l *Loop[Frame]) loop(handle func(*Frame)) error {
 			step()
 		case <-l.recheck:
 			l.CheckBackground(l.tasks)
+		case <-l.screenDone:
+			return l.screenExited()
 		case line, open := <-l.peer.Lines():
 			if !open {
 				return l.exited()
@@ -90,11 +97,16 @@ func (l *Loop[Frame]) read(line Line, handle func(*Frame)) {
 	case line.TooLong:
 		l.Problem(schema.Errorf(schema.CodeTooLarge, "skipped output of %s that was over %d MiB", l.name, MaxLineSize>>20))
 	case Decode(line.Data, &frame):
+		l.line = line.Data
 		handle(&frame)
+		l.line = nil
 	default:
 		l.launch.Log.Debug().Int("size", len(line.Data)).Msg("ignored output that is not JSON")
 	}
 }
+
+// Line is the text of the frame that is being handled. It may be kept.
+func (l *Loop[Frame]) Line() json.RawMessage { return l.line }
 
 // Decode reads JSON, and passes over fields of another type than expected: a
 // frame that is unknown may use a known name.
@@ -113,6 +125,33 @@ func (l *Loop[Frame]) exited() error {
 	exit := ExitError{l.peer.ExitCode()}
 	l.Emit(Exited{Message: l.name + " " + exit.Error()})
 	return exit
+}
+
+// Watch makes the CLI's screen, which is another process, part of the agent: it is
+// no stray, and its end is the agent's.
+func (l *Loop[Frame]) Watch(screen *terminal.Terminal) error {
+	processes, err := l.launch.Sandbox.Processes()
+	for _, process := range processes {
+		if process.PID == screen.PID() {
+			l.strays.earlier = append(l.strays.earlier, process)
+		}
+	}
+	l.screen, l.screenDone = screen, screen.Done()
+	return err
+}
+
+func (l *Loop[Frame]) screenExited() error {
+	exit := ExitError{*l.screen.Exit().Code}
+	l.Emit(Exited{Message: l.name + " " + exit.Error(), Quit: exit.Code == 0})
+	return exit
+}
+
+// CloseScreen hangs up on a CLI's screen, with no grace if the context has ended.
+func CloseScreen(ctx context.Context, box *sandbox.Sandbox, screen *terminal.Terminal) error {
+	if ctx.Err() != nil {
+		return screen.Close(0)
+	}
+	return screen.Close(box.KillGrace())
 }
 
 // ExitError is what Run and Call return once the CLI has ended by itself.
@@ -204,6 +243,18 @@ func (l *Loop[Frame]) Call(ctx context.Context, build func(id string) any) (*Fra
 		return nil, l.cause
 	case <-ctx.Done():
 		return nil, ctx.Err()
+	}
+}
+
+// Await waits for a channel that the loop will close.
+func (l *Loop[Frame]) Await(ctx context.Context, signal <-chan struct{}) error {
+	select {
+	case <-signal:
+		return nil
+	case <-l.ended:
+		return l.cause
+	case <-ctx.Done():
+		return ctx.Err()
 	}
 }
 
