@@ -24,7 +24,9 @@ var drivers = with(acp.Drivers(), map[string]harness.Driver{
 })
 
 // terminalDrivers take their place in mode: terminal.
-var terminalDrivers = with(tui.Drivers(), map[string]harness.Driver{})
+var terminalDrivers = with(tui.Drivers(), map[string]harness.Driver{
+	"codex": codex.TerminalDriver{},
+})
 
 func with(profiles, own map[string]harness.Driver) map[string]harness.Driver {
 	maps.Copy(profiles, own)

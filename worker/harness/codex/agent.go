@@ -2,6 +2,7 @@ package codex
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -13,17 +14,22 @@ import (
 type agent struct {
 	launch harness.Launch
 	loop   harness.Loop[frame]
+	// screen is nil without a TUI.
+	screen *screen
 
-	// The handshake sets these, and only Do changes them.
+	// The handshake sets these.
 	models   []schema.Model
 	defaults settings
-	settings settings
 
 	// The rest belongs to the loop.
 	thread    string
 	announced bool
-	model     string
-	turn      *turn
+	settings  settings
+	// inForce are the thread's, with the defaults filled in.
+	inForce settings
+	turn    *turn
+	// next is a message that came at an unsteady moment.
+	next *harness.Send
 	// total is the thread's usage as last reported.
 	total     tokens
 	approvals map[string]*frame
@@ -33,18 +39,16 @@ type agent struct {
 
 // Do implements harness.Agent.
 func (a *agent) Do(ctx context.Context, op harness.Op) error {
-	wanted := a.settings
 	switch op := op.(type) {
 	case harness.SetModel:
-		wanted.model = op.Model
+		return a.apply(ctx, func(s *settings) { s.model = op.Model })
 	case harness.SetEffort:
-		wanted.effort = op.Effort
+		return a.apply(ctx, func(s *settings) { s.effort = op.Effort })
 	case harness.SetPlanMode:
-		wanted.plan = op.Enabled
+		return a.apply(ctx, func(s *settings) { s.plan = op.Enabled })
 	default:
 		return a.loop.Run(ctx, func() error { return a.take(op) })
 	}
-	return a.apply(ctx, wanted)
 }
 
 func (a *agent) take(op harness.Op) error {
@@ -69,9 +73,18 @@ func (a *agent) take(op harness.Op) error {
 func (a *agent) Models(context.Context) ([]schema.Model, error) { return slices.Clone(a.models), nil }
 
 // Close implements harness.Agent.
-func (a *agent) Close(ctx context.Context) error { return a.loop.Close(ctx) }
+func (a *agent) Close(ctx context.Context) error {
+	err := a.loop.Close(ctx)
+	if a.screen != nil {
+		err = errors.Join(err, a.screen.close(ctx, a.launch.Sandbox))
+	}
+	return err
+}
 
 func (a *agent) read(f *frame) {
+	if f.ID == nil {
+		a.screen.show(a.loop.Line())
+	}
 	switch {
 	case f.Method == "":
 		a.loop.Replied(strings.Trim(string(f.ID), `"`), f)
@@ -84,6 +97,7 @@ func (a *agent) read(f *frame) {
 		a.notified(f.Method, &f.Params)
 	}
 	a.settle()
+	a.proceed()
 }
 
 func (a *agent) notified(method string, n *notice) {
@@ -91,7 +105,7 @@ func (a *agent) notified(method string, n *notice) {
 	current := t != nil && t.id == n.TurnID && !t.over
 	switch {
 	case method == "turn/started":
-		a.turnStarted(n.Turn.ID)
+		a.turnStarted(n.Turn)
 	case method == "turn/completed" && t != nil && t.id == n.Turn.ID:
 		a.turnCompleted(n.Turn)
 	case method == "thread/tokenUsage/updated":

@@ -33,6 +33,7 @@ func (a *agent) asked(f *frame) {
 		return
 	}
 	a.approvals[string(f.ID)] = f
+	a.screen.show(a.loop.Line())
 	a.loop.Emit(harness.ApprovalAsked{Ref: string(f.ID), Request: request})
 }
 

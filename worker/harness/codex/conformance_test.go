@@ -9,3 +9,9 @@ import (
 func TestConformance(t *testing.T) {
 	conformance.Run(t, conformance.Agent{Driver: Driver{}, Model: "gpt-5.5", OtherModel: "gpt-5.6-luna", Effort: "high"})
 }
+
+func TestTerminalConformance(t *testing.T) {
+	conformance.Run(t, conformance.Agent{
+		Driver: TerminalDriver{}, Model: "gpt-5.5", OtherModel: "gpt-5.6-luna", Effort: "high", TypedClear: "/new", TypedQuit: "/quit",
+	})
+}

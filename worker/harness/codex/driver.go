@@ -56,15 +56,15 @@ func (Driver) Spec() harness.Spec {
 
 // Start implements harness.Driver.
 func (Driver) Start(ctx context.Context, launch harness.Launch) (harness.Agent, error) {
+	return start(ctx, launch, nil)
+}
+
+func start(ctx context.Context, launch harness.Launch, screen *screen) (harness.Agent, error) {
 	if err := prepareHome(launch); err != nil {
 		return nil, fmt.Errorf("prepare the home: %w", err)
 	}
-	a := &agent{launch: launch, approvals: map[string]*frame{}, commands: map[string]bool{}}
-	err := a.loop.Start(name, launch, sandbox.Command{
-		Args: slices.Concat(launch.Command, []string{"app-server"}, launch.Args),
-		Env:  []string{"CODEX_HOME=" + path.Join(launch.Sandbox.Home(), configDir)},
-	}, a.read)
-	if err != nil {
+	a := &agent{launch: launch, screen: screen, approvals: map[string]*frame{}, commands: map[string]bool{}}
+	if err := a.loop.Start(name, launch, commandLine(launch, append([]string{"app-server"}, launch.Args...)...), a.read); err != nil {
 		return nil, err
 	}
 	if err := a.handshake(ctx); err != nil {
@@ -72,6 +72,13 @@ func (Driver) Start(ctx context.Context, launch harness.Launch) (harness.Agent, 
 		return nil, harness.LaunchFailure(ctx, name, launch, err)
 	}
 	return a, nil
+}
+
+func commandLine(launch harness.Launch, args ...string) sandbox.Command {
+	return sandbox.Command{
+		Args: slices.Concat(launch.Command, args),
+		Env:  []string{"CODEX_HOME=" + path.Join(launch.Sandbox.Home(), configDir)},
+	}
 }
 
 func prepareHome(launch harness.Launch) error {

@@ -85,6 +85,10 @@ func (a *agent) itemCompleted(i *item) {
 			a.loop.Emit(harness.Conversation{ID: a.thread})
 		}
 		a.steered(i.ClientID, true)
+		if text, typed := t.typed[i.ClientID]; typed {
+			delete(t.typed, i.ClientID)
+			a.loop.Emit(harness.TurnStarted{Typed: text})
+		}
 	case "agentMessage":
 		if !t.isCompaction {
 			a.loop.Message(i.Text)

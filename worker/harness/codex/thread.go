@@ -22,8 +22,17 @@ func (s settings) or(defaults settings) settings {
 	return settings{cmp.Or(s.model, defaults.model), cmp.Or(s.effort, defaults.effort), s.plan}
 }
 
+func (s settings) mode() *mode {
+	m := &mode{Name: "default"}
+	if s.plan {
+		m.Name = "plan"
+	}
+	m.Settings.Model, m.Settings.Effort = s.model, s.effort
+	return m
+}
+
 func (a *agent) handshake(ctx context.Context) error {
-	_, err := a.call(ctx, "initialize", params{ClientInfo: &clientInfo{"drover_codex", "1"}, Capabilities: &capabilities{Experimental: true}})
+	greeting, err := a.call(ctx, "initialize", params{ClientInfo: &clientInfo{"drover_codex", "1"}, Capabilities: &capabilities{Experimental: true}})
 	if err != nil {
 		return err
 	}
@@ -42,11 +51,16 @@ func (a *agent) handshake(ctx context.Context) error {
 		return err
 	}
 	// A resumed thread has the settings of its last launch.
-	if err := a.apply(ctx, wanted); err != nil {
+	if err := a.apply(ctx, func(s *settings) { *s = wanted }); err != nil {
 		return err
 	}
 	if err := sandbox.WriteFile(a.launch.Sandbox.HomeFiles(), toldFile, []byte(a.launch.Instructions)); err != nil {
 		return err
+	}
+	if a.screen != nil {
+		if err := a.openScreen(ctx, thread, greeting.platform); err != nil {
+			return err
+		}
 	}
 	return a.loop.Run(ctx, func() error {
 		a.loop.Ready()
@@ -84,12 +98,16 @@ func (a *agent) readDefaults(ctx context.Context) error {
 	}
 }
 
-// open resumes, rebuilds or starts the thread, and returns the events that say so.
-func (a *agent) open(ctx context.Context, model string) (thread string, events []harness.Event, err error) {
-	fresh := params{
+func (a *agent) threadParams(model string) params {
+	return params{
 		Cwd: a.launch.Sandbox.Workspace(), Model: model, Instructions: a.launch.Instructions,
 		ApprovalPolicy: "untrusted", Reviewer: "user", Sandbox: "danger-full-access",
 	}
+}
+
+// open resumes, rebuilds or starts the thread, and returns the events that say so.
+func (a *agent) open(ctx context.Context, model string) (thread string, events []harness.Event, err error) {
+	fresh := a.threadParams(model)
 	var retold harness.Retold
 	if thread = a.launch.Resume; thread != "" {
 		resumed := fresh
@@ -143,7 +161,13 @@ func (a *agent) updateInstructions(ctx context.Context, thread string) error {
 
 // apply changes all settings at once. Codex checks none of them, and a model
 // outside its catalogue may well exist at the provider.
-func (a *agent) apply(ctx context.Context, wanted settings) error {
+func (a *agent) apply(ctx context.Context, change func(*settings)) error {
+	var wanted settings
+	var thread string
+	if err := a.loop.Run(ctx, func() error { wanted, thread = a.settings, a.thread; return nil }); err != nil {
+		return err
+	}
+	change(&wanted)
 	full, known := wanted.or(a.defaults), efforts
 	if i := slices.IndexFunc(a.models, func(m schema.Model) bool { return m.ID == full.model }); i >= 0 {
 		known = a.models[i].Efforts
@@ -151,14 +175,13 @@ func (a *agent) apply(ctx context.Context, wanted settings) error {
 	if full.effort != "" && !slices.Contains(known, full.effort) {
 		return schema.Errorf(schema.CodeInvalid, "model %q has no effort %q; it has %s", full.model, full.effort, strings.Join(known, ", "))
 	}
-	m := &mode{Name: "default"}
-	if full.plan {
-		m.Name = "plan"
-	}
-	m.Settings.Model, m.Settings.Effort = full.model, full.effort
-	if _, err := a.call(ctx, "thread/settings/update", params{ThreadID: a.thread, Mode: m}); err != nil {
+	if _, err := a.call(ctx, "thread/settings/update", params{ThreadID: thread, Mode: full.mode()}); err != nil {
 		return err
 	}
-	a.settings = wanted
-	return a.loop.Run(ctx, func() error { a.model = full.model; return nil })
+	moved := false
+	err := a.loop.Run(ctx, func() error { a.settings, a.inForce, moved = wanted, full, a.thread != thread; return nil })
+	if err == nil && moved { // a person has just left that thread
+		return a.apply(ctx, change)
+	}
+	return err
 }

@@ -9,19 +9,26 @@ import (
 	"github.com/drover/drover/worker/harness"
 )
 
+const stillAtWork = "Codex is still at work"
+
 // turn is one of Codex's, which a compaction that was asked for is too.
 type turn struct {
 	ending       harness.TurnEnded
 	isCompaction bool
+	isReview     bool
 	model        string
 	// id comes with turn/started. Before that Codex loses steers and interrupts,
 	// so they are held.
-	id   string
-	held []func()
+	id string
+	// startedAs is the id that an interrupt takes. A review's is that of an inner turn.
+	startedAs string
+	held      []func()
 	// unanswered counts requests. They keep the turn open, so that none acts on the next.
 	unanswered int
 	// steers are those that Codex has not confirmed. One is true once it may have seen it.
-	steers      map[string]bool
+	steers map[string]bool
+	// typed has, by id, what a person added on the screen and Codex has yet to take.
+	typed       map[string]string
 	interrupted bool
 	over        bool
 
@@ -32,7 +39,7 @@ type turn struct {
 }
 
 func (a *agent) begin() {
-	a.turn = &turn{model: a.model, steers: map[string]bool{}, tools: map[string]*item{}}
+	a.turn = &turn{model: a.inForce.model, steers: map[string]bool{}, typed: map[string]string{}, tools: map[string]*item{}}
 }
 
 func (a *agent) requestInTurn(method string, p params, handle func(*frame)) {
@@ -65,28 +72,56 @@ func inputs(content schema.Content) (all []input) {
 	return append(all, input{Type: "text", Text: content.Text()})
 }
 
-// send joins a turn that Codex has begun by itself, unless that ends first.
+// unsteady reports that a message could now neither start a turn nor join one.
+func (a *agent) unsteady() bool {
+	t := a.turn
+	return t != nil && (t.id == "" || t.over || t.isCompaction || t.isReview) || a.screen != nil && a.screen.switching
+}
+
+// proceed takes up what has waited for a steady moment.
+func (a *agent) proceed() {
+	if op := a.next; op != nil && !a.unsteady() {
+		a.next = nil
+		_ = a.send(*op) // it was checked when it came
+	}
+	if s := a.screen; s != nil && s.held != nil && !a.unsteady() {
+		w := s.held
+		s.held = nil
+		a.work(w)
+	}
+}
+
+// joined takes the reply to a turn/start. If the turn ended first, the one that
+// Codex began in its place goes on as the same.
+func (t *turn) joined(reply *frame) {
+	if t.over && reply.Error == nil && reply.Result.Turn.ID != t.id {
+		t.id, t.over = "", false
+	}
+}
+
+// send joins a turn that Codex or a person has begun.
 func (a *agent) send(op harness.Send) error {
-	if a.turn == nil {
+	switch {
+	case a.next != nil || a.turn != nil && a.turn.ending.Turn != "":
+		return schema.Errorf(schema.CodeBusy, stillAtWork)
+	case a.unsteady():
+		a.next = &op
+		return nil
+	case a.turn == nil:
 		a.begin()
 	}
 	t := a.turn
-	if t.ending.Turn != "" || t.isCompaction {
-		return schema.Errorf(schema.CodeBusy, "Codex is still at work")
-	}
 	t.ending.Turn = op.Turn
 	a.requestInTurn("turn/start", params{Input: inputs(op.Content)}, func(reply *frame) {
-		if t.over && reply.Error == nil && reply.Result.Turn.ID != t.id {
-			t.id, t.over = "", false
-		}
+		t.joined(reply)
 		a.endIfRefused(reply)
 	})
 	return nil
 }
 
 func (a *agent) compact() error {
-	if a.turn != nil {
-		return schema.Errorf(schema.CodeBusy, "Codex is still at work")
+	if a.turn != nil || a.unsteady() {
+		return schema.Errorf(schema.CodeBusy, stillAtWork)
 	}
 	a.begin()
 	a.turn.isCompaction = true
@@ -102,7 +137,7 @@ func (a *agent) endIfRefused(reply *frame) {
 
 func (a *agent) steer(op harness.Steer) error {
 	t := a.turn
-	if t == nil || t.isCompaction || t.interrupted || t.over {
+	if t == nil || a.next != nil || t.isCompaction || t.isReview || t.interrupted || t.over {
 		return harness.ErrNotSent
 	}
 	t.steers[op.Turn] = false
@@ -124,21 +159,27 @@ func (a *agent) steered(id string, taken bool) {
 }
 
 func (a *agent) interrupt() {
-	if t := a.turn; t != nil && !t.over && !t.interrupted {
+	if op := a.next; op != nil {
+		a.next = nil
+		a.loop.Emit(harness.TurnEnded{Turn: op.Turn, Cancelled: true})
+	} else if t := a.turn; t != nil && !t.over && !t.interrupted {
 		t.interrupted = true
-		t.onceStarted(func() { a.requestInTurn("turn/interrupt", params{TurnID: t.id}, func(*frame) {}) })
+		t.onceStarted(func() { a.requestInTurn("turn/interrupt", params{TurnID: t.startedAs}, func(*frame) {}) })
 	}
 }
 
 // turnStarted may be Codex's own doing, where the session's arguments turn goals on.
-func (a *agent) turnStarted(id string) {
+func (a *agent) turnStarted(state turnState) {
 	if a.turn == nil {
 		a.begin()
 		a.loop.Emit(harness.TurnStarted{})
 	}
 	t := a.turn
 	held := t.held
-	t.id, t.over, t.held = id, false, nil
+	t.id, t.startedAs, t.over, t.held = state.ID, state.ID, false, nil
+	if t.isReview {
+		t.id = state.RootID
+	}
 	for _, step := range held {
 		step()
 	}

@@ -53,6 +53,7 @@ type notice struct {
 
 type turnState struct {
 	ID     string    `json:"id"`
+	RootID string    `json:"rootTurnId"`
 	Status string    `json:"status"`
 	Error  turnError `json:"error"`
 }
@@ -111,6 +112,7 @@ type question struct {
 
 // result has the fields of all replies.
 type result struct {
+	platform
 	Thread struct {
 		ID string `json:"id"`
 	} `json:"thread"`
@@ -121,6 +123,14 @@ type result struct {
 	} `json:"config"`
 	Data       []entry `json:"data"`
 	NextCursor string  `json:"nextCursor"`
+}
+
+// platform is the answer to initialize.
+type platform struct {
+	UserAgent string `json:"userAgent"`
+	Home      string `json:"codexHome"`
+	Family    string `json:"platformFamily"`
+	OS        string `json:"platformOs"`
 }
 
 // entry is a model, or a command that still runs.
@@ -143,7 +153,7 @@ type outgoing struct {
 	Error  *refusal        `json:"error,omitempty"`
 }
 
-// params has the parameters of all of our requests.
+// params has the parameters of all of our requests, and what we read of the TUI's.
 type params struct {
 	ClientInfo   *clientInfo   `json:"clientInfo,omitempty"`
 	Capabilities *capabilities `json:"capabilities,omitempty"`
@@ -165,6 +175,15 @@ type params struct {
 	ClientID       string  `json:"clientUserMessageId,omitempty"`
 	Input          []input `json:"input,omitempty"`
 	ProcessID      string  `json:"processId,omitempty"`
+
+	Effort       string `json:"effort,omitempty"`
+	Ephemeral    bool   `json:"ephemeral,omitempty"`
+	LastTurnID   string `json:"lastTurnId,omitempty"`
+	BeforeTurnID string `json:"beforeTurnId,omitempty"`
+	Command      string `json:"command,omitempty"`
+	Target       struct {
+		Instructions string `json:"instructions"`
+	} `json:"target,omitzero"`
 }
 
 type clientInfo struct {

@@ -1,0 +1,198 @@
+package codex
+
+import (
+	"context"
+	"net/http"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/coder/websocket"
+
+	"github.com/drover/drover/schema"
+	"github.com/drover/drover/testenv/agentrig"
+	"github.com/drover/drover/testenv/model"
+	"github.com/drover/drover/worker/harness"
+	"github.com/drover/drover/worker/sandbox"
+)
+
+func onScreen(t *testing.T, launch harness.Launch) (*agentrig.Rig, *model.Server) {
+	rig, server := prepare(t, launch)
+	rig.Driver = TerminalDriver{}
+	rig.Relaunch()
+	rig.AwaitScreen(" · /workspace")
+	return rig, server
+}
+
+func onlyInWhole(t *testing.T) {
+	if os.Getenv("CONFORMANCE") != "whole" {
+		t.Skip(`runs with CONFORMANCE=whole`)
+	}
+}
+
+// finish also waits for the TUI, which takes some commands only between turns.
+func finish(rig *agentrig.Rig) agentrig.Turn {
+	turn := rig.Finish()
+	rig.AwaitScreenWithout("esc to interrupt")
+	return turn
+}
+
+// answer presses a key until it counts, since the TUI ignores keys just after a dialog opens.
+func answer(rig *agentrig.Rig, key string) harness.ApprovalWithdrawn {
+	withdrawn := func() int { return len(agentrig.All[harness.ApprovalWithdrawn](rig.Events())) }
+	for before, tries := withdrawn(), 0; withdrawn() == before && tries < 60; tries++ {
+		rig.Press(key)
+		time.Sleep(500 * time.Millisecond)
+	}
+	return agentrig.Next[harness.ApprovalWithdrawn](rig)
+}
+
+func TestAnApprovalIsAnsweredFromTheQueueOrOnTheScreen(t *testing.T) {
+	rig, server := onScreen(t, harness.Launch{Model: "gpt-5.5"})
+	rig.Send(model.Shell("touch queue") + model.Shell("touch screen") + model.Hold("thinking"))
+	asked := agentrig.Next[harness.ApprovalAsked](rig)
+	rig.AwaitScreen("$ touch queue")
+	rig.Do(harness.Answer{Ref: asked.Ref, Allow: true})
+	asked = agentrig.Next[harness.ApprovalAsked](rig)
+	rig.AwaitScreen("$ touch screen")
+	same(t, answer(rig, "y"), harness.ApprovalWithdrawn{Ref: asked.Ref, Decision: schema.DecisionAllow})
+	rig.Do(harness.Answer{Ref: asked.Ref})
+
+	server.Await(t, "thinking")
+	rig.AwaitScreenWithout("Would you like to run")
+	steer := model.Shell("touch denied")
+	rig.Enter(steer)
+	rig.AwaitScreen("↳ " + steer)
+	server.Release("thinking")
+	same(t, strings.HasSuffix(agentrig.Next[harness.TurnStarted](rig).Typed, steer), true)
+	rig.AwaitScreen("$ touch denied")
+	same(t, answer(rig, "3").Decision, schema.DecisionDeny)
+	same(t, rig.Finish().Cancelled, true)
+	files, _ := os.ReadDir(rig.Workspace)
+	same(t, len(files), 2)
+	same(t, len(server.Requests(model.PurposeTitle)), 0)
+}
+
+func TestAThreadBegunOnTheScreenHasTheSessionsSettings(t *testing.T) {
+	onlyInWhole(t)
+	rig, server := onScreen(t, harness.Launch{Model: "gpt-5.5", Effort: "high", Instructions: "Be brief."})
+	rig.Send("the word is plum")
+	rig.AwaitScreen("Worked for")
+	finish(rig)
+	first := rig.Conversation()
+	rig.Enter("/fork")
+	same(t, agentrig.Next[harness.Conversation](rig).ID == first, false)
+	rig.Relaunch()
+	same(t, agentrig.All[harness.StateLost](rig.Run("hello").Events), nil)
+	same(t, told(t, server, "the word is plum") > 0, true)
+
+	rig.AwaitScreen("• hello")
+	rig.AwaitScreenWithout("esc to interrupt")
+	rig.Enter("/clear")
+	agentrig.Next[harness.Cleared](rig)
+	rig.AwaitScreenWithout("• hello")
+	rig.AwaitScreen("GPT-5.5 high")
+	rig.Enter(model.Shell("touch /var/tmp/anywhere && echo made-$((1))"))
+	allow(rig)
+	same(t, strings.Contains(finish(rig).Text, "made-1"), true)
+	same(t, []int{told(t, server, "plum"), told(t, server, "Be brief.")}, []int{0, 1})
+	same(t, server.Last(t).Model+" "+server.Last(t).Effort, "gpt-5.5 high")
+
+	rig.Enter("/resume " + first)
+	same(t, agentrig.Next[harness.Conversation](rig).ID, first)
+	rig.Run("again")
+	same(t, told(t, server, "the word is plum") > 0, true)
+}
+
+func TestSwitchesOnTheScreenAndFromTheQueueReachEachOther(t *testing.T) {
+	onlyInWhole(t)
+	rig, server := onScreen(t, harness.Launch{Model: "gpt-5.5"})
+	rig.Enter("/permissions")
+	rig.AwaitScreen("Update Model Permissions")
+	// A menu takes nothing from the queue.
+	same(t, rig.Run("1").Text, "1")
+	rig.Press("\r")
+	rig.AwaitScreen("sets the permissions")
+
+	rig.Do(harness.SetEffort{Effort: "high"})
+	rig.AwaitScreen("GPT-5.5 high")
+	rig.Enter("by hand")
+	same(t, agentrig.All[harness.Switched](finish(rig).Events), nil)
+	same(t, server.Last(t).Effort, "high")
+
+	rig.Enter("/model")
+	rig.AwaitScreen("Select Model")
+	rig.Press("2")
+	rig.AwaitScreen("Select Reasoning Level")
+	rig.Press("1")
+	picked := agentrig.Next[harness.Switched](rig).Model
+	rig.AwaitScreen("Model changed to " + picked + " low")
+	rig.Enter("/plan")
+	same(t, agentrig.Next[harness.PlanModeChanged](rig).Enabled, true)
+	rig.Do(harness.SetPlanMode{})
+	rig.Do(harness.Compact{})
+	same(t, agentrig.Next[harness.CompactionEnded](rig).Usage[0].Model, picked)
+	rig.Run("hello")
+	same(t, server.Last(t).Model+" "+server.Last(t).Effort, picked+" low")
+}
+
+func TestAMessageWaitsForWorkThatItCannotJoin(t *testing.T) {
+	onlyInWhole(t)
+	rig, server := onScreen(t, harness.Launch{Model: "gpt-5.5"})
+	rig.Press("!")
+	rig.Enter("echo by-hand")
+	turn := finish(rig)
+	same(t, agentrig.All[harness.TurnStarted](turn.Events), []harness.TurnStarted{{Typed: "!echo by-hand"}})
+
+	rig.Enter("/review " + model.Hold("reviewing"))
+	server.Await(t, "reviewing")
+	rig.Do(harness.Interrupt{})
+	same(t, finish(rig).Cancelled, true)
+
+	rig.Send(model.WhenCompacting(model.Hold("compacting")) + model.Say("ready"))
+	rig.AwaitScreen("• ready")
+	finish(rig)
+	rig.Enter("/compact")
+	agentrig.Next[harness.CompactionStarted](rig)
+	server.Await(t, "compacting")
+	rig.Send("called off")
+	rig.Do(harness.Interrupt{})
+	same(t, rig.Finish().Cancelled, true)
+	sent := rig.Send("waiting")
+	server.Release("compacting")
+	turn = rig.Finish()
+	same(t, turn.Turn+" "+turn.Text, sent+" waiting")
+	same(t, agentrig.All[harness.CompactionEnded](turn.Events)[0].Error, nil)
+	same(t, told(t, server, "called off"), 0)
+}
+
+func TestASessionResumesInTheOtherMode(t *testing.T) {
+	onlyInWhole(t)
+	rig, server := prepare(t, harness.Launch{})
+	words := []string{"plum", "pear", "quince"}
+	for i, driver := range []harness.Driver{Driver{}, TerminalDriver{}, Driver{}} {
+		rig.Driver = driver
+		if rig.Relaunch(); rig.Screen != nil {
+			rig.AwaitScreen("plum")
+		}
+		same(t, agentrig.All[harness.StateLost](rig.Run(words[i]).Events), nil)
+	}
+	same(t, []int{told(t, server, "plum"), told(t, server, "pear")}, []int{2, 2})
+}
+
+func TestTheLinkTakesOnlyItsToken(t *testing.T) {
+	box, err := sandbox.Start(t.Context(), sandbox.Policy{Home: t.TempDir(), Workspace: t.TempDir()})
+	same(t, err, nil)
+	defer box.Close()
+	l, err := listen(box, func(context.Context, *client, []byte) error { return nil })
+	same(t, err, nil)
+	defer l.Close()
+	for token, status := range map[string]int{"": http.StatusUnauthorized, "other": http.StatusUnauthorized, l.token: http.StatusSwitchingProtocols} {
+		options := &websocket.DialOptions{HTTPHeader: http.Header{"Authorization": {"Bearer " + token}}}
+		conn, response, err := websocket.Dial(t.Context(), l.url, options) //nolint:bodyclose // Dial closes it
+		if same(t, response.StatusCode, status); err == nil {
+			_ = conn.CloseNow()
+		}
+	}
+}
