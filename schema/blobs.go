@@ -48,6 +48,7 @@ func largeJSON[T ~[]E, E any](value *T, blob **Blob, preview func(marked string)
 func (e *Event) largeValues() []largeValue {
 	values := []largeValue{
 		largeText(&e.Text, &e.TextBlob),
+		largeText(&e.Output, &e.OutputBlob),
 		largeJSON(&e.Content, &e.ContentBlob, func(string) Content {
 			text := e.Content.Text() // of more use than the start of the JSON
 			return TextContent(preview(text))

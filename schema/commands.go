@@ -22,6 +22,7 @@ const (
 	CommandPlanModeChange CommandName = "plan_mode_change"
 	CommandUpdate         CommandName = "update"
 	CommandApproval       CommandName = "approval"
+	CommandSignal         CommandName = "signal"
 	CommandDelete         CommandName = "delete"
 
 	CommandTerminalOpen     CommandName = "terminal_open"
@@ -76,8 +77,11 @@ type Settings struct {
 	OnCrash      OnCrash           `json:"on_crash,omitempty"`
 	Budget       *Budget           `json:"budget,omitempty"`
 	// TTL deletes the session once it has had no command and no work for so long.
-	TTL    Seconds `json:"ttl,omitempty"`
-	ForkOf string  `json:"fork_of,omitempty"`
+	TTL Seconds `json:"ttl,omitempty"`
+	// ForkOf is a session whose conversation and files this one begins with a copy of.
+	ForkOf string `json:"fork_of,omitempty"`
+	// ForkAt takes the conversation as it was at that seq of the source, and not as it is.
+	ForkAt uint64 `json:"fork_at,omitempty"`
 }
 
 // Workspace says where a session's files come from. With neither Git nor Path
@@ -291,7 +295,7 @@ func (*Delete) Name() CommandName { return CommandDelete }
 func blankCommands() []Command {
 	return []Command{
 		&Create{}, &Message{}, &Interrupt{}, &Stop{}, &Compact{}, &Clear{},
-		&ModelChange{}, &EffortChange{}, &PlanModeChange{}, &Update{}, &Approval{}, &Delete{},
+		&ModelChange{}, &EffortChange{}, &PlanModeChange{}, &Update{}, &Approval{}, &Signal{}, &Delete{},
 		&TerminalOpen{}, &TerminalClose{}, &TerminalTransfer{},
 	}
 }

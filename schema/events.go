@@ -31,6 +31,9 @@ const (
 	EventSessionRecovered    EventType = "session.recovered"
 	EventSessionDeleted      EventType = "session.deleted"
 	EventBackgroundEnded     EventType = "session.background.ended"
+	EventContextCleared      EventType = "session.context.cleared"
+	EventChildUpdated        EventType = "session.child_session.updated"
+	EventChildCompleted      EventType = "session.child_session.completed"
 	EventResourceCreated     EventType = "session.resource.created"
 	EventResourceDeleted     EventType = "session.resource.deleted"
 	// EventDelta is the type of a Delta, which is not logged.
@@ -46,6 +49,7 @@ const (
 	ClassStatus    Class = "status"
 	ClassOutput    Class = "output"
 	ClassApproval  Class = "approval"
+	ClassChild     Class = "child"
 	ClassResource  Class = "resource"
 	ClassLifecycle Class = "lifecycle"
 )
@@ -64,6 +68,8 @@ func (t EventType) Class() Class {
 		return ClassStatus
 	case strings.HasPrefix(string(t), "approval."):
 		return ClassApproval
+	case strings.HasPrefix(string(t), "session.child_session."):
+		return ClassChild
 	case strings.HasPrefix(string(t), "session.resource."):
 		return ClassResource
 	case strings.HasPrefix(string(t), "session."):
@@ -121,6 +127,9 @@ const (
 	ReasonExpired    Reason = "expired"
 	// ReasonTerminal says that the agent's screen shows something that a person must answer.
 	ReasonTerminal Reason = "terminal"
+	// ReasonChildren and ReasonWait say that a session at rest will be woken.
+	ReasonChildren Reason = "children"
+	ReasonWait     Reason = "wait"
 	// ReasonMCP is followed by the names of the servers that a launch waits for.
 	ReasonMCP Reason = "mcp:"
 )
@@ -166,6 +175,9 @@ type Event struct {
 	ApprovalRequest
 	Decision Decision `json:"decision,omitempty"`
 
+	Child *Child `json:"child,omitempty"`
+	TaskResult
+
 	// Resource is also on the result of a terminal_open, and on the ending of a turn
 	// whose agent's terminal exited.
 	Resource *Resource `json:"resource,omitempty"`
@@ -184,9 +196,16 @@ type Event struct {
 	Metadata json.RawMessage `json:"metadata,omitempty"`
 }
 
-// MarshalJSON gives every ending its text and usage, even when they are empty.
+// MarshalJSON gives every ending its text and usage, and every child's result its
+// output, even when they are empty.
 func (e Event) MarshalJSON() ([]byte, error) {
 	type plain Event
+	if e.Type == EventChildCompleted {
+		return Encode(struct {
+			plain
+			Output string `json:"output"`
+		}{plain(e), e.Output})
+	}
 	if !e.Type.IsEnding() {
 		return Encode(plain(e))
 	}
@@ -244,6 +263,9 @@ type ApprovalRequest struct {
 	// QuestionsBlob is set when Questions were too large, and are left out.
 	QuestionsBlob *Blob     `json:"questions_blob,omitempty"`
 	ExpiresAt     time.Time `json:"expires_at,omitzero"`
+	// Lineage is set on a descendant's request. It leads from this session's child to
+	// the session that asks.
+	Lineage []string `json:"lineage,omitempty"`
 }
 
 // Option is one way to answer an ApprovalRequest.

@@ -47,7 +47,7 @@ func generate(t *testing.T) *jsonschema.Schema {
 	for _, command := range blankCommands() {
 		define("command."+string(command.Name()), command).Properties["id"].Pattern = commandIDPattern.String()
 	}
-	root.Defs["command.create"].Required = []string{"agent"}
+	root.Defs["command.create"].AnyOf = []*jsonschema.Schema{{Required: []string{"agent"}}, {Required: []string{"fork_of"}}}
 	root.Defs["command.update"].Properties["labels"].Type = ""
 	define("query.history", &HistoryQuery{})
 	define("query.list", &ListQuery{})

@@ -48,8 +48,6 @@ func (r *Request) parse(body []byte) error {
 	commands := blankCommands()
 	known := slices.IndexFunc(commands, func(c Command) bool { return c.Name() == r.Name })
 	switch {
-	case r.Name == "signal":
-		return Errorf(CodeUnsupported, "command %q is not supported", r.Name)
 	case known < 0:
 		return Errorf(CodeInvalid, "unknown command %q", r.Name)
 	case len(body) > MaxCommandSize:

@@ -60,10 +60,14 @@ type Info struct {
 	// Queue holds what waits, in the order that it will run.
 	Queue     []Queued          `json:"queue"`
 	Approvals []ApprovalRequest `json:"approvals"`
-	Settings  Settings          `json:"settings"`
-	PlanMode  bool              `json:"plan_mode"`
-	Usage     []Usage           `json:"usage"`
-	LastSeq   uint64            `json:"last_seq"`
+	Children  []Child           `json:"children,omitempty"`
+	// Inbox counts the children's results that the agent has not read.
+	Inbox    int      `json:"inbox,omitempty"`
+	Waits    []Wait   `json:"waits,omitempty"`
+	Settings Settings `json:"settings"`
+	PlanMode bool     `json:"plan_mode"`
+	Usage    []Usage  `json:"usage"`
+	LastSeq  uint64   `json:"last_seq"`
 }
 
 // Partial is the first MaxInlineSize bytes of the message being written.

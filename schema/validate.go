@@ -30,8 +30,24 @@ func (s *Settings) validate() error {
 		checkChoice("on_crash", s.OnCrash, OnCrashFail, OnCrashContinue),
 		checkSeconds("ttl", s.TTL),
 		unsupportedIf(s.Budget != nil, "budget"),
-		unsupportedIf(s.ForkOf != "", "fork_of"),
+		s.validateFork(),
 	)
+}
+
+// Validate reports the first setting that no agent could take.
+func (s Settings) Validate() error { return s.validate() }
+
+func (s *Settings) validateFork() error {
+	switch {
+	case s.ForkOf == "" && s.ForkAt != 0:
+		return Errorf(CodeInvalid, `"fork_at" needs "fork_of"`)
+	case s.ForkOf == "":
+		return nil
+	case s.Workspace.Git+s.Workspace.Path != "":
+		return Errorf(CodeInvalid, `a fork has a copy of its source's files, and takes no other "workspace"`)
+	default:
+		return match(`"fork_of"`, s.ForkOf, sessionPattern)
+	}
 }
 
 func (w Workspace) validate() error {
@@ -51,7 +67,7 @@ func (w Workspace) validate() error {
 }
 
 func (c *Create) validate() error {
-	if c.Agent == "" {
+	if c.Agent == "" && c.ForkOf == "" {
 		return Errorf(CodeInvalid, `"agent" is required`)
 	}
 	return c.Settings.validate()

@@ -118,7 +118,7 @@ func (f *Fleet) finish() {
 		f.t.Fatal(err)
 	}
 	for _, id := range rows.Select(func(_ string, row store.Row) bool {
-		return row.Status != schema.StatusIdle && row.Status != schema.StatusFailed
+		return row.Status != schema.StatusIdle && row.Status != schema.StatusFailed || row.Reason == schema.ReasonChildren
 	}) {
 		if _, err := f.Client.Send(ctx, id, &schema.Stop{}); err != nil {
 			f.t.Fatal(err)

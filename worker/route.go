@@ -3,6 +3,7 @@ package worker
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"runtime/debug"
@@ -66,14 +67,14 @@ func (t *tenure) attend(ring store.Ring) {
 	a := t.sessions[ring.Session]
 	switch {
 	case a != nil && a.runner != nil:
-		if a.runner.Ring(ring.Bells...); ring.Yield {
+		if a.runner.Ring(ring); ring.Yield {
 			a.runner.Post(session.Leave{Reason: schema.ReasonParked})
 		}
 	case a != nil:
 		a.add(ring)
 	case t.closed:
 		t.snooze(ring)
-	case ring.Hops == 0 && len(ring.Bells) > 0 && t.forwardByMirror(ring):
+	case ring.Hops == 0 && ring.Brings() && t.forwardByMirror(ring):
 	default:
 		a = &attendance{pending: &ring}
 		t.sessions[ring.Session] = a
@@ -83,7 +84,7 @@ func (t *tenure) attend(ring store.Ring) {
 
 func (a *attendance) add(ring store.Ring) {
 	if earlier := a.pending; earlier != nil {
-		ring.Bells = append(earlier.Bells, ring.Bells...)
+		ring.Bells, ring.Mail = append(earlier.Bells, ring.Bells...), runner.AddMail(earlier.Mail, ring.Mail)
 		ring.Placed, ring.Wake = ring.Placed || earlier.Placed, ring.Wake || earlier.Wake
 	}
 	a.pending = &ring
@@ -131,9 +132,24 @@ func (t *tenure) serve(id string, a *attendance) {
 			t.host.Log.Warn().Str("session", id).Msg("another worker has taken the session")
 		default:
 			t.host.Log.Error().Err(err).Str("session", id).Msg("cannot run the session")
+			t.refuseMail(*ring, err)
 			t.pause(time.Second)
 		}
 	}
+}
+
+// refuseMail answers the letters for a session whose log no worker will ever read.
+func (t *tenure) refuseMail(ring store.Ring, err error) {
+	if errors.Is(err, store.ErrFormat) && !errors.Is(err, store.ErrLater) {
+		for _, mail := range ring.Mail {
+			t.conn.Receipt(mail, schema.Errorf(schema.CodeInvalid, "the log of session %q is damaged", ring.Session))
+		}
+	}
+}
+
+// Deliver implements runner.Worker.
+func (t *tenure) Deliver(ctx context.Context, id string, letter json.RawMessage) error {
+	return t.conn.Deliver(ctx, id, letter, t.attend)
 }
 
 // claim is a lease that has been taken, and the log as it was read before that.
@@ -171,7 +187,7 @@ func (t *tenure) route(ring *store.Ring) (*claim, error) {
 			}
 			return covered
 		})
-		if len(ring.Bells) == 0 && !lease.Held && (!ring.Wake || !loaded.State.Exists()) {
+		if !ring.Brings() && !lease.Held && (!ring.Wake || !loaded.State.Exists()) {
 			return nil, nil
 		}
 		if here, err := t.place(*ring, loaded); err != nil || !here {
@@ -188,7 +204,7 @@ func (t *tenure) route(ring *store.Ring) (*claim, error) {
 func (t *tenure) forward(owner string, ring store.Ring) {
 	if ring.Hops++; ring.Hops > maxHops {
 		t.snooze(ring)
-	} else if len(ring.Bells) > 0 {
+	} else if ring.Brings() {
 		t.conn.Ring(owner, ring)
 	}
 }
@@ -201,11 +217,9 @@ func (t *tenure) place(ring store.Ring, loaded runner.Loaded) (here bool, err er
 	}
 	need := runner.NeedOf(&loaded.State)
 	if !loaded.State.Exists() {
-		command, _, err := t.conn.NextCommand(t.ctx, ring.Session, t.CommandStream(), loaded.Head.Cursor)
-		if err != nil {
+		if need, err = t.firstNeed(ring, loaded.Head.Cursor); err != nil {
 			return false, err
 		}
-		need.Settings = schema.ParseCommand(command.Name, command.Body).Settings()
 	}
 	// Finding the agent also brings the view of the fleet up to date, if it must be.
 	if need.Agent != "" {
@@ -238,12 +252,31 @@ func (t *tenure) place(ring store.Ring, loaded runner.Loaded) (here bool, err er
 	return false, nil
 }
 
+// firstNeed is that of the session which a ring may be about to create.
+func (t *tenure) firstNeed(ring store.Ring, cursor store.Position) (runner.Need, error) {
+	var letter session.Letter
+	if len(ring.Mail) > 0 && json.Unmarshal(ring.Mail[0].Letter, &letter) == nil {
+		return runner.Need{Settings: letter.Settings()}, nil
+	}
+	command, _, err := t.conn.NextCommand(t.ctx, ring.Session, t.CommandStream(), cursor)
+	need := runner.Need{Settings: schema.ParseCommand(command.Name, command.Body).Settings()}
+	if err != nil || need.ForkOf == "" {
+		return need, err
+	}
+	// Only the source's worker can copy a folder. The fork reports a source that is unreadable.
+	source, _ := runner.Load(t.ctx, t.conn, need.ForkOf)
+	if own := runner.NeedOf(&source.State); own.Workspace.Path != "" || need.Agent == "" {
+		return own, nil
+	}
+	return need, nil
+}
+
 // own runs a session until it is released or lost.
 func (t *tenure) own(a *attendance, ring store.Ring, c claim) error {
 	r := runner.New(&t.host, ring.Session, c.loaded)
 	t.mu.Lock()
 	a.add(ring)
-	r.Ring(a.pending.Bells...)
+	r.Ring(*a.pending)
 	a.runner, a.pending = r, nil
 	if t.worker.isDraining() {
 		r.Post(session.Leave{Reason: schema.ReasonDrained})
@@ -261,8 +294,8 @@ func (t *tenure) own(a *attendance, ring store.Ring, c claim) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	a.runner = nil
-	if bells := r.Unanswered(); len(bells) > 0 || r.HasWork() || errors.Is(err, store.ErrFenced) {
-		a.pending = &store.Ring{Session: ring.Session, Bells: bells}
+	if left := r.Unanswered(); left.Brings() || r.HasWork() || errors.Is(err, store.ErrFenced) {
+		left.Session, a.pending = ring.Session, &left
 	}
 	t.announce()
 	return err

@@ -39,6 +39,8 @@ const (
 	BlobValue BlobKind = "value"
 	// BlobLayer is part of a checkpoint.
 	BlobLayer BlobKind = "layer"
+	// BlobSeed is part of the checkpoint that a child begins with.
+	BlobSeed BlobKind = "seed"
 )
 
 // Blobs writes objects of one kind for one owner of a session.

@@ -26,6 +26,8 @@ var (
 	ErrFull = errors.New("the broker's storage is full")
 	// ErrFormat says that stored data is of a later release, or damaged.
 	ErrFormat = errors.New("stored data cannot be read")
+	// ErrLater comes beside ErrFormat if a later release could read the data.
+	ErrLater = errors.New("it is of a later release")
 )
 
 // Conn is a connection to one fleet.

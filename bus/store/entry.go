@@ -76,7 +76,7 @@ func decodeEntry(msg stored) (entry, error) {
 	}
 	err := json.Unmarshal(msg.Data, &e)
 	if e.Version > FormatVersion {
-		return e, fmt.Errorf("%w: the log has format %d and this release reads up to %d", ErrFormat, e.Version, FormatVersion)
+		return e, fmt.Errorf("%w: %w: the log has format %d and this release reads up to %d", ErrFormat, ErrLater, e.Version, FormatVersion)
 	}
 	if err != nil || e.Version < 1 {
 		return e, fmt.Errorf("%w: log entry %d is damaged", ErrFormat, msg.Seq)

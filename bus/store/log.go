@@ -118,6 +118,7 @@ func (c *Conn) Erase(ctx context.Context, session string, bounds Erasure) error 
 			c.purge(ctx, c.events, session+".*", bounds.Events),
 			Blobs{c, session, BlobValue, bounds.Epoch}.Collect(ctx, nil),
 			Blobs{c, session, BlobLayer, bounds.Epoch}.Collect(ctx, nil),
+			Blobs{c, session, BlobSeed, bounds.Epoch}.Collect(ctx, nil),
 		)
 	})
 }

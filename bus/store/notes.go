@@ -14,10 +14,11 @@ import (
 )
 
 // Ring asks a worker to attend to a session. Rings are hints: one that is lost
-// is made up for by the doorbell or by a sweep.
+// is made up for by the doorbell, by a sweep or by a letter's sender.
 type Ring struct {
 	Session string `json:"session"`
 	Bells   []Bell `json:"bells,omitempty"`
+	Mail    []Mail `json:"mail,omitempty"`
 	// Placed says that the sender chose this worker for a session with no owner.
 	Placed bool `json:"placed,omitempty"`
 	// Wake claims the session even if it has no command.
@@ -26,6 +27,20 @@ type Ring struct {
 	Yield bool `json:"yield,omitempty"`
 	// Hops counts forwards, which workers with different views could repeat for ever.
 	Hops int `json:"hops,omitempty"`
+}
+
+// Brings reports whether the ring has commands or letters for the session.
+func (r Ring) Brings() bool { return len(r.Bells)+len(r.Mail) > 0 }
+
+// encode leaves out the letters that do not fit one message, whose senders try again.
+func (r Ring) encode() []byte {
+	for {
+		data, _ := schema.Encode(r) // it holds nothing that cannot be encoded
+		if len(data) <= maxEntrySize || len(r.Mail) <= 1 {
+			return data
+		}
+		r.Mail = r.Mail[:len(r.Mail)/2]
+	}
 }
 
 // The requests that one worker serves.
@@ -37,16 +52,14 @@ const (
 
 // Ring sends a ring to the worker with that id.
 func (c *Conn) Ring(worker string, ring Ring) {
-	data, _ := json.Marshal(ring) // it holds nothing that cannot be encoded
-	_ = c.NATS.Publish(c.Fleet.Subject("worker", worker, verbRing), data)
+	_ = c.NATS.Publish(c.Fleet.Subject("worker", worker, verbRing), ring.encode())
 }
 
 // Place is Ring that waits to be heard, so that the caller can choose again.
 func (c *Conn) Place(ctx context.Context, worker string, ring Ring) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	data, _ := json.Marshal(ring) // it holds nothing that cannot be encoded
-	_, err := c.NATS.RequestWithContext(ctx, c.Fleet.Subject("worker", worker, verbRing), data)
+	_, err := c.NATS.RequestWithContext(ctx, c.Fleet.Subject("worker", worker, verbRing), ring.encode())
 	return err
 }
 

@@ -4,6 +4,7 @@ package history
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/drover/drover/schema"
@@ -133,6 +134,10 @@ func (s *session) takeTurn(event schema.Event) string {
 		if s.admitted = event.CommandSeq; s.admitted <= before {
 			return "the message was admitted out of order"
 		}
+	case event.Type == schema.EventMessageAccepted && slices.Contains([]string{schema.ActorParent, schema.ActorInbox, schema.ActorWait}, event.Actor):
+		if s.turns[event.Turn] = (&turn{}); t != nil {
+			return "the message was accepted twice"
+		}
 	case event.Type == schema.EventResponseCreated:
 		return s.begin(event, t)
 	case event.Type == schema.EventItemDone && event.Turn != s.running:
@@ -192,6 +197,8 @@ func (s *session) unfinished() string {
 		return "its first events are missing"
 	case s.compacting:
 		return "a compaction never ended"
+	case s.status.Reason == schema.ReasonChildren:
+		return "it still waits for its children"
 	case status != "" && status != schema.StatusIdle && status != schema.StatusFailed:
 		return "it is still " + string(status)
 	default:

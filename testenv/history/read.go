@@ -94,7 +94,7 @@ func readAll(ctx context.Context, stream jetstream.Stream) ([]*jetstream.RawStre
 // for each message, order, and one writer for each session's history, which the
 // event stream must hold exactly as the log does.
 func (s Streams) Check(ctx context.Context, conn *store.Conn) error {
-	faults := []error{Check(s.Events), CheckResults(s.Events, s.LastCommand)}
+	faults := []error{Check(s.Events), CheckFamilies(s.Events), CheckResults(s.Events, s.LastCommand)}
 	if s.Unread > 0 {
 		faults = append(faults, fmt.Errorf("%d commands were never acknowledged", s.Unread))
 	}

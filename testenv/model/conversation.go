@@ -68,7 +68,10 @@ func (c conversation) next() []step {
 	if since.last() == entryAnswer {
 		return []step{{verbSay, "noted"}}
 	}
-	steps := slices.DeleteFunc(parse(prompt), func(s step) bool { return s.verb == verbCompacting })
+	steps := slices.DeleteFunc(parse(prompt), func(s step) bool { return s.verb == verbCompacting || s.verb == verbWoken })
+	if len(steps) == 0 && strings.Contains(prompt, "in your inbox: call sys_read_inbox") {
+		steps = append(parse(Own("sys_read_inbox", "{}")), c.whenWoken()...)
+	}
 	closing := prompt
 	if len(steps) > 0 {
 		closing = "done"
@@ -89,6 +92,18 @@ func (c conversation) next() []step {
 		return steps
 	}
 	return append(steps, step{verbSay, closing})
+}
+
+// whenWoken returns the script of the latest WhenWoken that the user gave.
+func (c conversation) whenWoken() (steps []step) {
+	for _, e := range c {
+		for _, s := range parse(e.text) {
+			if s.verb == verbWoken && (e.kind == entryPrompt || e.kind == entryContext) {
+				steps = parse(s.arg)
+			}
+		}
+	}
+	return steps
 }
 
 // beforeSummary returns the script of the latest WhenCompacting.

@@ -62,7 +62,7 @@ func (m *Model) play(ctx context.Context, identity string, steps []step, tools t
 		case verbOverflow:
 			out.overflow()
 			return
-		case verbCompacting, verbTokens:
+		case verbCompacting, verbWoken, verbTokens:
 		}
 	}
 	out.finish()

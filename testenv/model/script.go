@@ -67,6 +67,18 @@ func As(model string) string { return directive(verbAs, model) }
 // next compacted.
 func WhenCompacting(script string) string { return directive(verbCompacting, script) }
 
+// WhenWoken runs a script each time that the agent is told of results in its inbox, once
+// the model has read them.
+func WhenWoken(script string) string { return directive(verbWoken, script) }
+
+// Own calls one of Drover's own tools. The input is JSON text.
+func Own(tool, input string) string { return MCP("drover", tool, input) }
+
+// Delegate gives a new sub-agent a task.
+func Delegate(agent, task string) string {
+	return Own("sys_session_send", string(encode(object{"agent": agent, "text": task})))
+}
+
 type verb string
 
 const (
@@ -85,6 +97,7 @@ const (
 	verbBig        verb = "big"
 	verbAs         verb = "as"
 	verbCompacting verb = "compacting"
+	verbWoken      verb = "woken"
 )
 
 type step struct {
@@ -146,7 +159,7 @@ func (s step) check() error {
 		if _, input, _ := strings.Cut(s.arg, " "); !json.Valid([]byte(input)) {
 			return fmt.Errorf("tool takes a name and JSON, not %q", s.arg)
 		}
-	case verbSay, verbThink, verbShell, verbWrite, verbAsk, verbHold, verbOverflow, verbCut, verbAs, verbCompacting:
+	case verbSay, verbThink, verbShell, verbWrite, verbAsk, verbHold, verbOverflow, verbCut, verbAs, verbCompacting, verbWoken:
 	default:
 		return fmt.Errorf("unknown directive %q", s.verb)
 	}

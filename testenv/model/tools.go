@@ -96,6 +96,9 @@ var punctuation = regexp.MustCompile(`[^A-Za-z0-9]`)
 
 func (t toolbox) mcp(server, name string, input json.RawMessage) toolUse {
 	plain := func(name string) string { return punctuation.ReplaceAllString(name, "_") }
+	if tool, plainly := t.find(name); plainly && server == "drover" {
+		return toolUse{tool, input}
+	}
 	for _, format := range mcpNames {
 		for _, tool := range t.offers {
 			if plain(tool.fullName()) == plain(fmt.Sprintf(format, server, name)) {

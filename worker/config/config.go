@@ -26,6 +26,9 @@ type Agent struct {
 	Briefing string
 	Scripts  []Script
 	MCP      []MCPServer
+	// Tools are the names of those of Drover's own that it gets.
+	Tools     []string
+	Subagents Subagents
 	// Programs are what the terminals that the Offer names run.
 	Programs map[string]Terminal
 	// StateFiles are the driver's and the operator's.

@@ -3,6 +3,18 @@ package harness
 import (
 	"context"
 	"encoding/json"
+	"fmt"
+
+	"github.com/drover/drover/schema"
+)
+
+// OwnToolset is the name of the Toolset that holds Drover's own tools.
+const OwnToolset = "drover"
+
+// The folders of the home into which the worker puts files for the agent.
+const (
+	AttachmentsDir = "attachments"
+	InboxDir       = "inbox"
 )
 
 // Toolset is a group of tools that the worker serves to an agent. A CLI is told
@@ -31,4 +43,15 @@ type Tool struct {
 func DescribesObject(parameters json.RawMessage) bool {
 	var keywords map[string]json.RawMessage // a struct would match "Type" too
 	return json.Unmarshal(parameters, &keywords) == nil && string(keywords["type"]) == `"object"`
+}
+
+// Typed makes a Tool's Call of a function that takes its arguments as a struct.
+func Typed[Arguments any](run func(context.Context, Arguments) (string, bool)) func(context.Context, json.RawMessage) (string, bool) {
+	return func(ctx context.Context, text json.RawMessage) (string, bool) {
+		var arguments Arguments
+		if err := schema.Decode(text, &arguments); err != nil {
+			return fmt.Sprint("not run: ", err), true
+		}
+		return run(ctx, arguments)
+	}
 }

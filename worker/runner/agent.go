@@ -7,6 +7,7 @@ import (
 	"net"
 	"runtime/debug"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"github.com/drover/drover/schema"
@@ -51,6 +52,9 @@ type agentRun struct {
 	ops    chan session.Effect
 	// exited is known here before its turn comes among the events.
 	exited atomic.Pointer[harness.Exited]
+
+	// reading keeps two calls from being given the same results.
+	reading sync.Mutex
 
 	sandbox *sandbox.Sandbox
 	screen  atomic.Pointer[terminal.Terminal]
@@ -147,7 +151,7 @@ func (a *agentRun) startProcesses(ctx context.Context) error {
 	r, profile := a.owner(), a.launch.Profile
 	// The tools come first, so that their processes get no token for the model.
 	awaiting := func(servers []string) { a.pass(session.Awaiting{Servers: strings.Join(servers, ",")}) }
-	if err := a.tools.Open(ctx, a.sandbox, a.config, awaiting, r.log); err != nil {
+	if err := a.tools.Open(ctx, a.sandbox, a.config, toolSession{a}, awaiting, r.log); err != nil {
 		return err
 	}
 	endpoint, err := a.serveModel()
@@ -167,7 +171,7 @@ func (a *agentRun) startProcesses(ctx context.Context) error {
 		TrustWorkspace: a.config.TrustWorkspace,
 		Resume:         a.launch.Saved.Conversation,
 		History: func(ctx context.Context) ([]schema.Item, error) {
-			return conversation(ctx, r.host.Conn, r.id, a.sandbox.Home(), a.launch.Saved.ContextAfter)
+			return conversation(ctx, r.host.Conn, r.id, a.sandbox.Home(), profile.Prologue, span{after: a.launch.Saved.ContextAfter})
 		},
 		NoWorkspace: a.config.NoWorkspace,
 		Screen:      a.openScreen,

@@ -2,6 +2,7 @@ package runner
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/drover/drover/bus/store"
@@ -76,8 +77,14 @@ func (r *Runner) admitOne(ctx context.Context, command store.Command) error {
 	if !r.machine.State().Exists() {
 		settings = input.Settings()
 	}
-	if settings.Agent != "" {
-		var err error
+	var err error
+	if settings.ForkOf != "" && !r.machine.State().Exists() && !input.StorageFull {
+		if err = r.fork(ctx, &input); schema.CodeOf(err) != "" {
+			input.Error, _ = errors.AsType[*schema.Error](err)
+		} else if err != nil {
+			return err
+		}
+	} else if settings.Agent != "" {
 		if input.Offer, err = r.host.Worker.Offer(ctx, settings); err != nil {
 			return err
 		}

@@ -109,7 +109,7 @@ func (r *Runner) append(ctx context.Context, step session.Step) error {
 		Summary: state.Summary(r.id), Holder: state.Saved.Holder, Deleted: !state.Exists(), LogSeq: r.journal.log.Head().StreamSeq,
 	}
 	if step.Released {
-		row.Due = state.Expiry()
+		row.Due = state.Due()
 	}
 	if !state.Exists() && r.journal.erase == nil {
 		return r.publisher.send(batch{events: events})
@@ -137,6 +137,7 @@ func (r *Runner) follow(ctx context.Context, step session.Step) error {
 	}
 	r.committing = nil
 	r.acknowledge()
+	r.sendLetters(step.Released)
 	r.host.Worker.Report(r, r.slotUse())
 	if r.released = step.Released; !r.released {
 		return nil

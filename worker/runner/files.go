@@ -7,6 +7,7 @@ import (
 
 	"github.com/drover/drover/bus/store"
 	"github.com/drover/drover/schema"
+	"github.com/drover/drover/worker/harness"
 	"github.com/drover/drover/worker/session"
 	"github.com/drover/drover/worker/workspace"
 )
@@ -48,11 +49,23 @@ func (r *Runner) checkpoint(effect session.Checkpoint) {
 	r.saving = true
 	ctx, layers, settings := r.work.ctx, r.blobs(store.BlobLayer), effect.Settings
 	selection := workspace.Selection{
-		StateFiles: append([]string{attachmentsDir}, r.host.Agents[settings.Agent].StateFiles...),
+		StateFiles: append([]string{harness.AttachmentsDir, harness.InboxDir, shadowDir}, r.host.Agents[settings.Agent].StateFiles...),
 		Workspace:  settings.Workspace.Path == "",
 		Exclude:    settings.Workspace.Exclude,
 	}
-	r.work.wait.Go(func() { r.report(ctx, r.save(ctx, layers, effect.Saved, selection)) })
+	values := r.blobs(store.BlobValue)
+	r.work.wait.Go(func() {
+		var patch *session.Patch
+		// What the next patch is made against goes into this checkpoint.
+		if effect.Patch {
+			patch = r.patch(ctx, values, settings, effect.Saved.Patches)
+		}
+		outcome := r.save(ctx, layers, effect.Saved, selection)
+		if outcome.Error == nil {
+			outcome.Patch = patch
+		}
+		r.report(ctx, outcome)
+	})
 }
 
 func (r *Runner) save(ctx context.Context, blobs store.Blobs, saved session.Saved, selection workspace.Selection) session.Checkpointed {

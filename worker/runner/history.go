@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -57,12 +58,24 @@ func replay(ctx context.Context, conn *store.Conn, id string, after uint64, visi
 	return nil
 }
 
+// span is the events with after < seq <= until. An until of 0 is no bound.
+type span struct{ after, until uint64 }
+
 // conversation is harness.Launch.History. Only a large tool output stays a preview.
-func conversation(ctx context.Context, conn *store.Conn, id, home string, after uint64) (items []schema.Item, err error) {
-	queued := map[string]string{}
+func conversation(ctx context.Context, conn *store.Conn, id, home string, prologue *schema.Blob, within span) (items []schema.Item, err error) {
+	if prologue != nil {
+		data, err := conn.ReadBlob(ctx, *prologue)
+		if err := cmp.Or(err, json.Unmarshal(data, &items)); err != nil {
+			return nil, err
+		}
+	}
+	queued, after := map[string]string{}, within.after
 	// A message that was queued behind a clear is older than the context it is in.
 	err = replay(ctx, conn, id, 0, func(event schema.Event) error {
-		if event.Type == schema.EventMessageAccepted || event.Seq > after && !event.Type.IsEnding() && (event.Item == nil || event.Item.OutputBlob == nil) {
+		if within.until != 0 && event.Seq > within.until {
+			return nil
+		}
+		if event.Type == schema.EventMessageAccepted || event.Seq > after && event.Type.Class() == schema.ClassOutput && (event.Item == nil || event.Item.OutputBlob == nil) {
 			if err := event.Resolve(func(blob schema.Blob) ([]byte, error) { return conn.ReadBlob(ctx, blob) }); err != nil {
 				return err
 			}
@@ -73,6 +86,8 @@ func conversation(ctx context.Context, conn *store.Conn, id, home string, after 
 			queued[event.Turn] = mention(home, event.Turn, event.Content).Text()
 		case event.Type.IsEnding():
 			delete(queued, event.Turn)
+		case event.Type == schema.EventContextCleared, event.Command == schema.CommandClear && event.Outcome == schema.OutcomeApplied:
+			items = nil
 		case event.Seq <= after:
 		case event.Type == schema.EventResponseCreated && isMessage:
 			items = append(items, schema.Item{ID: event.Turn, Type: schema.ItemMessage, Role: schema.RoleUser, Text: text})

@@ -14,6 +14,7 @@ type mailbox struct {
 
 	mu     sync.Mutex
 	bells  []store.Bell
+	mail   []store.Mail
 	inputs []session.Input
 }
 
@@ -25,13 +26,23 @@ func (m *mailbox) Nudge() {
 	}
 }
 
-// Ring says that the session has commands. The runner acknowledges each bell once
-// the log covers it.
-func (m *mailbox) Ring(bells ...store.Bell) {
+// Ring says that the session has commands or letters. The runner acknowledges each
+// once the log has it.
+func (m *mailbox) Ring(ring store.Ring) {
 	m.mu.Lock()
-	m.bells = append(m.bells, bells...)
+	m.bells, m.mail = append(m.bells, ring.Bells...), AddMail(m.mail, ring.Mail)
 	m.mu.Unlock()
 	m.Nudge()
+}
+
+// AddMail adds the letters that do not wait already.
+func AddMail(waiting, more []store.Mail) []store.Mail {
+	for _, mail := range more {
+		if !slices.ContainsFunc(waiting, func(other store.Mail) bool { return other.Reply == mail.Reply }) {
+			waiting = append(waiting, mail)
+		}
+	}
+	return waiting
 }
 
 // Post gives the session an input that is the same however often it comes.
@@ -44,9 +55,17 @@ func (m *mailbox) Post(input session.Input) {
 	m.Nudge()
 }
 
-// Unanswered takes the bells that are left, for the session's next owner.
-func (m *mailbox) Unanswered() []store.Bell {
-	return m.takeBells(func(store.Bell) bool { return true })
+// Unanswered takes what is left, for the session's next owner.
+func (m *mailbox) Unanswered() store.Ring {
+	return store.Ring{Bells: m.takeBells(func(store.Bell) bool { return true }), Mail: m.takeMail()}
+}
+
+func (m *mailbox) takeMail() []store.Mail {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	mail := m.mail
+	m.mail = nil
+	return mail
 }
 
 func (m *mailbox) takeInputs() []session.Input {

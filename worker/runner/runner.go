@@ -4,6 +4,7 @@ package runner
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -18,6 +19,7 @@ import (
 	"github.com/drover/drover/worker/proxy"
 	"github.com/drover/drover/worker/sandbox"
 	"github.com/drover/drover/worker/session"
+	"github.com/drover/drover/worker/tools"
 	"github.com/drover/drover/worker/workspace"
 )
 
@@ -59,6 +61,8 @@ type Worker interface {
 	// Squeeze gives a slot, even if none is free, to a session that takes over
 	// processes which run here already.
 	Squeeze(*Runner)
+	// Deliver is store.Conn.Deliver, by this worker's routing.
+	Deliver(ctx context.Context, session string, letter json.RawMessage) error
 	// Neighbour returns another session's runner, bringing it here if it can.
 	Neighbour(context.Context, string) (*Runner, *schema.Error)
 }
@@ -127,6 +131,7 @@ type Runner struct {
 	// current is the agent once it is ready.
 	current atomic.Pointer[readyAgent]
 	screens registry
+	seeds   seeds
 	errands chan errand
 	// tenure is the context of Run, and ended is closed when Run begins to return.
 	tenure context.Context
@@ -136,6 +141,7 @@ type Runner struct {
 	machine   *session.Machine
 	journal   journal
 	commands  commandReader
+	post      post
 	files     *workspace.Copy
 	publisher *publisher
 	outcomes  chan session.Input
@@ -145,6 +151,8 @@ type Runner struct {
 	auxiliaries map[string]*auxiliary
 	transfer    transferRun
 	agent       *agentRun
+	// answers are where the outcomes of the agent's own commands go, by id.
+	answers map[string]chan<- *schema.Error
 	// committing are closed once the step is in the log.
 	committing []chan struct{}
 	saving     bool
@@ -158,9 +166,10 @@ func New(host *Host, id string, loaded Loaded) *Runner {
 	owner := session.Owner{Session: id, Worker: host.Name, Epoch: loaded.Head.Epoch + 1, ParkAfter: host.ParkAfter, Console: host.Console}
 	r := &Runner{
 		host: host, id: id,
-		mailbox:  mailbox{wake: make(chan struct{}, 1)},
-		machine:  session.New(owner, loaded.State, loaded.Head.Seq),
-		journal:  journal{log: host.Conn.Log(id, loaded.Head), sinceSnapshot: loaded.records, erase: loaded.Head.Erase},
+		mailbox: mailbox{wake: make(chan struct{}, 1)},
+		machine: session.New(owner, loaded.State, loaded.Head.Seq),
+		journal: journal{log: host.Conn.Log(id, loaded.Head), sinceSnapshot: loaded.records, erase: loaded.Head.Erase},
+		post:    post{sending: map[string]uint64{}}, answers: map[string]chan<- *schema.Error{},
 		commands: commandReader{cursor: loaded.Head.Cursor, unread: true},
 		outcomes: make(chan session.Input), errands: make(chan errand), ended: make(chan struct{}), auxiliaries: map[string]*auxiliary{},
 	}
@@ -207,10 +216,11 @@ func (r *Runner) stopWork() {
 	r.work.stop()
 	r.site, r.agent, r.saving = nil, nil, false
 	clear(r.auxiliaries)
+	clear(r.post.sending)
 }
 
 // HasWork reports, after Run, that the session needs another owner.
-func (r *Runner) HasWork() bool { return r.machine.State().HasWork() }
+func (r *Runner) HasWork() bool { return r.machine.State().NeedsOwner() }
 
 // turnOver takes the inputs that are there, commits them, and waits for more.
 func (r *Runner) turnOver(ctx context.Context, timer *time.Timer) error {
@@ -220,6 +230,9 @@ func (r *Runner) turnOver(ctx context.Context, timer *time.Timer) error {
 	if !r.machine.Final() {
 		r.seekSlot()
 		if err := r.admit(ctx); err != nil {
+			return err
+		}
+		if err := r.receive(ctx); err != nil {
 			return err
 		}
 	}
@@ -319,6 +332,7 @@ func (h *Host) grant(name string) (_ session.Granted, offered bool) {
 	spec := agent.Driver.Spec()
 	return session.Granted{
 		Offer: agent.Offer, Approvals: agent.Approvals, Timeouts: agent.Timeouts, Sandboxed: agent.Sandboxed,
+		Subagents: agent.Subagents, Unasked: tools.Unasked(agent),
 		Quiet: spec.Quiet, AlwaysContinues: spec.AlwaysContinues,
 	}, true
 }
@@ -353,6 +367,11 @@ func (r *Runner) perform(effect session.Effect) {
 		// It may have ended by itself within this step.
 		if aux := r.auxiliaries[effect.ID]; aux != nil {
 			aux.close()
+		}
+	case session.Answered:
+		if answer := r.answers[effect.ID]; answer != nil {
+			answer <- effect.Error
+			delete(r.answers, effect.ID)
 		}
 	case session.Transfer:
 		r.beginTransfer(effect)

@@ -37,9 +37,9 @@ func (m *Machine) admit(ref Ref, c Command) *schema.Error {
 	}
 	switch command := c.Command.(type) {
 	case *schema.Create:
-		return m.admitCreate(ref, command.Settings, c.Offer)
+		return m.admitCreate(ref, command.Settings, c)
 	case *schema.Message:
-		return m.admitMessage(ref, command, c.Offer)
+		return m.admitMessage(ref, command, c)
 	case *schema.Delete:
 		m.admitDelete(ref)
 		return nil
@@ -53,7 +53,9 @@ func (m *Machine) admit(ref Ref, c Command) *schema.Error {
 	case *schema.Stop:
 		m.admitStop(ref)
 	case *schema.Approval:
-		return m.admitApproval(ref, command)
+		return m.admitApproval(ref, command, "")
+	case *schema.Signal:
+		return m.admitSignal(ref, command)
 	case *schema.TerminalOpen:
 		return m.admitTerminal(Waiter{Ref: ref, Terminal: command.TerminalName, Size: command.Size}, c.Offer)
 	case *schema.TerminalClose:
@@ -75,38 +77,45 @@ func UnknownSession(id string) *schema.Error {
 	return schema.Errorf(schema.CodeUnknownSession, "there is no session %q", id)
 }
 
-func (m *Machine) admitCreate(ref Ref, settings schema.Settings, offer *schema.Offer) *schema.Error {
+func (m *Machine) admitCreate(ref Ref, settings schema.Settings, c Command) *schema.Error {
 	outcome := schema.OutcomeNoop
-	settings = offer.Complete(settings)
 	if !m.state.Exists() {
-		if err := m.checkNew(settings, offer); err != nil {
+		if err := m.create(c.origin(settings), c.Offer, ref.Actor); err != nil {
 			return err
 		}
-		m.create(settings, ref.Actor)
 		outcome = schema.OutcomeApplied
-	} else if !maps.EqualFunc(fields(settings), fields(m.state.Profile.Settings), slices.Equal) {
+	} else if !maps.EqualFunc(fields(c.origin(settings).Settings), fields(m.state.Profile.Settings), slices.Equal) {
 		return schema.Errorf(schema.CodeInvalid, "session %q exists, with other settings", m.owner.Session)
 	}
 	m.answer(result(ref, outcome, nil), ref)
 	return nil
 }
 
-func (m *Machine) checkNew(settings schema.Settings, offer *schema.Offer) *schema.Error {
+// origin is what the session begins as if the command creates it with these settings.
+func (c Command) origin(settings schema.Settings) Origin {
+	if c.Fork != nil {
+		return *c.Fork
+	}
+	return Origin{Settings: c.Offer.Complete(settings)}
+}
+
+// create changes nothing if it returns an error.
+func (m *Machine) create(origin Origin, offer *schema.Offer, actor string) *schema.Error {
+	settings := origin.Settings
 	switch {
 	case settings.Agent == "":
 		return schema.Errorf(schema.CodeUnknownSession, `there is no session %q; give "agent" to create it`, m.owner.Session)
 	case offer == nil:
 		return schema.Errorf(schema.CodeUnknownAgent, "no worker offers the agent %q", settings.Agent)
-	default:
+	case offer.Check(settings) != nil:
 		return offer.Check(settings)
 	}
-}
-
-func (m *Machine) create(settings schema.Settings, actor string) {
-	m.state.Profile = Profile{CreatedAt: m.now.UTC(), After: m.seq, Settings: settings}
+	m.state.Profile = Profile{CreatedAt: m.now.UTC(), After: m.seq, Settings: settings, Ancestors: origin.Ancestors, Prologue: origin.Prologue}
+	m.state.Saved = origin.Saved
 	m.state.Saved.ContextAfter = m.seq
-	m.emit(schema.Event{Type: schema.EventSessionCreated, Settings: &settings, Actor: actor})
+	m.emit(schema.Event{Type: schema.EventSessionCreated, Settings: &settings, Actor: actor, Parent: m.state.Profile.parent()})
 	m.emit(schema.Event{Type: schema.EventSessionClaimed, Worker: m.owner.Worker})
+	return nil
 }
 
 // update replaces the profile, and says whether that changed it.
@@ -126,7 +135,7 @@ func (m *Machine) ignoredSettings(settings schema.Settings) ([]string, *schema.E
 		return nil, nil
 	}
 	given, own := fields(settings), fields(m.state.Profile.Settings)
-	for _, name := range []string{"agent", "workspace"} {
+	for _, name := range []string{"agent", "workspace", "fork_of"} {
 		if given[name] != nil && !slices.Equal(given[name], own[name]) {
 			return nil, schema.Errorf(schema.CodeInvalid, "session %q has another %s than %s", m.owner.Session, name, given[name])
 		}

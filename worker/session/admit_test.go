@@ -87,7 +87,7 @@ func TestAnUpdateChangesWhatItNames(t *testing.T) {
 func TestFullStorageRefusesNewWorkOnly(t *testing.T) {
 	r := idle(t)
 	for _, command := range [][2]string{{"message", `{"text":"hi"}`}, {"stop", ""}, {"delete", ""}} {
-		r.give(session.Command{Request: schema.ParseCommand(schema.CommandName(command[0]), []byte(command[1])), StorageFull: true})
+		r.give(session.Command{Request: schema.ParseCommand(schema.CommandName(command[0]), []byte(command[1])), Seq: 1, StorageFull: true})
 	}
 	r.saw("command.result message rejected storage_full", "command.result stop applied", "command.result delete applied", "session.deleted")
 }

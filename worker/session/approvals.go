@@ -15,6 +15,8 @@ const maxOpenApprovals = 32
 func (m *Machine) approvalAsked(asked harness.ApprovalAsked) {
 	activity, grant := &m.state.Activity, m.process.grant
 	switch {
+	case slices.Contains(grant.Unasked, asked.Request.Tool) && asked.Request.Kind == schema.ApprovalTool && m.turn.cut == nil && !m.state.Profile.PlanMode:
+		m.effect(Do{harness.Answer{Ref: asked.Ref, Allow: true}})
 	case grant.Approvals == config.ApprovalsDeny:
 		m.effect(Do{harness.Answer{Ref: asked.Ref, Message: "The operator does not allow this."}})
 	case m.turn.cut != nil || len(activity.Approvals) >= maxOpenApprovals:
@@ -30,21 +32,24 @@ func (m *Machine) approvalAsked(asked harness.ApprovalAsked) {
 		}
 		activity.Approvals = append(activity.Approvals, open)
 		m.emitInTurn(schema.Event{Type: schema.EventApprovalRequested, ApprovalRequest: open.ApprovalRequest})
+		m.report(Report{Asked: &open.ApprovalRequest})
 	}
 }
 
-func (m *Machine) admitApproval(ref Ref, approval *schema.Approval) *schema.Error {
+// admitApproval takes a caller's answer, or one that an ancestor passes on under its
+// own name for it.
+func (m *Machine) admitApproval(ref Ref, approval *schema.Approval, by string) *schema.Error {
 	matches := func(open OpenApproval) bool { return open.Request == approval.Request }
 	i := slices.IndexFunc(m.state.Activity.Approvals, matches)
 	if i < 0 {
-		return schema.Errorf(schema.CodeUnknownRequest, "no request %q is open", approval.Request)
+		return m.answerDescendant(ref, approval, by)
 	}
 	open := m.state.Activity.Approvals[i]
 	decision, err := decide(open.ApprovalRequest, approval)
 	if err != nil {
 		return err
 	}
-	m.resolveApprovals(matches, decision, ref.Actor)
+	m.resolveApprovals(matches, Resolution{Decision: decision, Actor: ref.Actor, By: by})
 	m.effect(Do{harness.Answer{
 		Ref: open.Ref, Allow: decision == schema.DecisionAllow,
 		Option: approval.Option, Message: approval.Message, Answers: approval.Answers,
@@ -74,11 +79,12 @@ func decide(request schema.ApprovalRequest, approval *schema.Approval) (schema.D
 	return decision, nil
 }
 
-func (m *Machine) resolveApprovals(match func(OpenApproval) bool, decision schema.Decision, actor string) []OpenApproval {
+func (m *Machine) resolveApprovals(match func(OpenApproval) bool, how Resolution) []OpenApproval {
 	resolved := take(&m.state.Activity.Approvals, match)
 	for _, open := range resolved {
-		event := schema.Event{Type: schema.EventApprovalResolved, Turn: open.Turn, Decision: decision, Actor: actor}
-		event.Request = open.Request
+		event := schema.Event{Type: schema.EventApprovalResolved, Turn: open.Turn, Decision: how.Decision, Actor: how.Actor}
+		event.Request, how.Request = open.Request, open.Request
+		m.report(Report{Resolved: new(how)})
 		if turn := m.state.Activity.Turn; turn != nil && turn.ID == open.Turn {
 			m.emitInTurn(event)
 		} else {
@@ -91,7 +97,7 @@ func (m *Machine) resolveApprovals(match func(OpenApproval) bool, decision schem
 
 // refuseApprovals resolves requests that nobody answered, and tells a live agent.
 func (m *Machine) refuseApprovals(match func(OpenApproval) bool, decision schema.Decision) {
-	for _, open := range m.resolveApprovals(match, decision, "") {
+	for _, open := range m.resolveApprovals(match, Resolution{Decision: decision}) {
 		if m.process.phase == ready {
 			m.effect(Do{harness.Answer{Ref: open.Ref, Message: "The request was not answered: " + string(decision) + "."}})
 		}

@@ -51,7 +51,7 @@ func (m *Machine) checkpoint() {
 	}
 	if m.files.stale, m.files.failure = false, nil; m.files.held {
 		m.files.saving, m.files.savedAt = true, m.now
-		m.effect(Checkpoint{m.state.Profile.Settings, m.state.Saved})
+		m.effect(Checkpoint{m.state.Profile.Settings, m.state.Saved, m.Closing() && m.answersParent(m.jobOf(m.state.Activity.Turn))})
 	}
 }
 
@@ -70,7 +70,7 @@ func (c Checkpointed) applyTo(m *Machine) {
 	} else if !slices.Equal(c.Layers, m.state.Saved.Layers) {
 		m.state.Saved.Layers, m.state.Saved.At = c.Layers, m.files.savedAt.UTC()
 	}
-	m.files.saving, m.files.savedAt, m.files.failure = false, m.now, c.Error
+	m.files.saving, m.files.savedAt, m.files.failure, m.turn.patch = false, m.now, c.Error, c.Patch
 }
 
 // checkpointDue is when the next checkpoint that no ending asks for begins.

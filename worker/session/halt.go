@@ -60,8 +60,10 @@ func (m *Machine) stopping() bool {
 func (m *Machine) admitStop(ref Ref) {
 	activity := &m.state.Activity
 	repeated, queue := m.stopping(), m.state.queue()
-	idle := !m.state.HasWork() && m.process.phase == off && m.process.survived == nil && !m.state.hasAuxiliary()
+	idle := !m.state.HasWork() && m.process.phase == off && m.process.survived == nil && !m.state.hasAuxiliary() && m.state.awaits() == ""
 	m.cancelTerminalCommands(every)
+	m.stopChildren()
+	m.state.Waits = Waits{}
 	for _, job := range queue {
 		m.drop(job, nil)
 	}
@@ -134,6 +136,7 @@ func (m *Machine) abandonAll() {
 	activity := &m.state.Activity
 	deleted := schema.Errorf(schema.CodeCancelled, "the session was deleted")
 	m.cancelApprovals()
+	m.withdrawRequests(every)
 	m.compactionEnded(harness.CompactionEnded{Error: deleted})
 	if activity.Turn != nil {
 		m.state.Reply = Reply{}
@@ -159,9 +162,11 @@ func (m *Machine) erase(deleted schema.Event) {
 	m.emit(deleted)
 	m.state = State{
 		Activity: Activity{Worker: m.owner.Worker},
+		Post:     m.lastLetters(),
 		Receipts: take(&m.state.Receipts, func(r Receipt) bool { return r.Lasting }),
 	}
 	m.process, m.files, m.transfer, m.recovering, m.attendedUntil = process{}, files{}, transfer{}, false, time.Time{}
+	m.preview = ""
 	m.owner.Epoch++
 	m.step.Effects, m.step.Deleted = nil, true
 }

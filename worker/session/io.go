@@ -42,6 +42,16 @@ type Command struct {
 	Offer *schema.Offer
 	// StorageFull refuses what would store more.
 	StorageFull bool
+	// Fork is what a session that is created with fork_of begins as.
+	Fork *Origin
+}
+
+// Origin is what a session begins as. A child's is part of a stored Letter.
+type Origin struct {
+	Settings  schema.Settings `json:"settings"`
+	Ancestors []string        `json:"ancestors,omitempty"`
+	Saved     Saved           `json:"saved,omitzero"`
+	Prologue  *schema.Blob    `json:"prologue,omitempty"`
 }
 
 // Granted answers NeedsSlot: the agent may run here, under these rules.
@@ -50,6 +60,9 @@ type Granted struct {
 	Approvals config.Approvals
 	Timeouts  config.Timeouts
 	Sandboxed bool
+	Subagents config.Subagents
+	// Unasked are the names, in approval requests, of the tools that need no approval.
+	Unasked []string
 	// These two are as in harness.Spec.
 	Quiet, AlwaysContinues bool
 }
@@ -105,6 +118,7 @@ type Attended struct{}
 // Checkpointed answers a Checkpoint.
 type Checkpointed struct {
 	Layers []schema.Blob
+	Patch  *Patch
 	Error  *schema.Error
 }
 
@@ -158,12 +172,27 @@ type OpenTerminal struct {
 // CloseTerminal ends an auxiliary terminal, or its opening.
 type CloseTerminal struct{ ID string }
 
+// Answered is the outcome of a command that the agent has given.
+type Answered struct {
+	ID    string
+	Error *schema.Error
+}
+
 // Checkpoint saves the files on top of what is committed.
 type Checkpoint struct {
 	Settings schema.Settings
 	Saved    Saved
+	// Patch asks for the changes since a child's last patch as well.
+	Patch bool
 }
 
+// Patch is a child's changes. With neither field, there are none.
+type Patch struct {
+	Blob  *schema.Blob
+	Error string
+}
+
+func (Answered) isEffect()      {}
 func (Launch) isEffect()        {}
 func (Do) isEffect()            {}
 func (Continue) isEffect()      {}

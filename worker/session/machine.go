@@ -44,6 +44,10 @@ type Machine struct {
 	transfer  transfer
 	// attendedUntil is set while a person is at a terminal.
 	attendedUntil time.Time
+	// preview is of a last message that the parent has not been told of.
+	preview string
+	// gatherUntil holds a wake back for the results that may be about to follow.
+	gatherUntil time.Time
 	// recovering holds from a takeover until an agent runs again.
 	recovering bool
 	// quietSince is when the session last had work or a command.
@@ -64,8 +68,8 @@ func (m *Machine) Epoch() uint64 { return m.owner.Epoch }
 // Final reports that the step must be taken before another input is given.
 func (m *Machine) Final() bool { return m.step.Deleted || m.step.Released }
 
-// Handle takes one input. Several may go into one step, but a delete command
-// and a Tick must be the first of theirs.
+// Handle takes one input. Several may go into one step, but a command or a letter
+// that deletes, and a Tick, must be the first of theirs.
 func (m *Machine) Handle(now time.Time, input Input) {
 	m.now = now
 	hadWork, wasInUse := m.state.HasWork(), m.state.inUse()
@@ -79,6 +83,7 @@ func (m *Machine) Handle(now time.Time, input Input) {
 		m.state.Activity.ActiveAt = now.UTC()
 	}
 	m.settle()
+	m.tellParent()
 	m.state.Activity.Unsaved = m.unsaved()
 }
 
@@ -102,7 +107,7 @@ func (m *Machine) advance() bool {
 	switch {
 	case m.step.Released:
 		return false
-	case m.advanceTerminals():
+	case m.advanceTerminals(), m.advanceInbox():
 		return true
 	case m.process.phase == dying:
 		return false
@@ -137,7 +142,8 @@ func (m *Machine) emit(event schema.Event) uint64 {
 	m.seq++
 	event.Session, event.Seq, event.Time, event.Epoch = m.owner.Session, m.seq, m.now.UTC(), m.owner.Epoch
 	if event.Type.IsEnding() || event.Type == schema.EventStatus || event.Type == schema.EventSessionDeleted {
-		event.Agent, event.Labels, event.Root = m.state.Profile.Settings.Agent, m.state.Profile.Settings.Labels, m.owner.Session
+		profile := m.state.Profile
+		event.Agent, event.Labels, event.Parent, event.Root = profile.Settings.Agent, profile.Settings.Labels, profile.parent(), m.root()
 	}
 	m.step.Events = append(m.step.Events, event)
 	return m.seq

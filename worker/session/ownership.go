@@ -56,6 +56,7 @@ func (m *Machine) recover(previous string, rolledBack bool) {
 		if turn.Lives > 0 {
 			turn.Lives--
 			turn.Paused = true
+			m.closeInbox(turn.ID, outcome{err: cause})
 		} else {
 			m.finishTurn(outcome{err: cause})
 		}

@@ -251,9 +251,10 @@ func (m *Machine) agentWorked(event harness.Event) {
 	case harness.ApprovalAsked:
 		m.approvalAsked(event)
 	case harness.ApprovalWithdrawn:
-		m.resolveApprovals(func(open OpenApproval) bool { return open.Ref == event.Ref }, cmp.Or(event.Decision, schema.DecisionCancelled), "")
+		m.resolveApprovals(func(open OpenApproval) bool { return open.Ref == event.Ref }, Resolution{Decision: cmp.Or(event.Decision, schema.DecisionCancelled)})
 	case harness.Cleared:
 		m.state.Saved.Conversation, m.state.Saved.ContextAfter, m.files.stale = "", m.seq, true
+		m.emit(schema.Event{Type: schema.EventContextCleared, Actor: schema.ActorTerminal})
 	case harness.Switched:
 		profile := m.state.Profile
 		settings := &profile.Settings

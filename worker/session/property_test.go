@@ -85,6 +85,8 @@ func (w *world) sendCommand(t *rapid.T) {
 	request := "stale"
 	if open := w.machine.State().Activity.Approvals; len(open) > 0 {
 		request = open[0].Request
+	} else if below := w.machine.State().Family.Requests; len(below) > 0 {
+		request = below[0].Request
 	}
 	command := pick(t,
 		[2]string{"create", `,"agent":"a"`}, [2]string{"interrupt", ""}, [2]string{"interrupt", fmt.Sprintf(`,"turn":"m%d"`, w.commands-1)},
@@ -92,7 +94,7 @@ func (w *world) sendCommand(t *rapid.T) {
 		[2]string{"model_change", `,"model":"x"`}, [2]string{"model_change", `,"model":null`},
 		[2]string{"effort_change", `,"effort":"low"`}, [2]string{"plan_mode_change", `,"enabled":true`},
 		[2]string{"update", `,"ttl":5000,"labels":{"k":"v"}`}, [2]string{"approval", `,"decision":"allow","request":"` + request + `"`},
-		[2]string{"message", `,"text":5`}, [2]string{pick(t, "delete", "stop", "nope"), ""},
+		[2]string{"signal", `,"name":"ci"`}, [2]string{"message", `,"text":5`}, [2]string{pick(t, "delete", "stop", "nope"), ""},
 	)
 	w.command(schema.CommandName(command[0]), fmt.Sprintf(`{"id":%q%s}`, id, command[1]))
 }
@@ -238,6 +240,7 @@ func (w *world) observe() {
 
 func normal(s session.State) session.State {
 	s.Jobs, s.Receipts = append([]session.Job{}, s.Jobs...), append([]session.Receipt{}, s.Receipts...)
+	s.Family.Children, s.Family.Inbox = append([]session.Child{}, s.Family.Children...), append([]session.Entry{}, s.Family.Inbox...)
 	return s
 }
 
@@ -275,7 +278,7 @@ func (w *world) perform(effect session.Effect) {
 }
 
 func (w *world) hand(id string, content schema.Content) {
-	if w.handed[id] || content.Text() != "text of "+id {
+	if w.handed[id] || content.Text() != "text of "+id && id[0] != '@' {
 		w.t.Fatalf("message %s reached the agent twice, or changed: %q\n%s", id, content.Text(), numbered(w.events))
 	}
 	w.handed[id] = true
@@ -286,32 +289,42 @@ func (w *world) windDown() {
 	w.deny = ""
 	w.give(session.Tick{})
 	for range 2000 {
-		w.observe()
-		activity := w.machine.State().Activity
-		switch {
-		case w.saving != nil:
-			w.finishSave(false)
-		case w.killing:
-			w.killing = false
-			w.give(session.Killed{})
-		case w.launching:
-			w.launching, w.alive = false, true
-			w.give(session.Launched{})
-		case len(w.ops) > 0:
-			done := session.Done{Op: w.ops[0]}
-			w.ops = w.ops[1:]
-			w.give(done)
-		case !w.machine.State().HasWork():
+		if !w.succeed() {
 			return
-		case !w.alive:
-			w.t.Fatalf("the session has work, and does nothing\n%s", numbered(w.events))
-		case activity.Compacting:
-			w.agent(harness.CompactionEnded{})
-		case len(activity.Approvals) > 0:
-			w.agent(harness.ApprovalWithdrawn{Ref: "r"})
-		default:
-			w.agent(harness.TurnEnded{Turn: w.turn})
 		}
 	}
 	w.t.Fatalf("the session does not come to rest\n%s", numbered(w.events))
+}
+
+// succeed has the next thing go well, and reports whether there was one.
+func (w *world) succeed() bool {
+	w.observe()
+	state := w.machine.State()
+	switch activity := state.Activity; {
+	case w.saving != nil:
+		w.finishSave(false)
+	case w.killing:
+		w.killing = false
+		w.give(session.Killed{})
+	case w.launching:
+		w.launching, w.alive = false, true
+		w.give(session.Launched{})
+	case len(w.ops) > 0:
+		done := session.Done{Op: w.ops[0]}
+		w.ops = w.ops[1:]
+		w.give(done)
+	case !state.HasWork() || len(state.Family.Requests) > 0:
+		return false
+	case !w.alive:
+		w.t.Fatalf("the session has work, and does nothing\n%s", numbered(w.events))
+	case activity.Compacting:
+		w.agent(harness.CompactionEnded{})
+	case len(activity.Approvals) > 0:
+		w.agent(harness.ApprovalWithdrawn{Ref: "r"})
+	case activity.Turn == nil:
+		w.wait(time.Second)
+	default:
+		w.agent(harness.TurnEnded{Turn: w.turn})
+	}
+	return true
 }

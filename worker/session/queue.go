@@ -6,13 +6,14 @@ import (
 	"github.com/drover/drover/schema"
 )
 
-func (m *Machine) admitMessage(ref Ref, message *schema.Message, offer *schema.Offer) *schema.Error {
+var errQueueFull = schema.Errorf(schema.CodeQueueFull, "%d messages are queued already", schema.MaxQueued)
+
+func (m *Machine) admitMessage(ref Ref, message *schema.Message, c Command) *schema.Error {
 	var ignored []string
 	var err *schema.Error
+	offer := c.Offer
 	if m.state.Exists() {
 		ignored, err = m.ignoredSettings(message.Settings)
-	} else {
-		err = m.checkNew(message.Settings, offer)
 	}
 	switch {
 	case err != nil:
@@ -24,9 +25,11 @@ func (m *Machine) admitMessage(ref Ref, message *schema.Message, offer *schema.O
 	case message.IfBusy == schema.IfBusyReject && m.busy():
 		return schema.Errorf(schema.CodeBusy, "the session has other work")
 	case m.countWaiting(true) >= schema.MaxQueued:
-		return schema.Errorf(schema.CodeQueueFull, "%d messages are queued already", schema.MaxQueued)
+		return errQueueFull
 	case !m.state.Exists():
-		m.create(offer.Complete(message.Settings), ref.Actor)
+		if err := m.create(c.origin(message.Settings), offer, ref.Actor); err != nil {
+			return err
+		}
 	}
 
 	job := Job{Ref: ref, Content: message.Blocks(), Metadata: message.Metadata, AcceptedSeq: m.seq + 1}
@@ -42,6 +45,12 @@ func (m *Machine) admitMessage(ref Ref, message *schema.Message, offer *schema.O
 		m.steer(job)
 	}
 	return nil
+}
+
+// accept queues a message that no caller has sent.
+func (m *Machine) accept(id, actor, text string) {
+	job := m.enqueue(Job{Ref: Ref{ID: id, Command: schema.CommandMessage, Actor: actor}, Content: schema.TextContent(text)})
+	m.emitFor(job, schema.Event{Type: schema.EventMessageAccepted, Content: job.Content})
 }
 
 func (m *Machine) busy() bool {
@@ -93,6 +102,7 @@ func (m *Machine) advanceQueue() bool {
 	case m.process.phase != ready || !m.process.blockedAt.IsZero() || len(m.state.Jobs) == 0:
 	case paused:
 		m.continueTurn()
+	case m.state.Jobs[0].isWake() && m.now.Before(m.gatherUntil):
 	case m.state.Jobs[0].isMessage():
 		m.startTurn(m.state.Jobs[0])
 	default:
@@ -105,8 +115,10 @@ func (m *Machine) advanceQueue() bool {
 // nil, because it was cancelled.
 func (m *Machine) drop(job Job, err *schema.Error) {
 	switch {
+	case job.isWake():
+		m.dropWake(job, err)
 	case job.isMessage():
-		m.endMessage(job, outcome{cancelled: err == nil, err: err}.event())
+		m.endMessage(job, outcome{cancelled: err == nil, err: err}.event(), nil)
 	case err == nil:
 		m.finishControl(job, schema.OutcomeRejected, schema.Errorf(schema.CodeCancelled, "the session was stopped first"))
 	default:
@@ -115,11 +127,12 @@ func (m *Machine) drop(job Job, err *schema.Error) {
 }
 
 // endMessage gives a message its one ending.
-func (m *Machine) endMessage(job Job, ending schema.Event) {
+func (m *Machine) endMessage(job Job, ending schema.Event, patch *Patch) {
 	if ending.Error != nil && ending.Error.Code == schema.CodeRequiredTerminalExited {
 		ending.Resource = m.state.endedTerminal(agentScreen)
 	}
 	m.emitFor(job, ending)
 	m.dequeue(job.Key)
 	m.state.Activity.Failure = ending.Error
+	m.handOver(job, ending, patch)
 }

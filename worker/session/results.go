@@ -22,6 +22,12 @@ func duplicate(ref Ref, original schema.Original) schema.Event {
 // answer gives an admitted command its one result, and the repeats that waited
 // for it theirs.
 func (m *Machine) answer(event schema.Event, ref Ref) {
+	if ref.CommandSeq == 0 {
+		if ref.ID != "" {
+			m.effect(Answered{ref.ID, event.Error})
+		}
+		return
+	}
 	original := schema.Original{Outcome: event.Outcome, Seq: m.emit(event)}
 	if ref.Digest == "" {
 		return

@@ -24,6 +24,7 @@ type failer interface {
 // restart goes through the stored format.
 type rig struct {
 	t       failer
+	id      string
 	machine *session.Machine
 	now     time.Time
 	grant   session.Granted
@@ -44,10 +45,13 @@ type rig struct {
 
 const parkAfter = 2 * time.Hour
 
-func newRig(t failer) *rig {
-	r := &rig{t: t, now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), grant: session.Granted{
+func newRig(t failer) *rig { return newRigOf(t, "s") }
+
+func newRigOf(t failer, id string) *rig {
+	r := &rig{t: t, id: id, now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), grant: session.Granted{
 		Offer:     schema.Offer{Name: "a", Abilities: (&puppet.Driver{}).Spec().Abilities, Roots: []string{"/srv"}},
 		Approvals: config.ApprovalsAsk, Timeouts: config.DefaultTimeouts(),
+		Subagents: config.Subagents{Agents: []string{"a"}, MaxDepth: 2, MaxChildren: 2},
 	}}
 	r.claim(false)
 	return r
@@ -56,7 +60,7 @@ func newRig(t failer) *rig {
 // claim gives the session a new owner, who knows only the log.
 func (r *rig) claim(filesKept bool) {
 	r.t.Helper()
-	owner := session.Owner{Session: "s", Worker: "w", Epoch: 1, ParkAfter: parkAfter}
+	owner := session.Owner{Session: r.id, Worker: "w", Epoch: 1, ParkAfter: parkAfter}
 	if r.machine != nil {
 		owner.Epoch = r.machine.Epoch() + 1
 	}
@@ -77,6 +81,17 @@ func (r *rig) fold() session.State {
 func (r *rig) give(input session.Input) {
 	r.t.Helper()
 	r.machine.Handle(r.now, input)
+	r.commit()
+}
+
+func ask[Answer any](r *rig, request session.Request[Answer]) (Answer, *schema.Error) {
+	r.t.Helper()
+	defer r.commit()
+	return session.Ask(r.machine, r.now, request)
+}
+
+func (r *rig) commit() {
+	r.t.Helper()
 	if r.machine.NeedsSlot() && r.deny != "" {
 		r.machine.Handle(r.now, session.Denied{Reason: r.deny})
 	} else if r.machine.NeedsSlot() {

@@ -18,6 +18,9 @@ type State struct {
 	Saved     Saved
 	Reply     Reply
 	Terminals Terminals
+	Family    Family
+	Post      Post
+	Waits     Waits
 	// Jobs are the commands that were admitted and are not finished, in order.
 	Jobs []Job
 	// Receipts are the last commands that brought an id, oldest first.
@@ -31,6 +34,10 @@ type Profile struct {
 	After    uint64          `json:"after,omitempty"`
 	Settings schema.Settings `json:"settings"`
 	PlanMode bool            `json:"plan_mode,omitempty"`
+	// Ancestors are a child's, from its root to its parent.
+	Ancestors []string `json:"ancestors,omitempty"`
+	// Prologue holds, as a JSON list of items, the conversation that a fork began with.
+	Prologue *schema.Blob `json:"prologue,omitempty"`
 }
 
 // Activity is what the session is doing.
@@ -77,6 +84,9 @@ type Saved struct {
 	// current only if it was restored under Token.
 	Holder string `json:"holder,omitempty"`
 	Token  string `json:"token,omitempty"`
+	// Patches counts those that a child has handed over. The next is made against the
+	// files as they were for the last.
+	Patches int `json:"patches,omitempty"`
 }
 
 // Reply is the running turn's last assistant message.
@@ -99,7 +109,8 @@ type Terminal struct {
 	Program schema.Exit `json:"program"`
 }
 
-// Ref is what a command's result needs to know of it.
+// Ref is what a command's result needs to know of it. What no caller has sent has no
+// CommandSeq, and gets no result.
 type Ref struct {
 	ID         string             `json:"id"`
 	Command    schema.CommandName `json:"command"`
@@ -129,7 +140,9 @@ type Turn struct {
 	Key uint64 `json:"key,omitempty"`
 	ID  string `json:"id"`
 	// After is the seq after which its events begin.
-	After     uint64         `json:"after"`
+	After uint64 `json:"after"`
+	// Notice is the message of a wake for the inbox, whose job has none.
+	Notice    string         `json:"notice,omitempty"`
 	Steers    []Steer        `json:"steers,omitempty"`
 	OpenCalls []string       `json:"open_calls,omitempty"`
 	Usage     []schema.Usage `json:"usage,omitempty"`
@@ -155,8 +168,8 @@ type OpenApproval struct {
 	Turn string `json:"turn,omitempty"`
 }
 
-// Waiter is an interrupt, a stop or a terminal's command that is under way, or a
-// repeat of a command that has no result yet.
+// Waiter is an interrupt, a stop, a terminal's command or an answer to a descendant
+// that is under way, or a repeat of a command that has no result yet.
 type Waiter struct {
 	Ref
 	Repeat bool `json:"repeat,omitempty"`
@@ -166,6 +179,8 @@ type Waiter struct {
 	Terminal schema.TerminalName `json:"terminal,omitzero"`
 	Size     schema.Size         `json:"size,omitzero"`
 	To       string              `json:"to,omitempty"`
+	// Request is the descendant's that an approval answers.
+	Request string `json:"request,omitempty"`
 }
 
 // Receipt recognises a repeated command.
@@ -185,6 +200,9 @@ type Record struct {
 	Saved     *Saved     `json:"saved,omitempty"`
 	Reply     *Reply     `json:"reply,omitempty"`
 	Terminals *Terminals `json:"terminals,omitempty"`
+	Family    *Family    `json:"family,omitempty"`
+	Post      *Post      `json:"post,omitempty"`
+	Waits     *Waits     `json:"waits,omitempty"`
 	Added     []Job      `json:"added,omitempty"`
 	Finished  []uint64   `json:"finished,omitempty"`
 	Receipts  []Receipt  `json:"receipts,omitempty"`
@@ -203,6 +221,9 @@ func Fold(records []json.RawMessage) (State, error) {
 		s.Saved = *cmp.Or(r.Saved, &s.Saved)
 		s.Terminals = *cmp.Or(r.Terminals, &s.Terminals)
 		s.Reply = *cmp.Or(r.Reply, &s.Reply)
+		s.Family = *cmp.Or(r.Family, &s.Family)
+		s.Post = *cmp.Or(r.Post, &s.Post)
+		s.Waits = *cmp.Or(r.Waits, &s.Waits)
 		s.Jobs = append(slices.DeleteFunc(s.Jobs, func(j Job) bool { return slices.Contains(r.Finished, j.Key) }), r.Added...)
 		s.remember(r.Receipts...)
 	}
@@ -223,6 +244,9 @@ func (s *State) since(old *State) *Record {
 		Saved:     changed(old.Saved, s.Saved),
 		Reply:     changed(old.Reply, s.Reply),
 		Terminals: changed(old.Terminals, s.Terminals),
+		Family:    changed(old.Family, s.Family),
+		Post:      changed(old.Post, s.Post),
+		Waits:     changed(old.Waits, s.Waits),
 	}
 	for _, job := range s.Jobs {
 		if job.Key > old.Activity.LastKey {
@@ -256,6 +280,7 @@ func changed[T any](old, now T) *T {
 func (s *State) clone() State {
 	c := *s
 	c.Jobs = slices.Clone(s.Jobs)
+	c.Family.Children, c.Family.Inbox = slices.Clone(s.Family.Children), slices.Clone(s.Family.Inbox)
 	c.Activity.Approvals = slices.Clone(s.Activity.Approvals)
 	c.Activity.Waiters = slices.Clone(s.Activity.Waiters)
 	if s.Activity.Turn != nil {
@@ -293,7 +318,10 @@ func (t *Turn) steer(key uint64) *Steer {
 
 func (j Job) isMessage() bool { return j.Command == schema.CommandMessage }
 
-// HasWork reports whether the session must have an owner.
+// NeedsOwner reports whether something would be left undone if the session had none.
+func (s *State) NeedsOwner() bool { return s.HasWork() || len(s.Post.Outbox) > 0 }
+
+// HasWork reports whether a command or the agent has something open.
 func (s *State) HasWork() bool {
 	return len(s.Jobs) > 0 || s.Activity.Turn != nil || len(s.Activity.Approvals) > 0 ||
 		len(s.Activity.Waiters) > 0 || s.Activity.Compacting
@@ -303,10 +331,21 @@ func (s *State) inUse() bool { return s.HasWork() || s.Activity.Background || s.
 
 // Expiry is when the session is deleted if nothing happens. It is zero for never.
 func (s *State) Expiry() time.Time {
-	if s.Profile.Settings.TTL == 0 || s.inUse() {
+	if s.Profile.Settings.TTL == 0 || s.inUse() || s.awaits() != "" {
 		return time.Time{}
 	}
 	return s.Activity.ActiveAt.Add(s.Profile.Settings.TTL.Duration())
+}
+
+// Due is when a parked session must be woken. It is zero for never.
+func (s *State) Due() time.Time {
+	due := s.Expiry()
+	for _, wait := range s.Waits.Open {
+		if !wait.Until.IsZero() && (due.IsZero() || wait.Until.Before(due)) {
+			due = wait.Until
+		}
+	}
+	return due
 }
 
 // Summary describes the session with that id for a list.
@@ -314,7 +353,7 @@ func (s *State) Summary(id string) schema.Summary {
 	settings := s.Profile.Settings
 	return schema.Summary{
 		Session: id, Agent: settings.Agent, Title: settings.Title, Labels: settings.Labels, Hidden: settings.Hidden,
-		Status: s.Activity.Status, Reason: s.Activity.Reason, Worker: s.Activity.Worker,
+		Status: s.Activity.Status, Reason: s.Activity.Reason, Worker: s.Activity.Worker, Parent: s.Profile.parent(),
 		CreatedAt: s.Profile.CreatedAt, UpdatedAt: s.Activity.StatusAt,
 	}
 }
@@ -341,5 +380,7 @@ func (s *State) Info(id string) schema.Info {
 	for _, open := range s.Activity.Approvals {
 		info.Approvals = append(info.Approvals, open.ApprovalRequest)
 	}
+	info.Approvals = append(info.Approvals, s.Family.Requests...)
+	info.Children, info.Inbox, info.Waits = s.Children(), len(s.Unread()), s.Waits.Open
 	return info
 }

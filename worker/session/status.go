@@ -32,7 +32,7 @@ func (m *Machine) status() (schema.Status, schema.Reason) {
 	}
 	resting := activity.Status == schema.StatusIdle || activity.Status == schema.StatusFailed
 	switch {
-	case len(activity.Approvals) > 0:
+	case len(activity.Approvals) > 0 || len(m.state.Family.Requests) > 0:
 		return schema.StatusWaiting, schema.ReasonApproval
 	case !m.process.blockedAt.IsZero():
 		return schema.StatusWaiting, schema.ReasonTerminal
@@ -59,10 +59,10 @@ func (m *Machine) status() (schema.Status, schema.Reason) {
 		}
 		return activity.Status, activity.Reason
 	case activity.Failure != nil:
-		return schema.StatusFailed, ""
-	case activity.Stopped:
+		return schema.StatusFailed, m.state.awaits()
+	case activity.Stopped && m.state.awaits() == "":
 		return schema.StatusIdle, schema.ReasonStopped
 	default:
-		return schema.StatusIdle, ""
+		return schema.StatusIdle, m.state.awaits()
 	}
 }

@@ -82,6 +82,21 @@ func (s *State) Resources(query schema.ResourcesQuery, hasWorkspace bool) []sche
 	})
 }
 
+// UseTerminal is the agent's own terminal_open or terminal_close. Unless it is refused,
+// an Answered with its ID follows.
+type UseTerminal struct {
+	ID      string
+	Command schema.CommandName
+	Name    schema.TerminalName
+}
+
+func (u UseTerminal) answer(m *Machine) (_ struct{}, err *schema.Error) {
+	if err = m.requireAgent(); err == nil {
+		err = m.admitTerminal(Waiter{Ref: Ref{ID: u.ID, Command: u.Command}, Terminal: u.Name}, &m.process.grant.Offer)
+	}
+	return struct{}{}, err
+}
+
 // admitTerminal queues a command. Those for one terminal are done in order.
 func (m *Machine) admitTerminal(waiter Waiter, offer *schema.Offer) *schema.Error {
 	waiter.Terminal = waiter.Terminal.WithDefault()

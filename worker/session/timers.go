@@ -49,12 +49,16 @@ func (m *Machine) nextTimer() (next timer) {
 	if !m.process.blockedAt.IsZero() && len(m.state.Jobs) > 0 && uncut {
 		at(m.process.blockedAt.Add(m.process.grant.Timeouts.Approval), m.giveUpOnDialog)
 	}
+	for _, wait := range m.state.Waits.Open {
+		at(wait.Until, func() { m.timeUp(wait) })
+	}
+	at(m.gatherUntil, func() { m.gatherUntil = time.Time{} })
 	at(m.checkpointDue(), m.checkpoint)
 	at(m.attendedUntil, func() { m.attendedUntil = time.Time{} })
 	at(m.state.Expiry(), func() { m.erase(schema.Event{Type: schema.EventSessionDeleted, Reason: schema.ReasonExpired}) })
 
 	switch park := func() { Leave{schema.ReasonParked}.applyTo(m) }; {
-	case m.state.HasWork() || m.leaving != "" || m.process.phase == starting:
+	case m.state.NeedsOwner() || m.leaving != "" || m.process.phase == starting:
 	case m.transfer.phase != 0 || len(m.terminals) > 0 || !m.attendedUntil.IsZero():
 	case !m.state.Exists():
 		at(m.quietSince, park)

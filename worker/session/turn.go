@@ -26,6 +26,8 @@ type turnProgress struct {
 	end *outcome
 	// steering counts the steers whose hand-over has not come back.
 	steering int
+	// patch is of the last checkpoint, if that was asked for one.
+	patch *Patch
 }
 
 type outcome struct {
@@ -50,7 +52,11 @@ func (m *Machine) Closing() bool { return m.turn.end != nil }
 
 // jobOf returns a turn's message, or a stand-in for a turn that has none.
 func (m *Machine) jobOf(turn *Turn) Job {
-	return *cmp.Or(m.state.job(turn.Key), &Job{Ref: Ref{ID: turn.ID}})
+	job := *cmp.Or(m.state.job(turn.Key), &Job{Ref: Ref{ID: turn.ID}})
+	if turn.Notice != "" {
+		job.Content = schema.TextContent(turn.Notice)
+	}
+	return job
 }
 
 func (m *Machine) startTurn(job Job) {
@@ -59,8 +65,11 @@ func (m *Machine) startTurn(job Job) {
 		m.state.Profile.Settings.OnCrash == schema.OnCrashContinue && grant.Offer.Can(schema.AbilityContinue) {
 		turn.Lives = maxContinues
 	}
+	if job.isWake() {
+		turn.Notice = m.announce(job)
+	}
 	m.openTurn(turn)
-	m.effect(Do{harness.Send{Turn: job.ID, Content: job.Content}})
+	m.effect(Do{harness.Send{Turn: job.ID, Content: m.jobOf(turn).Content}})
 }
 
 func (m *Machine) startOwnTurn(typed string) {
@@ -236,14 +245,15 @@ func (m *Machine) finishTurn(end outcome) {
 	ending.Text, ending.TextBlob = m.state.Reply.Text, m.state.Reply.Blob
 	own := ending
 	own.Usage = turn.Usage
-	m.endMessage(m.jobOf(turn), own)
+	m.closeInbox(turn.ID, end)
+	m.endMessage(m.jobOf(turn), own, m.turn.patch)
 	for _, steer := range turn.Steers {
 		joined := ending
 		joined.SteeredInto = turn.ID
 		if !steer.Taken {
 			joined = outcome{err: schema.Errorf(schema.CodeDeliveryUnknown, "turn %q ended before the agent confirmed this message", turn.ID)}.event()
 		}
-		m.endMessage(*m.state.job(steer.Key), joined)
+		m.endMessage(*m.state.job(steer.Key), joined, nil)
 	}
 	m.spend(turn.Usage)
 	m.state.Activity.Turn, m.state.Activity.Failure, m.state.Reply, m.turn = nil, end.err, Reply{}, turnProgress{}

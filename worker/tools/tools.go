@@ -1,4 +1,4 @@
-// Package tools gathers the tools that the operator gives an agent, and serves
+// Package tools gathers the tools that an agent gets, Drover's own and the operator's, and serves
 // them to it.
 //
 // The worker, not the agent, is the client of the operator's MCP servers. So it
@@ -17,6 +17,7 @@ import (
 	"github.com/drover/drover/schema"
 	"github.com/drover/drover/worker/config"
 	"github.com/drover/drover/worker/harness"
+	"github.com/drover/drover/worker/harness/ostools"
 	"github.com/drover/drover/worker/sandbox"
 )
 
@@ -26,12 +27,13 @@ type Box struct {
 
 	upstreams []*upstream
 	server    *server
+	os        *ostools.Tools
 }
 
 // Open starts an agent's MCP servers side by side and returns once all have
 // listed their tools. Meanwhile it tells awaiting which of them have not. A
 // *schema.Error names the server that failed. Close is due whatever the outcome.
-func (b *Box) Open(ctx context.Context, box *sandbox.Sandbox, agent config.Agent, awaiting func(servers []string), log zerolog.Logger) error {
+func (b *Box) Open(ctx context.Context, box *sandbox.Sandbox, agent config.Agent, session Session, awaiting func(servers []string), log zerolog.Logger) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	var mu sync.Mutex
@@ -70,6 +72,10 @@ func (b *Box) Open(ctx context.Context, box *sandbox.Sandbox, agent config.Agent
 	if len(agent.Scripts) > 0 {
 		b.Toolsets = append(b.Toolsets, scriptToolset(box, agent.Scripts))
 	}
+	if len(agent.Tools) > 0 {
+		b.os = ostools.New(box)
+		b.Toolsets = append(b.Toolsets, ownToolset(box, agent, session, b.os))
+	}
 	if len(b.Toolsets) == 0 {
 		return nil
 	}
@@ -85,6 +91,9 @@ func (b *Box) Open(ctx context.Context, box *sandbox.Sandbox, agent config.Agent
 func (b *Box) Close() {
 	if b.server != nil {
 		b.server.close()
+	}
+	if b.os != nil {
+		b.os.Close()
 	}
 	for _, server := range b.upstreams {
 		server.close()

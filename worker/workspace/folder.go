@@ -31,6 +31,8 @@ type folder struct {
 	fd int
 	// lent are the permissions added to mode for as long as it is open.
 	mode, lent uint32
+	// alone marks a workspace that stands in for the folder above it.
+	alone bool
 }
 
 // openHostFolder opens a folder that belongs to the worker, not to a session.
@@ -44,6 +46,9 @@ var privileged = unix.Geteuid() == 0
 // enter opens a subfolder. If its owner lacks the needed permissions, it has
 // them until close.
 func (f folder) enter(name string, needed uint32) (folder, error) {
+	if f.alone {
+		name = "."
+	}
 	found, err := f.stat(name)
 	if err != nil {
 		return folder{}, err

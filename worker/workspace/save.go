@@ -33,36 +33,43 @@ func (c *Copy) Save(ctx context.Context, store Store, committed []schema.Blob, w
 		return nil, fmt.Errorf("open the session's files: %w", err)
 	}
 	defer top.close()
-	buf := buffers.Get().(*buffer)
-	defer buffers.Put(buf)
 
 	c.touched = true
-	found := &scan{
-		ctx: ctx, index: c.index, filter: c.filter, loans: c.loans, limit: c.disk.MaxCheckpointBytes,
-		buf: buf, changed: map[string]*entry{},
+	found := &scan{ctx: ctx, index: c.index, filter: c.filter, loans: c.loans, limit: c.disk.MaxCheckpointBytes}
+	layers, next, err := found.save(top, store, committed)
+	c.usage.Saved = max(c.usage.Saved, found.space)
+	if err == nil {
+		c.usage.Saved = found.space
 	}
-	if err := found.run(top); err != nil {
-		return nil, err
-	}
-	c.usage.Saved = found.space
 	c.reportUsage()
+	if next != nil {
+		next.writeTo(c.file(indexName))
+	}
+	return layers, err
+}
 
-	current := c.index.top == topOf(committed)
-	if current && found.unchanged() || len(committed) == 0 && found.found == 0 {
-		return committed, nil
+// save runs the scan and stores what it finds. It also returns the step that the index
+// has taken, if any.
+func (s *scan) save(top folder, store Store, committed []schema.Blob) (layers []schema.Blob, next *step, err error) {
+	s.buf, s.changed = buffers.Get().(*buffer), map[string]*entry{}
+	defer buffers.Put(s.buf)
+	if err := s.run(top); err != nil {
+		return nil, nil, err
 	}
-	var next *step
-	if current && worthExtending(committed, found) {
-		next = found.increment()
+	current := s.index.top == topOf(committed)
+	if current && s.unchanged() || len(committed) == 0 && s.found == 0 {
+		return committed, nil, nil
+	}
+	if current && worthExtending(committed, s) {
+		next = s.increment()
 	} else {
-		next, committed = found.base(), nil
+		next, committed = s.base(), nil
 	}
-	if next.To, err = put(ctx, store, func(w io.Writer) error { return pack(w, top, found, next) }); err != nil {
-		return nil, err
+	if next.To, err = put(s.ctx, store, func(w io.Writer) error { return pack(w, top, s, next) }); err != nil {
+		return nil, nil, err
 	}
-	c.index.apply(next)
-	next.writeTo(c.file(indexName))
-	return append(slices.Clip(committed), next.To), nil
+	s.index.apply(next)
+	return append(slices.Clip(committed), next.To), next, nil
 }
 
 func (c *Copy) prepare(what Selection) error {

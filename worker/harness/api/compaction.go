@@ -8,6 +8,7 @@ import (
 
 	"github.com/drover/drover/schema"
 	"github.com/drover/drover/worker/harness"
+	"github.com/drover/drover/worker/harness/ostools"
 )
 
 const (
@@ -104,7 +105,7 @@ func portion(summary string, entries []string, room int) (_ string, taken int) {
 		text.WriteString("[summary of what came before]\n" + summary + "\n\n")
 	}
 	for ; taken < len(entries) && (taken == 0 || text.Len()+len(entries[taken]) <= room); taken++ {
-		text.WriteString(shorten(entries[taken], room) + "\n\n")
+		text.WriteString(ostools.Shorten(entries[taken], room) + "\n\n")
 	}
 	return text.String(), taken
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/drover/drover/schema"
 	"github.com/drover/drover/worker/harness"
+	"github.com/drover/drover/worker/harness/ostools"
 	"github.com/drover/drover/worker/sandbox"
 )
 
@@ -52,6 +53,7 @@ type settings struct {
 type agent struct {
 	launch harness.Launch
 	client *client
+	os     *ostools.Tools
 	tools  []tool
 	// guidance is the workspace's AGENTS.md.
 	guidance string
@@ -95,10 +97,11 @@ func (Driver) Start(ctx context.Context, launch harness.Launch) (_ harness.Agent
 	if a.strays, err = harness.WatchStrays(launch.Sandbox); err != nil {
 		return nil, err
 	}
+	a.os = ostools.New(launch.Sandbox)
 	if a.tools, err = a.gatherTools(); err != nil {
 		return nil, err
 	}
-	if text, failed := runFileOp(ctx, launch.Sandbox, fileOp{Verb: verbRead, Path: guidanceFile}); !failed {
+	if text, failed := a.os.ReadFile(ctx, guidanceFile); !failed {
 		a.guidance = text
 	}
 	a.client = newClient(launch.Endpoint)
@@ -173,6 +176,7 @@ func (a *agent) submit(job func()) error {
 // Close implements harness.Agent. A running tool ends with the sandbox.
 func (a *agent) Close(context.Context) error {
 	a.end(nil)
+	a.os.Close()
 	a.goroutines.Wait()
 	a.client.close()
 	return nil

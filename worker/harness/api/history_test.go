@@ -14,6 +14,7 @@ import (
 	"github.com/drover/drover/schema"
 	"github.com/drover/drover/testenv"
 	"github.com/drover/drover/worker"
+	"github.com/drover/drover/worker/harness/ostools"
 )
 
 func picture() *schema.Message {
@@ -29,7 +30,7 @@ func picture() *schema.Message {
 func TestTheLogGivesTheSameRequestAsTheRunningAgent(t *testing.T) {
 	r := start(t, "approvals: ask")
 	long := strings.Repeat("long ", 20_000)
-	r.queue(stream(delta(`"reasoning":"private thought"`), words(long), calling("a", shellName, command(`printf '\xff\0'; seq 50000 # `+long)), calling("b", "no such", "{"), finish("tool_calls")))
+	r.queue(stream(delta(`"reasoning":"private thought"`), words(long), calling("a", ostools.Shell, command(`printf '\xff\0'; seq 50000 # `+long)), calling("b", "no such", "{"), finish("tool_calls")))
 	sent := r.Send(picture())
 	asked := r.Await(schema.EventApprovalRequested).Request
 	r.Result(r.Send(&schema.Message{Text: "steered " + long, IfBusy: schema.IfBusySteer}))
@@ -52,7 +53,7 @@ func TestTheLogGivesTheSameRequestAsTheRunningAgent(t *testing.T) {
 func TestAnInterruptClosesTheCallAndAddsOneMarker(t *testing.T) {
 	r := start(t)
 	sleeper := testenv.NewSleeper()
-	r.queue(stream(calling("a", shellName, command(fmt.Sprintf("echo early; setsid -f %s; %[1]s", sleeper))), calling("b", shellName, command("touch second")), finish("tool_calls")))
+	r.queue(stream(calling("a", ostools.Shell, command(fmt.Sprintf("echo early; setsid -f %s; %[1]s", sleeper))), calling("b", ostools.Shell, command("touch second")), finish("tool_calls")))
 	sent := r.Say("go")
 	sleeper.Await(t, 2)
 	steer := r.Send(&schema.Message{Text: "steer", IfBusy: schema.IfBusySteer})
@@ -89,9 +90,9 @@ func TestACutTurnContinuesElsewhereWithoutRunningAToolTwice(t *testing.T) {
 	outside, sleeper := t.TempDir(), testenv.NewSleeper()
 	r := start(t, fmt.Sprintf("mounts: [{source: %s, target: /outside, writable: true}]", outside))
 	r.queue(stream(
-		calling("a", shellName, command("echo first >> /outside/runs; echo done")),
-		calling("b", shellName, command("echo second >> /outside/runs; "+string(sleeper))),
-		calling("c", shellName, command("echo third >> /outside/runs")), finish("tool_calls")))
+		calling("a", ostools.Shell, command("echo first >> /outside/runs; echo done")),
+		calling("b", ostools.Shell, command("echo second >> /outside/runs; "+string(sleeper))),
+		calling("c", ostools.Shell, command("echo third >> /outside/runs")), finish("tool_calls")))
 	sent := r.Say("go")
 	sleeper.Await(t, 1)
 	r.fleet.StartWorker(worker.Options{})
@@ -152,7 +153,7 @@ const overflow = `{"error":{"code":400,"type":"exceed_context_size_error","messa
 func TestANearlyFullContextIsCompactedAndTheSummarySurvivesACrash(t *testing.T) {
 	r := start(t)
 	r.lists(`{"id":"m","max_model_len":8000}`)
-	r.queue(say("the word is plum"), use(shellName, command("seq 5000")), say("the gist"))
+	r.queue(say("the word is plum"), use(ostools.Shell, command("seq 5000")), say("the gist"))
 	r.Turn("first")
 	after := r.hang()
 	sent := r.Say("the request")

@@ -10,11 +10,11 @@ import (
 	"strings"
 
 	"github.com/drover/drover/schema"
+	"github.com/drover/drover/worker/harness"
 	"github.com/drover/drover/worker/sandbox"
 )
 
 const (
-	attachmentsDir = "attachments"
 	// One request shows the newest images within these bounds.
 	maxImages     = 20
 	maxImageBytes = 25 << 20
@@ -26,7 +26,7 @@ var imageTypes = []string{"image/png", "image/jpeg", "image/gif", "image/webp"}
 // names an attachment's file, so that file is the source for a new message too.
 func attachedImages(box *sandbox.Sandbox, items []schema.Item) (urls map[string][]string, count int) {
 	urls = map[string][]string{}
-	mention, room := "[Attached: "+path.Join(box.Home(), attachmentsDir)+"/", maxImageBytes
+	mention, room := "[Attached: "+path.Join(box.Home(), harness.AttachmentsDir)+"/", maxImageBytes
 	for _, item := range slices.Backward(items) {
 		if item.Role != schema.RoleUser {
 			continue
@@ -36,7 +36,7 @@ func attachedImages(box *sandbox.Sandbox, items []schema.Item) (urls map[string]
 			if !mentioned || count == maxImages {
 				continue
 			}
-			if kind, data := readImage(box, path.Join(attachmentsDir, strings.TrimSuffix(name, "]")), room); data != nil {
+			if kind, data := readImage(box, path.Join(harness.AttachmentsDir, strings.TrimSuffix(name, "]")), room); data != nil {
 				urls[item.ID] = append(urls[item.ID], "data:"+kind+";base64,"+base64.StdEncoding.EncodeToString(data))
 				room, count = room-len(data), count+1
 			}

@@ -14,6 +14,7 @@ import (
 	"github.com/drover/drover/schema"
 	"github.com/drover/drover/testenv"
 	"github.com/drover/drover/worker"
+	"github.com/drover/drover/worker/harness/ostools"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }
@@ -196,7 +197,7 @@ func (r *rig) tool(name, arguments string, succeeds bool) string {
 
 func (r *rig) shell(text string) string {
 	r.Helper()
-	return r.tool(shellName, command(text), true)
+	return r.tool(ostools.Shell, command(text), true)
 }
 
 // sameFromTheLog checks that a new launch says what the running one has said.

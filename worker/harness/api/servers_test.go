@@ -8,6 +8,7 @@ import (
 
 	"github.com/drover/drover/schema"
 	"github.com/drover/drover/testenv"
+	"github.com/drover/drover/worker/harness/ostools"
 )
 
 func TestTheWorkersOwnVariablesAreNotUsed(t *testing.T) {
@@ -56,13 +57,13 @@ func TestCallsAreToldApartWithoutIDsOrIndexes(t *testing.T) {
 
 func TestABadCallIsAnsweredAndNotRun(t *testing.T) {
 	r := start(t)
-	r.holds(r.tool(shellName, `{"command":"touch x"`, false), "not a JSON object")
+	r.holds(r.tool(ostools.Shell, `{"command":"touch x"`, false), "not a JSON object")
 	r.holds(r.last(), "malformed_arguments")
-	r.holds(r.tool(shellName, `{"command":"touch x","timeout":"soon"}`, false), "timeout")
-	r.holds(r.tool(shellName, "", false), "command is required")
-	r.holds(r.tool(writeName, `{"path":"x"}`, false), "content is required")
+	r.holds(r.tool(ostools.Shell, `{"command":"touch x","timeout":"soon"}`, false), "timeout")
+	r.holds(r.tool(ostools.Shell, "", false), "command is required")
+	r.holds(r.tool(ostools.Write, `{"path":"x"}`, false), "content is required")
 	r.holds(r.tool("guess", "{}", false), "no tool named guess")
-	r.queue(stream(calling("a", writeName, `{"path":"x","content":"hal`), finish("length")))
+	r.queue(stream(calling("a", ostools.Write, `{"path":"x","content":"hal`), finish("length")))
 	r.Turn("go")
 	r.holds(r.last(), "cut off inside the arguments")
 	r.equal(r.shell("ls"), "")
@@ -80,7 +81,7 @@ func TestABrokenStreamIsRetriedWithANewDraft(t *testing.T) {
 	r := start(t)
 	shown := make(chan struct{})
 	r.queue(func(w http.ResponseWriter, in *http.Request) {
-		stream(words("wrong start"), calling("a", shellName, command("touch x")))(w, in)
+		stream(words("wrong start"), calling("a", ostools.Shell, command("touch x")))(w, in)
 		select {
 		case <-shown:
 		case <-in.Context().Done():
@@ -119,7 +120,7 @@ func TestOnlyAShortRetryAfterIsWaitedFor(t *testing.T) {
 func TestUsageKeepsCachedTokensApart(t *testing.T) {
 	r := start(t)
 	usage := `{"model":"m-1","usage":{"prompt_tokens":100,"completion_tokens":7,"prompt_tokens_details":{"cached_tokens":60}}}`
-	r.queue(stream(calling("a", readName, `{"path":"."}`), usage, finish("tool_calls"), usage), stream(finish("stop"), usage))
+	r.queue(stream(calling("a", ostools.Read, `{"path":"."}`), usage, finish("tool_calls"), usage), stream(finish("stop"), usage))
 	r.equal(r.Ending(r.Say("go"), completed).Usage, []schema.Usage{{Model: "m-1", InputTokens: 80, CachedInputTokens: 120, OutputTokens: 14}})
 }
 

@@ -2,7 +2,6 @@ package api
 
 import (
 	"cmp"
-	"context"
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/json"
@@ -15,6 +14,7 @@ import (
 
 	"github.com/drover/drover/schema"
 	"github.com/drover/drover/worker/harness"
+	"github.com/drover/drover/worker/harness/ostools"
 )
 
 const (
@@ -36,14 +36,17 @@ type tool struct {
 }
 
 func (a *agent) gatherTools() ([]tool, error) {
-	box := a.launch.Sandbox
-	tools := []tool{{Tool: readTool(box), harmless: true}, {Tool: writeTool(box)}, {Tool: editTool(box)}, {Tool: a.shellTool()}}
-	if a.launch.NoWorkspace {
-		tools = nil
+	var tools []tool
+	if !a.launch.NoWorkspace {
+		for _, own := range a.os.All() {
+			tools = append(tools, tool{Tool: own, harmless: own.Name == ostools.Read})
+		}
 	}
 	for _, set := range a.launch.Toolsets {
 		for _, given := range set.Tools {
-			given.Name = fullName(set.Name, given.Name, tools)
+			if set.Name != harness.OwnToolset {
+				given.Name = fullName(set.Name, given.Name, tools)
+			}
 			tools = append(tools, tool{Tool: given})
 		}
 	}
@@ -93,7 +96,7 @@ func (t *turn) use(c *call, cutShort bool) {
 		t.record(item)
 		result.Output, result.IsError = t.perform(item)
 	} else {
-		quoted, _ := json.Marshal(shorten(item.Arguments, 1<<10)) // a string always encodes
+		quoted, _ := json.Marshal(ostools.Shorten(item.Arguments, 1<<10)) // a string always encodes
 		item.Arguments = `{"malformed_arguments":` + string(quoted) + "}"
 		t.record(item)
 		if result.Output = "not run: the arguments are not a JSON object"; cutShort {
@@ -103,7 +106,7 @@ func (t *turn) use(c *call, cutShort bool) {
 	if result.IsError && t.ctx.Err() != nil {
 		result.Output = strings.TrimSpace("cancelled: the request was interrupted\n" + result.Output)
 	}
-	result.Output = shorten(result.Output, maxOutput)
+	result.Output = ostools.Shorten(result.Output, ostools.MaxOutput)
 	t.record(result)
 }
 
@@ -133,22 +136,11 @@ func subject(call schema.Item) string {
 	var arguments struct{ Command, Path string }
 	_ = json.Unmarshal([]byte(call.Arguments), &arguments) // the tool itself reports bad arguments
 	switch call.Name {
-	case shellName:
+	case ostools.Shell:
 		return arguments.Command
-	case writeName, editName:
+	case ostools.Write, ostools.Edit:
 		return arguments.Path
 	default:
 		return ""
-	}
-}
-
-// typed gives a built-in tool its arguments as a struct.
-func typed[Arguments any](run func(context.Context, Arguments) (string, bool)) func(context.Context, json.RawMessage) (string, bool) {
-	return func(ctx context.Context, text json.RawMessage) (string, bool) {
-		var arguments Arguments
-		if err := schema.Decode(text, &arguments); err != nil {
-			return fmt.Sprint("not run: ", err), true
-		}
-		return run(ctx, arguments)
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/drover/drover/schema"
 	"github.com/drover/drover/testenv"
 	"github.com/drover/drover/worker/harness"
+	"github.com/drover/drover/worker/harness/ostools"
 	"github.com/drover/drover/worker/sandbox"
 )
 
@@ -21,15 +22,15 @@ func TestFilesAreWrittenEditedAndRead(t *testing.T) {
 	for _, kind := range []string{"bubblewrap", "none"} {
 		t.Run(kind, func(t *testing.T) {
 			r := start(t, "sandbox: {type: "+kind+"}")
-			r.tool(writeName, `{"path":"a/b/run","content":"one\n\ntwo two\nthree"}`, true)
+			r.tool(ostools.Write, `{"path":"a/b/run","content":"one\n\ntwo two\nthree"}`, true)
 			r.shell("chmod 755 a/b/run; ln -s a/b/run link")
-			r.holds(r.tool(editName, `{"path":"link","old":"two","new":"2"}`, false), "2 times")
-			r.holds(r.tool(editName, `{"path":"link","old":"four","new":"4"}`, false), "does not occur")
-			r.tool(editName, `{"path":"link","old":"two","new":"2","all":true}`, true)
-			r.equal(r.tool(readName, `{"path":"a/b/run"}`, true), "one\n\n2 2\nthree")
-			r.equal(r.tool(readName, `{"path":"link","offset":2,"limit":2}`, true), "\n2 2\n[cut after line 3; go on with offset 4]")
-			r.holds(r.tool(readName, `{"path":"link","offset":5}`, false), "fewer than 5 lines")
-			r.equal(r.tool(readName, `{"path":"."}`, true), "a/\nlink\n")
+			r.holds(r.tool(ostools.Edit, `{"path":"link","old":"two","new":"2"}`, false), "2 times")
+			r.holds(r.tool(ostools.Edit, `{"path":"link","old":"four","new":"4"}`, false), "does not occur")
+			r.tool(ostools.Edit, `{"path":"link","old":"two","new":"2","all":true}`, true)
+			r.equal(r.tool(ostools.Read, `{"path":"a/b/run"}`, true), "one\n\n2 2\nthree")
+			r.equal(r.tool(ostools.Read, `{"path":"link","offset":2,"limit":2}`, true), "\n2 2\n[cut after line 3; go on with offset 4]")
+			r.holds(r.tool(ostools.Read, `{"path":"link","offset":5}`, false), "fewer than 5 lines")
+			r.equal(r.tool(ostools.Read, `{"path":"."}`, true), "a/\nlink\n")
 			r.shell("test -x a/b/run -a -L link")
 		})
 	}
@@ -43,35 +44,35 @@ func TestFileToolsStayInTheWorkspaceAndNeverBlock(t *testing.T) {
 	refused := func(path string, tools ...string) {
 		t.Helper()
 		for _, name := range tools {
-			more := map[string]string{writeName: `,"content":"x"`, editName: `,"old":"e","new":"x","all":true`}[name]
+			more := map[string]string{ostools.Write: `,"content":"x"`, ostools.Edit: `,"old":"e","new":"x","all":true`}[name]
 			r.counts(r.tool(name, `{"path":"`+path+`"`+more+`}`, false), "cut short", 0)
 		}
 	}
 	for _, path := range []string{"../home/agent/file", "/home/agent/file", "absolute", "relative/file", "/home/agent/attachments/link", "pipe"} {
-		refused(path, readName, writeName, editName)
+		refused(path, ostools.Read, ostools.Write, ostools.Edit)
 	}
-	refused("relative/new/file", writeName)
-	refused(attachment, writeName, editName)
-	r.equal(r.tool(readName, `{"path":"`+attachment+`"}`, true), "attached words")
-	r.equal(r.tool(readName, `{"path":"/bundle/AGENTS.md"}`, true), "bundled")
+	refused("relative/new/file", ostools.Write)
+	refused(attachment, ostools.Write, ostools.Edit)
+	r.equal(r.tool(ostools.Read, `{"path":"`+attachment+`"}`, true), "attached words")
+	r.equal(r.tool(ostools.Read, `{"path":"/bundle/AGENTS.md"}`, true), "bundled")
 	r.equal(r.shell("cat ~/file; ls ~"), "private\nattachments\nfile\n")
 	r.shell("rm -r ~/attachments; ln -s /etc ~/attachments")
-	refused("/home/agent/attachments/passwd", readName)
+	refused("/home/agent/attachments/passwd", ostools.Read)
 }
 
 func TestLongOutputIsCutAndMarked(t *testing.T) {
 	r := start(t)
 	output := r.shell("seq 1000000 | tee lines; head -c 12000000 /dev/zero | tee zeros | tr '\\0' x > line; printf '\\nnext' >> line")
 	r.holds(output, "1\n2\n", "bytes were cut here", "\n1000000\n")
-	r.holds(r.tool(readName, `{"path":"lines"}`, true), "\n6570\n[cut after line 6570; go on with offset 6571]")
-	r.holds(r.tool(readName, `{"path":"line"}`, true), "xx\n[line 1 is cut")
-	r.equal(r.tool(readName, `{"path":"line","offset":2}`, true), "next")
-	r.holds(r.tool(readName, `{"path":"zeros"}`, false), "not a text file")
+	r.holds(r.tool(ostools.Read, `{"path":"lines"}`, true), "\n6570\n[cut after line 6570; go on with offset 6571]")
+	r.holds(r.tool(ostools.Read, `{"path":"line"}`, true), "xx\n[line 1 is cut")
+	r.equal(r.tool(ostools.Read, `{"path":"line","offset":2}`, true), "next")
+	r.holds(r.tool(ostools.Read, `{"path":"zeros"}`, false), "not a text file")
 }
 
 func TestACommandGivesBothOutputsAndItsExitCode(t *testing.T) {
 	r := start(t)
-	r.equal(r.tool(shellName, command(`echo 'a  "$b"'; echo err >&2; cat; echo out; exit 3`), false), "a  \"$b\"\nerr\nout\n[exit code 3]")
+	r.equal(r.tool(ostools.Shell, command(`echo 'a  "$b"'; echo err >&2; cat; echo out; exit 3`), false), "a  \"$b\"\nerr\nout\n[exit code 3]")
 }
 
 func TestATimeoutKeepsEarlyOutputAndLeavesNothingOfThatCommand(t *testing.T) {
@@ -79,7 +80,7 @@ func TestATimeoutKeepsEarlyOutputAndLeavesNothingOfThatCommand(t *testing.T) {
 	spared, doomed := testenv.NewSleeper(), testenv.NewSleeper()
 	r.shell(string(spared) + " &")
 	script := fmt.Sprintf("echo early; trap '' TERM; setsid -f %s; %[1]s", doomed)
-	r.equal(r.tool(shellName, `{"timeout":2,"command":`+quote(script)+`}`, false), "early\n[timed out after 2s]")
+	r.equal(r.tool(ostools.Shell, `{"timeout":2,"command":`+quote(script)+`}`, false), "early\n[timed out after 2s]")
 	r.equal(fmt.Sprint(doomed.Alive(), spared.Alive()), "0 1")
 }
 
@@ -88,7 +89,7 @@ func TestBackgroundWorkOutlivesItsTurnAndKeepsItsOutputToItself(t *testing.T) {
 	sleeper := testenv.NewSleeper()
 	r.equal(r.shell(fmt.Sprintf("mkfifo go done; { read <go; seq 100000; echo >done; %s; } & echo now", sleeper)), "now\n")
 	r.equal(r.shell("echo >go; read <done"), "")
-	started := r.tool(shellName, `{"background":true,"command":`+quote("echo logged; "+string(sleeper))+`}`, true)
+	started := r.tool(ostools.Shell, `{"background":true,"command":`+quote("echo logged; "+string(sleeper))+`}`, true)
 	sleeper.Await(t, 2)
 	r.equal(r.shell("cat "+regexp.MustCompile(`\$TMPDIR/\S+log`).FindString(started)), "logged\n")
 	r.worker.Drain()
@@ -99,8 +100,8 @@ func TestBackgroundWorkOutlivesItsTurnAndKeepsItsOutputToItself(t *testing.T) {
 
 func TestOnlyReadingNeedsNoApproval(t *testing.T) {
 	r := start(t, "approvals: ask")
-	r.tool(readName, `{"path":"."}`, true)
-	for _, name := range []string{writeName, editName} {
+	r.tool(ostools.Read, `{"path":"."}`, true)
+	for _, name := range []string{ostools.Write, ostools.Edit} {
 		r.queue(use(name, `{"path":"x"}`))
 		sent := r.Say("go")
 		asked := r.Await(schema.EventApprovalRequested)
@@ -116,7 +117,7 @@ func TestPlanModeOffersAndRunsOnlyReading(t *testing.T) {
 	r.shell("echo Keep it tidy. > AGENTS.md")
 	r.Do(&schema.Stop{}, applied)
 	r.Do(&schema.PlanModeChange{Enabled: new(true)}, applied)
-	r.holds(r.tool(shellName, command("touch x"), false), "no tool named")
+	r.holds(r.tool(ostools.Shell, command("touch x"), false), "no tool named")
 	r.counts(string(r.last().Tools), `"name"`, 1)
 	r.holds(string(r.last().Messages[0]), "Keep it tidy.", planPrompt)
 }

@@ -1,4 +1,4 @@
-package api
+package ostools
 
 import (
 	"cmp"
@@ -17,7 +17,6 @@ import (
 )
 
 const (
-	shellName = "sys_os_shell"
 	// The time-outs are in seconds.
 	defaultTimeout = 120
 	maxTimeout     = 24 * 60 * 60
@@ -34,9 +33,9 @@ type shellArguments struct {
 	Background bool    `json:"background"`
 }
 
-func (a *agent) shellTool() harness.Tool {
+func (t *Tools) shellTool() harness.Tool {
 	return harness.Tool{
-		Name: shellName,
+		Name: Shell,
 		Description: "Run a command in a new bash, in the workspace, with no terminal and no input. The folder and variables do not carry over to the next call. " +
 			"Gives standard output and error together, and the exit code unless it is 0. The middle of a long output is cut. " +
 			"Use it also to list and search files.",
@@ -44,7 +43,7 @@ func (a *agent) shellTool() harness.Tool {
 			"command":{"type":"string"},
 			"timeout":{"type":"number","description":"Seconds until the command and all that it started are killed. Default 120."},
 			"background":{"type":"boolean","description":"Return at once and leave it running, with no timeout, as for a server. Its output goes to a file."}}}`),
-		Call: typed(func(ctx context.Context, arguments shellArguments) (string, bool) {
+		Call: harness.Typed(func(ctx context.Context, arguments shellArguments) (string, bool) {
 			switch {
 			case strings.TrimSpace(arguments.Command) == "":
 				return "not run: command is required", true
@@ -53,17 +52,17 @@ func (a *agent) shellTool() harness.Tool {
 			case arguments.Timeout < 0 || arguments.Timeout > maxTimeout:
 				return fmt.Sprintf("not run: timeout is in seconds, up to %d", maxTimeout), true
 			case arguments.Background:
-				return a.startJob(arguments.Command)
+				return t.startJob(arguments.Command)
 			default:
-				return a.runCommand(ctx, arguments.Command, time.Duration(cmp.Or(arguments.Timeout, defaultTimeout)*float64(time.Second)))
+				return t.runCommand(ctx, arguments.Command, time.Duration(cmp.Or(arguments.Timeout, defaultTimeout)*float64(time.Second)))
 			}
 		}),
 	}
 }
 
-func (a *agent) startJob(command string) (string, bool) {
+func (t *Tools) startJob(command string) (string, bool) {
 	log := "$TMPDIR/job-" + rand.Text()[:8] + ".log"
-	process, err := a.launch.Sandbox.Run(sandbox.Command{
+	process, err := t.box.Run(sandbox.Command{
 		Args: []string{"bash", "-c", `exec bash -c -- "$0" </dev/null >"` + log + `" 2>&1`, command}, Env: unattended,
 	})
 	if err != nil {
@@ -73,8 +72,8 @@ func (a *agent) startJob(command string) (string, bool) {
 	return fmt.Sprintf("Started as process %d. Its output goes to %s, which the shell can read.", process.PID, log), false
 }
 
-func (a *agent) runCommand(ctx context.Context, command string, timeout time.Duration) (string, bool) {
-	box := a.launch.Sandbox
+func (t *Tools) runCommand(ctx context.Context, command string, timeout time.Duration) (string, bool) {
+	box := t.box
 	earlier, err := box.Processes()
 	if err != nil {
 		return fmt.Sprint("not run: ", err), true
@@ -83,7 +82,7 @@ func (a *agent) runCommand(ctx context.Context, command string, timeout time.Dur
 	if err != nil {
 		return fmt.Sprint("not run: ", err), true
 	}
-	finish := a.collect(pipe)
+	finish := t.collect(pipe)
 	limit, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	select {
@@ -94,7 +93,7 @@ func (a *agent) runCommand(ctx context.Context, command string, timeout time.Dur
 		return finish(), false
 	case <-limit.Done():
 	}
-	err = harness.EndAllBut(a.life, box, earlier, process.PID)
+	err = harness.EndAllBut(t.life, box, earlier, process.PID)
 	output := finish()
 	if ctx.Err() == nil {
 		output = remark(output, "timed out after %s", timeout)
@@ -128,11 +127,13 @@ func startMerged(box *sandbox.Sandbox, command string) (*sandbox.Process, *os.Fi
 // collect reads a pipe until finish, which returns all that was written by then.
 // What comes later is discarded: closing the pipe would kill a process that was
 // left running on purpose.
-func (a *agent) collect(pipe *os.File) (finish func() string) {
+func (t *Tools) collect(pipe *os.File) (finish func() string) {
 	collected := make(chan string, 1)
-	a.goroutines.Go(func() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.readers.Go(func() {
 		defer pipe.Close()
-		defer context.AfterFunc(a.life, func() { pipe.Close() })()
+		defer context.AfterFunc(t.life, func() { pipe.Close() })()
 		output := &excerpt{limit: maxContent}
 		if _, err := io.Copy(output, pipe); err != nil {
 			_, _ = output.Write(waiting(pipe))

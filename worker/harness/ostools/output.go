@@ -1,4 +1,4 @@
-package api
+package ostools
 
 import (
 	"fmt"
@@ -6,11 +6,11 @@ import (
 )
 
 const (
-	// maxOutput bounds a tool's output. One over 64 KiB would come back from the log
+	// MaxOutput bounds a tool's output. One over 64 KiB would come back from the log
 	// as a preview, and no longer be what the model was told.
-	maxOutput = 32 << 10
+	MaxOutput = 32 << 10
 	// maxContent leaves a built-in tool room for its remarks.
-	maxContent = maxOutput - 1<<10
+	maxContent = MaxOutput - 1<<10
 )
 
 // excerpt is a writer that keeps the start and the end of what it is given.
@@ -38,7 +38,8 @@ func (e *excerpt) String() string {
 	return strings.ToValidUTF8(string(e.head)+mark+string(e.tail), "?")
 }
 
-func shorten(text string, limit int) string {
+// Shorten cuts the middle out of a text that is over the limit.
+func Shorten(text string, limit int) string {
 	e := excerpt{limit: limit}
 	_, _ = e.Write([]byte(text))
 	return e.String()

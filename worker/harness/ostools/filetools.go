@@ -1,4 +1,4 @@
-package api
+package ostools
 
 import (
 	"context"
@@ -15,10 +15,6 @@ import (
 )
 
 const (
-	readName  = "sys_os_read"
-	writeName = "sys_os_write"
-	editName  = "sys_os_edit"
-
 	fileTimeout = time.Minute
 	// writeGrace lets an interrupted write finish, rather than leave half a file.
 	writeGrace = 5 * time.Second
@@ -34,13 +30,13 @@ type readArguments struct {
 
 func readTool(box *sandbox.Sandbox) harness.Tool {
 	return harness.Tool{
-		Name: readName,
-		Description: "Read a text file, or list a folder, in the workspace, the attachments or /bundle. " +
+		Name: Read,
+		Description: "Read a text file, or list a folder, in the workspace, the attachments, the inbox or /bundle. " +
 			"A long file is cut, with a last line in brackets that says how to go on.",
 		Parameters: json.RawMessage(`{"type":"object","required":["path"],"properties":{` + pathParameter + `,
 			"offset":{"type":"integer","description":"The first line to give, counted from 1."},
 			"limit":{"type":"integer","description":"How many lines to give at most."}}}`),
-		Call: typed(func(ctx context.Context, a readArguments) (string, bool) {
+		Call: harness.Typed(func(ctx context.Context, a readArguments) (string, bool) {
 			if a.Offset < 0 || a.Limit < 0 {
 				return "not run: offset and limit cannot be negative", true
 			}
@@ -56,10 +52,10 @@ type writeArguments struct {
 
 func writeTool(box *sandbox.Sandbox) harness.Tool {
 	return harness.Tool{
-		Name:        writeName,
-		Description: "Create a file in the workspace, with its folders, or replace all its content. To change part of a file, use " + editName + ".",
+		Name:        Write,
+		Description: "Create a file in the workspace, with its folders, or replace all its content. To change part of a file, use " + Edit + ".",
 		Parameters:  json.RawMessage(`{"type":"object","required":["path","content"],"properties":{` + pathParameter + `,"content":{"type":"string"}}}`),
-		Call: typed(func(ctx context.Context, a writeArguments) (string, bool) {
+		Call: harness.Typed(func(ctx context.Context, a writeArguments) (string, bool) {
 			if a.Content == nil {
 				return "not run: content is required", true
 			}
@@ -77,13 +73,13 @@ type editArguments struct {
 
 func editTool(box *sandbox.Sandbox) harness.Tool {
 	return harness.Tool{
-		Name:        editName,
+		Name:        Edit,
 		Description: "Replace text in a file of the workspace. Nothing changes unless old occurs exactly once, or all is set.",
 		Parameters: json.RawMessage(`{"type":"object","required":["path","old","new"],"properties":{` + pathParameter + `,
 			"old":{"type":"string","description":"The exact text, white space included, with enough around it to be unique."},
 			"new":{"type":"string","description":"What takes its place."},
 			"all":{"type":"boolean","description":"Replace every occurrence."}}}`),
-		Call: typed(func(ctx context.Context, a editArguments) (string, bool) {
+		Call: harness.Typed(func(ctx context.Context, a editArguments) (string, bool) {
 			if a.Old == "" || a.New == nil {
 				return "not run: old and new are required, and old cannot be empty", true
 			}
@@ -112,7 +108,7 @@ func runFileOp(ctx context.Context, box *sandbox.Sandbox, op fileOp) (output str
 	defer kill.Stop()
 	defer context.AfterFunc(ctx, func() { kill.Reset(writeGrace) })()
 
-	result := &excerpt{limit: maxOutput}
+	result := &excerpt{limit: MaxOutput}
 	if err = json.NewEncoder(process.Stdin).Encode(op); err == nil {
 		_, err = io.Copy(result, process.Stdout)
 	}

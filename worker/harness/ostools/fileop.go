@@ -1,4 +1,4 @@
-package api
+package ostools
 
 import (
 	"bufio"
@@ -13,6 +13,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/drover/drover/worker/harness"
 	"github.com/drover/drover/worker/sandbox"
 )
 
@@ -86,7 +87,7 @@ func (op fileOp) locate() (*os.Root, string, error) {
 		path = filepath.Join(op.Workspace, path)
 	}
 	// Each is opened from its base, so that it cannot be swapped for a link out of that.
-	places := []struct{ base, folder string }{{op.Workspace, "."}, {op.Home, attachmentsDir}, {bundleDir, "."}}
+	places := []struct{ base, folder string }{{op.Workspace, "."}, {op.Home, harness.AttachmentsDir}, {op.Home, harness.InboxDir}, {bundleDir, "."}}
 	if op.Verb != verbRead {
 		places = places[:1]
 	}

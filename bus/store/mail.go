@@ -1,0 +1,48 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+
+	"github.com/drover/drover/schema"
+)
+
+// Mail is one attempt to hand a session a letter from another. It travels in a Ring,
+// on subjects that only workers may write, and may be lost or come twice.
+type Mail struct {
+	Letter json.RawMessage `json:"letter"`
+	Reply  string          `json:"reply"`
+}
+
+// Deliver rings with a letter until its receiver's log has it. A *schema.Error says
+// that it never will.
+func (c *Conn) Deliver(ctx context.Context, session string, letter json.RawMessage, ring func(Ring)) error {
+	replies, err := c.NATS.SubscribeSync(c.NATS.NewInbox())
+	if err != nil {
+		return err
+	}
+	defer replies.Unsubscribe() //nolint:errcheck // it fails only on a closed connection
+	patience := time.Second
+	return Retry(ctx, func() error {
+		ring(Ring{Session: session, Mail: []Mail{{letter, replies.Subject}}})
+		attempt, cancel := context.WithTimeout(ctx, patience)
+		defer cancel()
+		patience = min(2*patience, redeliverAfter)
+		reply, err := replies.NextMsgWithContext(attempt)
+		var failure schema.Failure
+		if err == nil {
+			err = json.Unmarshal(reply.Data, &failure)
+		}
+		if failure.Error != nil {
+			return failure.Error
+		}
+		return err
+	})
+}
+
+// Receipt tells the sender that the log has its letter or, with a refusal, never will.
+func (c *Conn) Receipt(mail Mail, refusal *schema.Error) {
+	data, _ := json.Marshal(schema.Failure{Error: refusal}) // it holds nothing that cannot be encoded
+	_ = c.NATS.Publish(mail.Reply, data)                    // the sender tries again
+}

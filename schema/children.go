@@ -1,0 +1,98 @@
+package schema
+
+import (
+	"cmp"
+	"encoding/json"
+	"time"
+)
+
+// Limits on sub-agents and waits.
+const (
+	// DefaultMaxDepth is how many generations may lie below a root, and
+	// DefaultMaxChildren how many children one session may have.
+	DefaultMaxDepth, DefaultMaxChildren = 3, 8
+	// MaxTaskSize bounds a task's text, as JSON.
+	MaxTaskSize = 256 << 10
+	// MaxResults bounds a session's open tasks and unread results together.
+	MaxResults = 100
+	// MaxWaits bounds a session's waits and, apart from them, the signals that it
+	// keeps for later ones.
+	MaxWaits       = 32
+	MaxPayloadSize = 16 << 10
+)
+
+// The statuses of a task, which are in the Status of an EventChildCompleted too.
+const (
+	TaskInProgress Status = "in_progress"
+	TaskCompleted  Status = "completed"
+	TaskFailed     Status = "failed"
+	TaskCancelled  Status = "cancelled"
+)
+
+// The actors of the turns that no command starts.
+const (
+	// ActorParent gives a child its task.
+	ActorParent = "@parent"
+	// ActorInbox wakes a session for its children's results.
+	ActorInbox = "@inbox"
+	// ActorWait wakes one whose wait is over.
+	ActorWait = "@wait"
+)
+
+// Child is a sub-agent's session as its parent knows it.
+type Child struct {
+	ID    string `json:"id"`
+	Title string `json:"title,omitempty"`
+	Agent string `json:"agent"`
+	// Busy says that it has work, or will be woken for some.
+	Busy bool `json:"busy"`
+	// TaskStatus is empty until it has been given a task.
+	TaskStatus Status `json:"current_task_status,omitempty"`
+	Preview    string `json:"last_message_preview,omitempty"`
+	TaskError  *Error `json:"last_task_error,omitempty"`
+	Deleted    bool   `json:"deleted,omitempty"`
+}
+
+// TaskResult is what a child hands over, beside the Status, Error, ExitCode and
+// Resource of its Event.
+type TaskResult struct {
+	// Task is the id of the child's turn.
+	Task       string `json:"task,omitempty"`
+	Output     string `json:"output,omitempty"`
+	OutputBlob *Blob  `json:"output_blob,omitempty"`
+	// PatchBlob holds the changes to the child's files since its last patch, if there
+	// are any. PatchError says why they are not known.
+	PatchBlob  *Blob  `json:"patch_blob,omitempty"`
+	PatchError string `json:"patch_error,omitempty"`
+	// Interim says that the child still waits for children of its own, or for a signal
+	// or a time. A result with FollowUp comes when it has finished with those.
+	Interim  bool `json:"interim,omitempty"`
+	FollowUp bool `json:"follow_up,omitempty"`
+}
+
+// Wait is something that an agent has asked to be woken for.
+type Wait struct {
+	Signal string `json:"signal,omitempty"`
+	// Until is absent for a wait with no limit.
+	Until time.Time `json:"until,omitzero"`
+}
+
+// Signal wakes an agent that waits for it. If none does, it is kept for the next wait.
+type Signal struct {
+	Header
+	Signal  string          `json:"name"`
+	Payload json.RawMessage `json:"payload,omitempty"`
+}
+
+// Name implements Command.
+func (*Signal) Name() CommandName { return CommandSignal }
+
+func (s *Signal) validate() error {
+	if s.Signal == "" {
+		return Errorf(CodeInvalid, `"name" is required`)
+	}
+	return cmp.Or(ValidateSignal(s.Signal), checkSize("payload", len(s.Payload), MaxPayloadSize))
+}
+
+// ValidateSignal reports whether name can be a signal's.
+func ValidateSignal(name string) error { return checkName("signal", name) }

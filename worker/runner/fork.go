@@ -1,0 +1,146 @@
+package runner
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"slices"
+
+	"github.com/google/uuid"
+
+	"github.com/drover/drover/bus/store"
+	"github.com/drover/drover/schema"
+	"github.com/drover/drover/worker/sandbox"
+	"github.com/drover/drover/worker/session"
+	"github.com/drover/drover/worker/workspace"
+)
+
+// forkAttempts is how often a source may replace its checkpoint while that is copied.
+const forkAttempts = 3
+
+// fork gives a command that has fork_of its Fork and its Offer. All that the fork needs is
+// copied under its own id first, so that nothing which becomes of the source touches it.
+// A *schema.Error refuses the command.
+func (r *Runner) fork(ctx context.Context, command *session.Command) (err error) {
+	r.journal.littered = true
+	for range forkAttempts {
+		if err = r.copySource(ctx, command); !errors.Is(err, fs.ErrNotExist) {
+			break
+		}
+	}
+	switch {
+	case errors.Is(err, store.ErrFull):
+		return schema.Errorf(schema.CodeStorageFull, "%v", store.ErrFull)
+	case errors.Is(err, fs.ErrNotExist), errors.Is(err, store.ErrFormat):
+		r.log.Warn().Err(err).Msg("cannot read the source of a fork")
+		return schema.Errorf(schema.CodeCheckpointFailed, "session %q cannot be read whole; the worker's log says why", command.Settings().ForkOf)
+	default:
+		return err
+	}
+}
+
+func (r *Runner) copySource(ctx context.Context, command *session.Command) error {
+	settings := command.Settings()
+	source, err := Load(ctx, r.host.Conn, settings.ForkOf)
+	profile, saved := source.State.Profile, source.State.Saved
+	switch {
+	case err != nil:
+		return err
+	case !source.State.Exists():
+		return session.UnknownSession(settings.ForkOf)
+	case settings.ForkAt != 0 && (settings.ForkAt <= profile.After || settings.ForkAt > source.Head.Seq):
+		return schema.Errorf(schema.CodeInvalid, `"fork_at" must be a seq from %d to %d`, profile.After+1, source.Head.Seq)
+	}
+	origin := &session.Origin{Settings: inherit(settings, profile.Settings), Saved: saved}
+	origin.Saved.Layers, origin.Saved.Holder, origin.Saved.Token, origin.Saved.Patches = nil, "", "", 0
+	offer, err := r.host.Worker.Offer(ctx, origin.Settings)
+	if command.Fork, command.Offer = origin, offer; err != nil || offer == nil || offer.Check(origin.Settings) != nil {
+		return err
+	}
+	// The agent's own record is of the whole conversation, in a folder of that name.
+	native := origin.Settings.Agent == profile.Settings.Agent && settings.ForkAt == 0 && profile.Settings.Workspace.Path == ""
+	if origin.Saved.Layers, err = r.copyFiles(ctx, &source.State, native || !offer.NoWorkspace); err != nil {
+		return err
+	}
+	within := span{after: saved.ContextAfter}
+	if settings.ForkAt != 0 {
+		within = span{until: settings.ForkAt}
+	}
+	items, err := conversation(ctx, r.host.Conn, settings.ForkOf, "~", profile.Prologue, within)
+	if !native {
+		origin.Saved.Conversation = ""
+	}
+	if err != nil || len(items) == 0 {
+		return err
+	}
+	if !native && offer.Can(schema.AbilityModel) {
+		// An agent that finds no record of a conversation is told it from the log.
+		origin.Saved.Conversation = uuid.NewString()
+	}
+	data, _ := schema.Encode(closeCalls(items)) // they were decoded from JSON
+	prologue, err := r.blobs(store.BlobValue).Put(ctx, bytes.NewReader(data))
+	origin.Prologue = &prologue
+	return err
+}
+
+// inherit fills in a fork's settings. Those that one agent understands stay with it.
+func inherit(settings, source schema.Settings) schema.Settings {
+	if settings.Agent = cmp.Or(settings.Agent, source.Agent); settings.Agent == source.Agent {
+		settings.Model, settings.Effort = cmp.Or(settings.Model, source.Model), cmp.Or(settings.Effort, source.Effort)
+		settings.Instructions = cmp.Or(settings.Instructions, source.Instructions)
+		if settings.Args == nil {
+			settings.Args = source.Args
+		}
+	}
+	settings.Workspace.Git, settings.Workspace.Ref = source.Workspace.Git, source.Workspace.Ref
+	if settings.Workspace.Exclude == nil {
+		settings.Workspace.Exclude = source.Workspace.Exclude
+	}
+	return settings
+}
+
+// closeCalls answers the tool calls that a source in mid-turn has open, and cuts the items
+// loose from the source's blobs.
+func closeCalls(items []schema.Item) []schema.Item {
+	var open []string
+	for i, item := range items {
+		if items[i].OutputBlob = nil; item.Type == schema.ItemCall {
+			open = append(open, item.CallID)
+		} else if item.Type == schema.ItemCallOutput {
+			open = slices.DeleteFunc(open, func(id string) bool { return id == item.CallID })
+		}
+	}
+	for _, id := range open {
+		items = append(items, schema.Item{
+			ID: "fork-" + id, Type: schema.ItemCallOutput, CallID: id, IsError: true, Output: "outcome unknown: the session was forked while this call was open",
+		})
+	}
+	return items
+}
+
+// copyFiles copies the source's last checkpoint, or its folder as that is now.
+func (r *Runner) copyFiles(ctx context.Context, source *session.State, wanted bool) (layers []schema.Blob, err error) {
+	blobs, settings := r.blobs(store.BlobLayer), source.Profile.Settings
+	agent, offered := r.host.Agents[settings.Agent]
+	switch holder := cmp.Or(source.Saved.Holder, r.host.Name); {
+	case !wanted:
+	case settings.Workspace.Path == "":
+		for _, layer := range source.Saved.Layers {
+			if layer, err = blobs.Put(ctx, r.host.Conn.OpenBlob(ctx, layer)); err != nil {
+				return nil, err
+			}
+			layers = append(layers, layer)
+		}
+	case holder != r.host.Name || !offered:
+		err = schema.Errorf(schema.CodeNotReady, "the source's workspace is a folder on a worker that is not running")
+	default:
+		var snapshots workspace.Snapshots
+		err = r.host.Inspect(ctx, agent, settings.Workspace, "", func(box *sandbox.Sandbox) error {
+			return r.snapshot(ctx, &snapshots, blobs, box, settings.Workspace)
+		})
+		layers = snapshots.Layers
+	}
+	return layers, err
+}

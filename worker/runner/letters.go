@@ -1,0 +1,73 @@
+package runner
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+
+	"github.com/drover/drover/bus/store"
+	"github.com/drover/drover/schema"
+	"github.com/drover/drover/worker/session"
+)
+
+// post is the letters that are under way.
+type post struct {
+	// sending has, by receiver, the number of the letter that a goroutine delivers.
+	sending map[string]uint64
+	// taken are those that the machine has been given since the last commit.
+	taken []store.Mail
+}
+
+// receive gives the machine the letters that have come.
+func (r *Runner) receive(ctx context.Context) error {
+	for _, mail := range r.takeMail() {
+		var input session.Received
+		if err := json.Unmarshal(mail.Letter, &input.Letter); err != nil {
+			r.log.Error().Err(err).Msg("cannot read a letter")
+			continue
+		}
+		if input.Deletes() && !r.machine.Final() {
+			// A deletion keeps its own entry, so nothing else may be in it.
+			if err := r.commit(ctx); err != nil {
+				return err
+			}
+		}
+		if r.machine.Final() || r.released {
+			r.Ring(store.Ring{Mail: []store.Mail{mail}})
+			continue
+		}
+		if settings := input.Settings(); settings.Agent != "" {
+			var err error
+			if input.Offer, err = r.host.Worker.Offer(ctx, settings); err != nil {
+				return err
+			}
+		}
+		input.StorageFull = input.Order != nil && r.host.Worker.StorageFull()
+		r.handle(input)
+		r.post.taken = append(r.post.taken, mail)
+	}
+	return nil
+}
+
+// sendLetters follows a commit. It confirms the letters that came, and starts those that
+// are next to go, unless that is left to the next owner.
+func (r *Runner) sendLetters(released bool) {
+	for _, mail := range r.post.taken {
+		r.host.Conn.Receipt(mail, nil)
+	}
+	r.post.taken = nil
+	ctx := r.work.ctx
+	for _, letter := range r.machine.State().NextLetters() {
+		if released || r.post.sending[letter.To] == letter.N {
+			continue
+		}
+		r.post.sending[letter.To] = letter.N
+		data, _ := schema.Encode(letter) // it is in the log
+		r.work.wait.Go(func() {
+			err := r.host.Worker.Deliver(ctx, letter.To, data)
+			if refusal, final := errors.AsType[*schema.Error](err); final || err == nil {
+				r.report(ctx, session.Delivered{N: letter.N, Error: refusal})
+			}
+		})
+	}
+}

@@ -1,0 +1,130 @@
+package session_test
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/drover/drover/schema"
+	"github.com/drover/drover/worker/harness"
+	"github.com/drover/drover/worker/session"
+)
+
+var agentScreen = schema.TerminalName{Terminal: schema.TerminalAgent}
+
+func withScreen(t failer, id string) *rig {
+	r := newRigOf(t, id)
+	r.grant.Offer.Abilities, r.grant.Sandboxed = append(slices.Clone(r.grant.Offer.Abilities), schema.AbilityScreen), true
+	r.command("create", `{"agent":"a"}`)
+	return r
+}
+
+func (r *rig) openScreen() {
+	r.give(session.TerminalOpened{Name: agentScreen, Program: schema.Exit{Program: "cli", Arguments: 2, Folder: "/workspace"}})
+	r.give(session.Launched{})
+}
+
+func (r *rig) endScreen(code int, exited harness.Exited) {
+	r.give(session.TerminalEnded{ID: agentScreen.ResourceID(), Exit: schema.Exit{Reason: schema.ExitOwn, Code: &code, Output: "last words"}})
+	r.agent(exited)
+	r.give(session.Killed{})
+}
+
+func (r *rig) crashScreen() { r.endScreen(7, harness.Exited{Message: "cli exited"}) }
+
+// atScreen is an idle session whose agent was started by opening its terminal.
+func atScreen(t failer) *rig {
+	r := withScreen(t, "s")
+	r.skip()
+	r.command("terminal_open", `{"name":"agent"}`)
+	r.openScreen()
+	r.saw("session.status starting", "session.resource.created", "command.result terminal_open applied", "session.status idle")
+	r.did("Launch")
+	return r
+}
+
+func TestTheAgentsTerminalMayExitWhileIdleOrByAQuit(t *testing.T) {
+	r := atScreen(t)
+	r.crashScreen()
+	r.saw("session.resource.deleted")
+
+	r = atScreen(t)
+	r.message("a")
+	r.skip()
+	r.endScreen(0, harness.Exited{Quit: true})
+	r.saw("session.resource.deleted", "response.cancelled", "session.status idle")
+}
+
+func TestTheAgentsTerminalFailsTheTurnThatItExitsIn(t *testing.T) {
+	r := atScreen(t)
+	r.message("a")
+	r.skip()
+	r.crashScreen()
+	exit := r.saw("session.resource.deleted", "response.failed required_terminal_exited", "session.status failed required_terminal_exited")[1].Resource.Exit
+	equal(t, string(encode(exit)), `{"reason":"exited","code":7,"program":"cli","argument_count":2,"folder":"/workspace","output":"last words"}`)
+
+	r = withScreen(t, "s")
+	r.message("a")
+	r.give(session.TerminalOpened{Name: agentScreen})
+	r.skip()
+	r.crashScreen()
+	r.saw("session.resource.deleted", "response.failed required_terminal_exited", "session.status failed required_terminal_exited")
+}
+
+func TestAnUnknownDialogHoldsTheQueueUntilItIsAnsweredOrTheTimeIsUp(t *testing.T) {
+	r := atScreen(t)
+	r.agent(harness.Blocked{Active: true})
+	r.message("a")
+	r.saw("session.status waiting terminal", "command.result message accepted", "message.accepted")
+	r.did()
+	r.agent(harness.Blocked{})
+	r.did("Send")
+	r.agent(harness.TurnEnded{Turn: "a"}, harness.Blocked{Active: true})
+	r.message("b")
+	r.skip()
+	r.wait(time.Hour)
+	r.saw("response.failed stalled", "session.status failed stalled")
+	r.did("Kill")
+}
+
+func TestWhatAPersonDoesOnTheScreenIsLoggedAndHoldsForTheNextLaunch(t *testing.T) {
+	r := atScreen(t)
+	r.agent(harness.TurnStarted{Typed: "by hand"}, harness.Conversation{ID: "c"})
+	r.message("queued")
+	r.did()
+	r.agent(said("hello"), harness.TurnEnded{})
+	events := r.saw("message.accepted", "session.status running", "response.created", "command.result message accepted", "message.accepted",
+		"response.output_item.done message", "response.completed", "response.created")
+	equal(t, events[0].Actor+" "+events[0].Content.Text()+" "+events[6].Text, "@terminal by hand hello")
+	r.agent(harness.TurnEnded{Turn: "queued"})
+	r.skip()
+	r.agent(harness.Switched{Model: "large"}, harness.Cleared{})
+	r.saw("session.updated", "session.context.cleared")
+	r.claim(false)
+	r.message("later")
+	launch := r.did("Launch")[0].(session.Launch)
+	equal(t, launch.Profile.Settings.Model+"/"+launch.Saved.Conversation, "large/")
+}
+
+func TestTheAgentsTerminalTakesItsRoleStatusAndConversationToAnotherSession(t *testing.T) {
+	source, target := atScreen(t), withScreen(t, "to")
+	source.agent(harness.Conversation{ID: "c"}, harness.Blocked{Active: true})
+	source.command("terminal_transfer", `{"name":"agent","to":"to"}`)
+	expect := session.Expect{Cargo: source.did("Transfer")[0].(session.Transfer).Cargo, Grant: target.grant}
+	_, err := ask(target, expect)
+	source.give(session.Promised{Error: err})
+	source.did("HandOver")
+	target.skip()
+	_, err = ask(target, session.Adopt(expect))
+	source.skip()
+	source.give(session.HandedOver{Error: err})
+	source.saw("session.resource.deleted", "command.result terminal_transfer applied", "session.status idle", "session.released parked")
+	link := target.saw("session.resource.created", "session.status waiting terminal")[0].Resource.Link
+	equal(t, fmt.Sprint(link, " ", target.machine.State().Saved.Conversation), "/sessions/to?terminal=terminal_agent_main c")
+	target.agent(harness.Blocked{})
+	target.message("a")
+	target.did("Send")
+	target.crashScreen()
+	equal(t, target.machine.State().Activity.Failure.Code, schema.CodeRequiredTerminalExited)
+}
