@@ -42,8 +42,13 @@ func (a *agent) watchPerson() {
 	case v.state == unknown && !a.Busy.given() && isMessage && a.isDrawn():
 		a.beginOwn(text)
 	case !a.settled():
-	case !typed || slices.Equal(v.transcript, a.rest.view.transcript):
+	case !typed:
 		a.markRest()
+	case slices.Equal(v.transcript, a.rest.view.transcript):
+		// The box can be emptied long before anything else is drawn.
+		if a.passed(a.Waits.Accept, a.shownAt) {
+			a.markRest()
+		}
 	default:
 		news := v.since(a.rest.view)
 		if _, echoed := afterEcho(news, text); echoed && isMessage && a.rest.draft != "" {
@@ -71,7 +76,7 @@ func (a *agent) typedText() string {
 
 func (a *agent) beginOwn(typed string) {
 	a.yieldControl()
-	a.work = &work{text: typed, before: a.rest.view, began: a.now, worked: true}
+	a.work = &work{text: typed, before: a.rest.view, began: a.now, worked: a.view.state != ready}
 	a.block(false)
 	a.launch.Emit(harness.TurnStarted{Typed: typed})
 	a.announce()

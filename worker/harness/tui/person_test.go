@@ -28,6 +28,14 @@ func TestATypedTurnIsLoggedLikeAnyOther(t *testing.T) {
 	r.equal(r.count("response.created"), "3")
 }
 
+func TestABoxThatIsEmptiedLongBeforeWorkShowsMisleadsNoTurn(t *testing.T) {
+	r := start(t, setup{quirks: "lags"})
+	r.equal(r.Turn("first"), "answer 1")
+	r.Await(completed)
+	enter(r.screen(), "hold")
+	r.equal(r.Await(schema.EventMessageAccepted).Content.Text(), "hold")
+}
+
 func TestTypedCommandsAreFollowedAndAreNoTurns(t *testing.T) {
 	r := start(t, setup{})
 	r.Turn("first")

@@ -43,7 +43,8 @@ func (p *profile) read(text string, cursorRow int) view {
 	if box != nil {
 		above = text[:box[0]]
 		if from, to := box[2], box[3]; from >= 0 {
-			v.draft, outside = strings.TrimSpace(text[from:to]), text[:from]+text[to:]
+			v.draft = strings.TrimSpace(text[from:to])
+			outside = text[:from] + strings.Replace(text[from:], v.draft, "", 1)
 		}
 	}
 	// A dialog takes the box's place. One beside it is only quoted.

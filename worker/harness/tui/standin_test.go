@@ -257,6 +257,10 @@ func (s *standIn) submit(text string) {
 }
 
 func (s *standIn) turn(text string) {
+	if s.has("lags") {
+		s.draw(s.fill(s.box))
+		time.Sleep(700 * time.Millisecond)
+	}
 	s.turns++
 	appendTo(s.state, text)
 	s.say("> " + shortened(text))

@@ -3,6 +3,7 @@ package tui
 import (
 	"crypto/rand"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -140,10 +141,19 @@ func (a *agent) watchWork() error {
 		// On an idle CLI the same keys may quit it.
 		w.pressed = true
 		return a.press(a.Keys.Interrupt)
-	case a.settled() && (w.worked || a.passed(a.Waits.Begin, w.began)):
+	case a.settled() && (w.worked || a.missedWork(w)):
 		a.endTurn(w)
 	}
 	return nil
+}
+
+// missedWork reports that a turn which was never seen at work has had its time. A
+// slow CLI empties its box long before it draws anything else.
+func (a *agent) missedWork(w *work) bool {
+	if slices.Equal(a.view.transcript, w.before.transcript) {
+		return a.passed(a.Waits.Accept, w.began)
+	}
+	return a.passed(a.Waits.Begin, a.stillAt)
 }
 
 func (a *agent) endTurn(w *work) {
