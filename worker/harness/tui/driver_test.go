@@ -83,6 +83,21 @@ func TestAConversationThatCannotBeResumedIsRetold(t *testing.T) {
 	}
 }
 
+func TestAnotherDriversConversationIsRetold(t *testing.T) {
+	r := start(t, setup{})
+	r.Turn("first")
+	r.worker.Kill()
+	screenConfig := r.fleet.Config
+	r.fleet.Config = "agents: {cli: {harness: shell}}"
+	other := r.fleet.StartWorker(worker.Options{})
+	r.Turn("echo plum")
+	other.Kill()
+	r.fleet.Config = screenConfig
+	r.fleet.StartWorker(worker.Options{})
+	r.Turn("which word?")
+	r.holds(r.taken()[1], "first", "plum", "which word?")
+}
+
 func TestShippedProfilesDriveTheirStandIns(t *testing.T) {
 	for name, driver := range Drivers() {
 		t.Run(name, func(t *testing.T) {

@@ -32,8 +32,11 @@ func TestABoxThatIsEmptiedLongBeforeWorkShowsMisleadsNoTurn(t *testing.T) {
 	r := start(t, setup{quirks: "lags"})
 	r.equal(r.Turn("first"), "answer 1")
 	r.Await(completed)
-	enter(r.screen(), "hold")
+	screen := r.screen()
+	enter(screen, "hold")
 	r.equal(r.Await(schema.EventMessageAccepted).Content.Text(), "hold")
+	screen.Keys("\a")
+	r.equal(r.Await(completed).Text, "answer 2")
 }
 
 func TestTypedCommandsAreFollowedAndAreNoTurns(t *testing.T) {
@@ -65,11 +68,16 @@ func TestAMessageWaitsForAPersonWhoIsTyping(t *testing.T) {
 	r.took()
 }
 
-func TestATypedQuitIsNoFailure(t *testing.T) {
+func TestATypedQuitOrAnIdleExitIsNoFailure(t *testing.T) {
 	r := start(t, setup{})
 	r.Turn("first")
 	enter(r.screen(), "/quit")
 	r.equal(string(r.Await(schema.EventResourceDeleted).Resource.Exit.Reason), string(schema.ExitOwn))
 	r.equal(r.Turn("second"), "answer 2")
+	r.screen().Keys("\x04")
+	if exit := r.Await(schema.EventResourceDeleted).Resource.Exit; *exit.Code != 9 {
+		t.Fatalf("the exit is %+v", exit)
+	}
+	r.equal(r.Turn("third"), "answer 3")
 	r.equal(r.count("session.status failed"), "0")
 }

@@ -14,8 +14,8 @@ import (
 	"github.com/drover/drover/worker"
 )
 
-// startPi runs the real Pi with the configuration that the manual shows.
-func startPi(t *testing.T) (*rig, *model.Server) {
+// startPi runs the real Pi with the configuration that the manual shows, and more keys.
+func startPi(t *testing.T, more string) (*rig, *model.Server) {
 	t.Parallel()
 	programs.Agent(t, "pi")
 	page, err := os.ReadFile("../../../docs/tui.md")
@@ -25,6 +25,7 @@ func startPi(t *testing.T) (*rig, *model.Server) {
 	scripted, r := model.Start(t), &rig{T: t, fleet: testenv.NewFleet(t)}
 	_, r.fleet.Config, _ = strings.Cut(string(page), "```yaml\n")
 	r.fleet.Config, _, _ = strings.Cut(r.fleet.Config, "```")
+	r.fleet.Config += "    " + more
 	r.fleet.Drivers["tui"] = Driver()
 	r.fleet.Env = map[string]string{"PATH": programs.Dir(t) + ":/usr/bin:/bin", "OPENAI_API_KEY": model.Key, "OPENAI_BASE_URL": scripted.URL + "/v1"}
 	r.worker, r.Session = r.fleet.StartWorker(worker.Options{}), r.fleet.Session("s", "pi-screen")
@@ -32,7 +33,7 @@ func startPi(t *testing.T) (*rig, *model.Server) {
 }
 
 func TestTheManualsBlockDrivesTheRealPi(t *testing.T) {
-	r, scripted := startPi(t)
+	r, scripted := startPi(t, "")
 	r.equal(r.Turn("the word is plum\nand this a second line "+model.Say("noted")), "noted")
 	r.holds(scripted.Last(t).Conversation, "plum", "second line")
 
@@ -54,7 +55,7 @@ func TestTheRealPiTakesEveryControlAndAPersonsTurn(t *testing.T) {
 	if os.Getenv("CONFORMANCE") != "whole" {
 		t.Skip("runs with CONFORMANCE=whole")
 	}
-	r, scripted := startPi(t)
+	r, scripted := startPi(t, fmt.Sprintf("mcp: {local: {command: %s}}", testenv.MCPServer(t)))
 	screen := r.screen()
 	line := model.Say("by-hand")
 	enter(screen, line)
@@ -69,6 +70,7 @@ func TestTheRealPiTakesEveryControlAndAPersonsTurn(t *testing.T) {
 	if last := scripted.Last(t); last.Effort != "high" || strings.Contains(last.Conversation, "half-a") {
 		t.Fatalf("the model got the effort %q and %s", last.Effort, last.Conversation)
 	}
+	r.holds(r.Turn(model.MCP("local", "where", `{"text":"x"}`)+model.Say("ran")), "served from /workspace")
 	r.Fails(r.Say(model.Fail(401)), schema.CodeProviderError)
 	r.holds(r.Turn(model.Big(100<<10)), scrolledOff)
 	r.Turn("more")
@@ -90,7 +92,7 @@ func TestAHundredMessagesAreAHundredTurnsOfTheRealPi(t *testing.T) {
 	if os.Getenv("CONFORMANCE") != "whole" {
 		t.Skip("runs with CONFORMANCE=whole")
 	}
-	r, scripted := startPi(t)
+	r, scripted := startPi(t, "")
 	var sent []bus.Sent
 	for i := range 100 {
 		sent = append(sent, r.Say("hello "+model.Say(fmt.Sprint("answer-", i))))

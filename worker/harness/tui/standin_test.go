@@ -185,6 +185,8 @@ func (s *standIn) edit(k key) {
 	case s.has("frozen"):
 	case k.pasted || k.text[0] >= ' ' && k.text != "\x7f":
 		s.draft, s.lastAt = s.draft+k.text, k.at
+	case k.text == "\x04":
+		syscall.Exit(9)
 	case k.text == "\x15":
 		s.draft = s.draft[:strings.LastIndex(s.draft, "\n")+1]
 	case k.text == "\x7f":
