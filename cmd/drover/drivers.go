@@ -25,7 +25,8 @@ var drivers = with(acp.Drivers(), map[string]harness.Driver{
 
 // terminalDrivers take their place in mode: terminal.
 var terminalDrivers = with(tui.Drivers(), map[string]harness.Driver{
-	"codex": codex.TerminalDriver{},
+	"claude": claude.TerminalDriver{},
+	"codex":  codex.TerminalDriver{},
 })
 
 func with(profiles, own map[string]harness.Driver) map[string]harness.Driver {

@@ -24,6 +24,9 @@ type Items struct {
 	calls   []string
 }
 
+// NewItems is for a driver that has no Loop.
+func NewItems(launch Launch) Items { return Items{emit: launch.Emit, delta: launch.Delta} }
+
 func newItemID() string { return "item_" + rand.Text() }
 
 func (s *Items) output(item schema.Item) {

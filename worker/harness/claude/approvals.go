@@ -34,11 +34,13 @@ func (p permissionRequest) input() (input toolInput) {
 	return input
 }
 
+func (i toolInput) subject() string { return cmp.Or(i.Command, i.FilePath, i.URL) }
+
 func questionID(index int) string { return "q" + strconv.Itoa(index+1) }
 
 func (p permissionRequest) describe() schema.ApprovalRequest {
 	input := p.input()
-	request := harness.ToolApproval(p.Tool, cmp.Or(input.Command, input.FilePath, input.URL), p.Input)
+	request := harness.ToolApproval(p.Tool, input.subject(), p.Input)
 	switch p.Tool {
 	case questionTool:
 		request.Kind, request.Options = schema.ApprovalQuestion, nil
@@ -90,19 +92,23 @@ func (a *agent) answer(answer harness.Answer) error {
 		return nil
 	}
 	delete(a.approvals, answer.Ref)
-	decision := permission{Behavior: "deny", Message: cmp.Or(answer.Message, "The user denied this request.")}
-	if answer.Allow {
-		decision = permission{Behavior: "allow"}
-	}
-	if answer.Allow && request.Tool == questionTool {
-		decision.UpdatedInput = request.answered(answer.Answers)
-	}
-	body, err := json.Marshal(decision)
+	body, err := json.Marshal(request.decide(answer))
 	if err != nil {
 		return err
 	}
 	a.respond(controlResponse{Subtype: "success", RequestID: answer.Ref, Response: body})
 	return nil
+}
+
+func (p permissionRequest) decide(answer harness.Answer) permission {
+	switch {
+	case !answer.Allow:
+		return permission{Behavior: "deny", Message: cmp.Or(answer.Message, "The user denied this request.")}
+	case p.Tool == questionTool:
+		return permission{Behavior: "allow", UpdatedInput: p.answered(answer.Answers)}
+	default:
+		return permission{Behavior: "allow"}
+	}
 }
 
 func (p permissionRequest) answered(answers map[string][]string) *answeredInput {

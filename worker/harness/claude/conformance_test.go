@@ -11,3 +11,10 @@ func TestConformance(t *testing.T) {
 		Driver: Driver{}, Model: "sonnet", OtherModel: "opus", Effort: "low", Env: "{CLAUDE_CODE_MAX_RETRIES: 0}", Whole: true,
 	})
 }
+
+func TestTerminalConformance(t *testing.T) {
+	conformance.Run(t, conformance.Agent{
+		Driver: TerminalDriver{}, Model: "sonnet", OtherModel: "opus", Effort: "low", Env: "{CLAUDE_CODE_MAX_RETRIES: 0}",
+		TypedClear: "/clear", TypedQuit: "/exit",
+	})
+}

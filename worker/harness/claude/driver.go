@@ -1,4 +1,5 @@
-// Package claude drives Claude Code over its headless stream-json protocol.
+// Package claude drives Claude Code: Driver over its headless stream-json protocol,
+// and TerminalDriver on its own screen.
 //
 // The CLI's unit of work, from "started" to "result", is called a run here. A
 // turn is one run or more: it stays open while the CLI has a message of it queued.
@@ -36,8 +37,8 @@ const (
 	defaultModel = "default"
 	modeDefault  = "default"
 	modePlan     = "plan"
-	// keepTranscripts turns off the CLI's clean-up by age, which has no switch.
-	keepTranscripts = `{"cleanupPeriodDays":36500}`
+	// keepTranscriptDays turns off the CLI's clean-up by age, which has no switch.
+	keepTranscriptDays = 36500
 	// unparkableTools need timers or peers that end with the process.
 	unparkableTools = "CronCreate,CronDelete,CronList,ScheduleWakeup,Workflow,Monitor,SendMessage,ListAgents"
 )
@@ -66,6 +67,13 @@ func (Driver) Spec() harness.Spec {
 
 // Start implements harness.Driver.
 func (Driver) Start(ctx context.Context, launch harness.Launch) (harness.Agent, error) {
+	return startWith(ctx, launch, start)
+}
+
+// starter runs the CLI in one of its modes.
+type starter func(context.Context, harness.Launch, origin) (harness.Agent, error)
+
+func startWith(ctx context.Context, launch harness.Launch, start starter) (harness.Agent, error) {
 	if launch.Effort != "" && !slices.Contains(efforts, launch.Effort) {
 		return nil, schema.Errorf(schema.CodeLaunchFailed, "Claude Code has no effort %q; it knows %s", launch.Effort, strings.Join(efforts, ", "))
 	}
@@ -80,7 +88,7 @@ func (Driver) Start(ctx context.Context, launch harness.Launch) (harness.Agent, 
 	a, err := start(ctx, launch, origin{id: cmp.Or(launch.Resume, uuid.NewString()), resumed: launch.Resume != ""})
 	// Whatever is wrong with a transcript, the CLI exits with 1.
 	if exit, ok := errors.AsType[harness.ExitError](err); ok && exit.Code == 1 && launch.Resume != "" {
-		a, err = startRebuilt(ctx, launch)
+		a, err = startRebuilt(ctx, launch, start)
 	}
 	if err != nil {
 		return nil, harness.LaunchFailure(ctx, name, launch, err)
@@ -113,12 +121,21 @@ type origin struct {
 	lost string
 }
 
-func start(ctx context.Context, launch harness.Launch, from origin) (*agent, error) {
+func (o origin) report(emit func(harness.Event)) {
+	if o.lost != "" {
+		emit(harness.StateLost{Message: o.lost})
+	}
+	if o.lost != "" && o.resumed {
+		emit(harness.Conversation{ID: o.id})
+	}
+}
+
+func start(ctx context.Context, launch harness.Launch, from origin) (harness.Agent, error) {
 	a := &agent{
 		launch: launch, effort: launch.Effort, workMode: modeDefault,
 		approvals: map[string]permissionRequest{}, conversation: from.id, announced: from.resumed,
 	}
-	if err := a.loop.Start(name, launch, command(launch, from), a.read); err != nil {
+	if err := a.loop.Start(name, launch, command(launch, from, headlessFlags...), a.read); err != nil {
 		return nil, err
 	}
 	if err := a.handshake(ctx, from); err != nil {
@@ -128,17 +145,21 @@ func start(ctx context.Context, launch harness.Launch, from origin) (*agent, err
 	return a, nil
 }
 
-func command(launch harness.Launch, from origin) sandbox.Command {
+var headlessFlags = []string{
+	"--print", "--verbose", "--input-format=stream-json", "--output-format=stream-json",
+	"--include-partial-messages", "--forward-subagent-text", "--permission-prompt-tool=stdio",
+	fmt.Sprintf(`--settings={"cleanupPeriodDays":%d}`, keepTranscriptDays),
+}
+
+func command(launch harness.Launch, from origin, flags ...string) sandbox.Command {
 	home, mode := launch.Sandbox.Home(), modeDefault
 	if launch.PlanMode {
 		mode = modePlan
 	}
 	// A resumed conversation would otherwise keep its old model, mode and system prompt.
-	args := append(slices.Clone(launch.Command),
-		"--print", "--verbose", "--input-format=stream-json", "--output-format=stream-json",
-		"--include-partial-messages", "--forward-subagent-text", "--permission-prompt-tool=stdio",
+	args := append(slices.Concat(launch.Command, flags),
 		"--model="+cmp.Or(launch.Model, defaultModel), "--permission-mode="+mode, "--system-prompt-snapshot=off",
-		"--disallowedTools="+unparkableTools, "--settings="+keepTranscripts,
+		"--disallowedTools="+unparkableTools,
 	)
 	env := []string{
 		"CLAUDE_CONFIG_DIR=" + path.Join(home, configDir),

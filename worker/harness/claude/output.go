@@ -48,16 +48,20 @@ func (a *agent) assistantSaid(f *frame) {
 		a.checkModel(f.Message.Model)
 	}
 	for _, b := range f.Message.Content {
-		switch {
-		case b.Type == "text" && b.Text != "" && nested:
-			a.loop.Nested(b.Text)
-		case b.Type == "text" && b.Text != "":
-			a.loop.Message(b.Text)
-		case b.Type == "thinking":
-			a.loop.Reasoning(b.Thinking)
-		case b.Type == "tool_use":
-			a.loop.Called(b.ID, b.Name, b.Input)
-		}
+		reportBlock(&a.loop.Items, b, nested)
+	}
+}
+
+func reportBlock(items *harness.Items, b block, nested bool) {
+	switch {
+	case b.Type == "text" && b.Text != "" && nested:
+		items.Nested(b.Text)
+	case b.Type == "text" && b.Text != "":
+		items.Message(b.Text)
+	case b.Type == "thinking":
+		items.Reasoning(b.Thinking)
+	case b.Type == "tool_use":
+		items.Called(b.ID, b.Name, b.Input)
 	}
 }
 

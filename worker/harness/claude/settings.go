@@ -32,12 +32,7 @@ func (a *agent) handshake(ctx context.Context, from origin) error {
 	return a.loop.Run(ctx, func() error {
 		a.loop.Ready()
 		a.plan = a.launch.PlanMode
-		if from.lost != "" {
-			a.loop.Emit(harness.StateLost{Message: from.lost})
-		}
-		if from.lost != "" && from.resumed {
-			a.loop.Emit(harness.Conversation{ID: from.id})
-		}
+		from.report(a.loop.Emit)
 		return nil
 	})
 }

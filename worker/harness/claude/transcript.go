@@ -34,29 +34,49 @@ func (a *agent) useConversation(id string) {
 	}
 }
 
-// announceConversation waits for a message on disk. The CLI refuses to resume a
-// transcript that holds only its bookkeeping.
 func (a *agent) announceConversation() {
-	if a.announced {
-		return
+	if !a.announced && resumable(a.launch.Sandbox, a.conversation) {
+		a.announced = true
+		a.loop.Emit(harness.Conversation{ID: a.conversation})
 	}
-	file, err := sandbox.Open(a.launch.Sandbox.HomeFiles(), transcriptPath(a.conversation))
+}
+
+// resumable looks for a message on disk. The CLI refuses to resume a transcript
+// that holds only its bookkeeping.
+func resumable(box *sandbox.Sandbox, id string) bool {
+	file, err := sandbox.Open(box.HomeFiles(), transcriptPath(id))
 	if err != nil {
-		return
+		return false
 	}
 	defer file.Close()
 	for line := range harness.Lines(io.LimitReader(file, harness.MaxLineSize), harness.MaxLineSize) {
 		var r row
 		if json.Unmarshal(line.Data, &r) == nil && r.Type == "user" {
-			a.announced = true
-			a.loop.Emit(harness.Conversation{ID: a.conversation})
-			return
+			return true
 		}
 	}
+	return false
+}
+
+// findRow returns the offset of the end of the first whole row from an offset on
+// that holds the mark.
+func findRow(box *sandbox.Sandbox, id string, offset int64, mark string) (end int64, found bool) {
+	file, err := sandbox.Open(box.HomeFiles(), transcriptPath(id))
+	if err != nil {
+		return 0, false
+	}
+	defer file.Close()
+	for line := range harness.Lines(io.NewSectionReader(file, offset, 4*harness.MaxLineSize), harness.MaxLineSize) {
+		offset += int64(len(line.Data)) + 1
+		if bytes.Contains(line.Data, []byte(mark)) && json.Valid(line.Data) {
+			return offset, true
+		}
+	}
+	return 0, false
 }
 
 // startRebuilt starts from the log, under a new id so that the old files stay as they are.
-func startRebuilt(ctx context.Context, launch harness.Launch) (*agent, error) {
+func startRebuilt(ctx context.Context, launch harness.Launch, start starter) (harness.Agent, error) {
 	retold, err := harness.Retell(ctx, launch)
 	if err != nil {
 		return nil, err
