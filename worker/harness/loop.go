@@ -27,6 +27,8 @@ var errClosed = errors.New("the agent is closed")
 // loop: the handler of frames, a step given to Run, or the handler of a reply.
 type Loop[Frame any] struct {
 	Items
+	// OnText, if set before Start, is given the lines that are not JSON.
+	OnText func(line []byte)
 
 	name    string
 	launch  Launch
@@ -100,6 +102,8 @@ func (l *Loop[Frame]) read(line Line, handle func(*Frame)) {
 		l.line = line.Data
 		handle(&frame)
 		l.line = nil
+	case l.OnText != nil:
+		l.OnText(line.Data)
 	default:
 		l.launch.Log.Debug().Int("size", len(line.Data)).Msg("ignored output that is not JSON")
 	}
