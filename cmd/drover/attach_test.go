@@ -47,11 +47,21 @@ func TestVimAndTopDrawThroughAttachAsTheyDoDirectly(t *testing.T) {
 	attached.enter(":q!").shows("behind-42")
 	late.shows("behind-42")
 
-	screen := func() string { return strings.TrimSuffix(u.run(0, "screen", "s", "shell").stdout.String(), "\n") }
+	// top erases after a full line. That takes the last character in xterm and in the worker, and not in tmux.
+	agrees := func(cols int) {
+		t.Helper()
+		crop := func(text string) (cropped string) {
+			for line := range strings.Lines(text) {
+				cropped += strings.TrimRight(line[:min(len(line), cols-1)], " \n") + "\n"
+			}
+			return cropped
+		}
+		alike(t, func() string { return crop(attached.text()) }, func() string { return crop(u.run(0, "screen", "s", "shell").stdout.String()) })
+	}
 	attached.enter("top -d 600").shows("top - ", "Tasks:", "PID USER", "agent")
-	alike(t, attached.text, screen)
+	agrees(50)
 	attached.resize(90, 20).shows("top - ", "Tasks:", "PID USER", "TIME+ COMMAND", " top")
-	alike(t, attached.text, screen)
+	agrees(90)
 	attached.press("C-]").ends(0).shows("detached from s")
 	late.press("C-c").ends(0)
 	u.endDev(dev)
@@ -106,6 +116,37 @@ func TestAttachSaysWhenItsWorkerIsLost(t *testing.T) {
 	u.startWorker()
 	p.ends(1).shows("42", "terminal_shell_main was lost with its worker")
 	u.run(0, "files", "s").neverShows("typed-too-late")
+}
+
+func TestTheAgentsScreenOutlastsParkingAStopAndItsWorker(t *testing.T) {
+	u := newUser(t).with("DROVER_NATS=" + testenv.StartServer(t).URL)
+	u = u.with("DROVER_CONFIG=" + u.write("drover.yaml", `agents: {parrot: {harness: tui,
+  command: [bash, -c, 'echo "launch $(echo >> ~/launches; wc -l < ~/launches)"; while read -e -r -p "ask> " line; do sleep 0.2; echo "heard $line"; done'],
+  screen: {ready: '^ask> ?(.*)\z', at_cursor: true, resume: [again], state_files: [launches],
+    waits: {paste: 10ms, settle: 50ms, begin: 100ms, person: 50ms}}}}`))
+	worker, watch := u.startWorker("--park-after", "1s"), u.start("watch", "s")
+	u.run(0, "send", "s", "--agent", "parrot", "--wait", "first")
+	watch.prints("session.released")
+
+	watcher := u.openPane(100, 24).run("attach s --read-only").shows("the agent is not running; waiting")
+	p := u.openPane(100, 24).run("attach s").shows("launch 2", "ask>")
+	p.press("-l", "by hand").shows("ask> by hand").enter("").shows("heard by hand")
+	watch.prints("typed on the agent's screen: by hand", "response.completed")
+	u.run(0, "send", "s", "--wait", "queued")
+	watcher.shows("launch 2", "heard by hand", "heard queued")
+
+	worker.signal(syscall.SIGKILL).exits(-1)
+	u.startWorker()
+	p.shows("launch 3", "ask>")
+	watcher.shows("launch 3", "ask>")
+
+	u.run(0, "stop", "s")
+	p.shows("Enter resumes it")
+	u.run(0, "show", "s").prints("idle (stopped)").neverShows("terminal")
+	p.enter("").shows("launch 4", "ask>")
+	watcher.shows("launch 4")
+	p.press("C-d").ends(0).shows("terminal_agent_main exited with status 0")
+	watcher.ends(0)
 }
 
 func TestAnAgentWithNoScreenIsAChat(t *testing.T) {
