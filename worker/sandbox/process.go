@@ -22,7 +22,8 @@ type Command struct {
 	// PTY gives the process a controlling terminal of this size.
 	PTY *Size
 	// Files are the process's descriptors from 0 up, in blocking mode. Standard
-	// ones beyond them are /dev/null. The caller still closes its copies.
+	// ones beyond them are /dev/null. With a PTY they are those from 3 up. The caller
+	// still closes its copies.
 	Files []*os.File
 
 	nest bool
@@ -36,7 +37,7 @@ type Process struct {
 	// PID is its id as the sandbox's processes see it.
 	PID int
 	// Stdin, Stdout and Stderr take deadlines, and stay open until Close. With a
-	// PTY the first two are its master and Stderr is nil. With Files all are nil.
+	// PTY the first two are its master and Stderr is nil. With only Files all are nil.
 	Stdin, Stdout, Stderr *os.File
 
 	sandbox *Sandbox
@@ -62,14 +63,14 @@ func (s *Sandbox) Run(command Command) (*Process, error) {
 	}
 	p := &Process{sandbox: s, done: make(chan struct{})}
 	files := command.Files
-	if len(files) == 0 {
-		var err error
-		files, err = p.connect(command.PTY)
-		defer closeFiles(files)
+	if len(files) == 0 || command.PTY != nil {
+		standard, err := p.connect(command.PTY)
+		defer closeFiles(standard)
 		if err != nil {
 			p.Close()
 			return nil, fmt.Errorf("run %s: %w", command.Args[0], err)
 		}
+		files = slices.Concat(standard, files)
 	}
 
 	s.mu.Lock()
