@@ -56,11 +56,21 @@ type Loop[Frame any] struct {
 
 // Start runs the CLI, whose name is shown to callers, and the loop. Close is due
 // unless it fails.
-func (l *Loop[Frame]) Start(name string, launch Launch, command sandbox.Command, handle func(*Frame)) (err error) {
+func (l *Loop[Frame]) Start(name string, launch Launch, command sandbox.Command, handle func(*Frame)) error {
+	return l.start(name, launch, func() (*Peer, error) { return StartPeer(launch.Sandbox, command, launch.Log) }, handle)
+}
+
+// StartOnScreen is Start for a CLI that runs on the agent's screen, and has its lines
+// on descriptors 3 and 4.
+func (l *Loop[Frame]) StartOnScreen(name string, launch Launch, command sandbox.Command, handle func(*Frame)) error {
+	return l.start(name, launch, func() (*Peer, error) { return startOnScreen(launch, command) }, handle)
+}
+
+func (l *Loop[Frame]) start(name string, launch Launch, run func() (*Peer, error), handle func(*Frame)) (err error) {
 	if l.strays, err = WatchStrays(launch.Sandbox); err != nil {
 		return fmt.Errorf("list processes: %w", err)
 	}
-	if l.peer, err = StartPeer(launch.Sandbox, command, launch.Log); err != nil {
+	if l.peer, err = run(); err != nil {
 		return fmt.Errorf("run the program: %w", err)
 	}
 	l.name, l.launch, l.Items = name, launch, Items{emit: l.Emit, delta: launch.Delta}
@@ -127,7 +137,7 @@ func (l *Loop[Frame]) exited() error {
 	default:
 	}
 	exit := ExitError{l.peer.ExitCode()}
-	l.Emit(Exited{Message: l.name + " " + exit.Error()})
+	l.Emit(Exited{Message: l.name + " " + exit.Error(), Quit: l.peer.hangUp != nil && exit.Code == 0})
 	return exit
 }
 

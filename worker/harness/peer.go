@@ -14,6 +14,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/drover/drover/worker/sandbox"
+	"github.com/drover/drover/worker/terminal"
 )
 
 const (
@@ -27,13 +28,25 @@ const (
 // Peer is a process that speaks JSON lines on its standard input and output.
 // Its standard error goes to the log.
 type Peer struct {
-	process  *sandbox.Process
+	process process
+	pid     int
+	stdin   *os.File
+	stdout  *os.File
+	// stderr is nil, and hangUp is set, for a process on a screen.
+	stderr   *os.File
+	hangUp   func(context.Context) error
 	grace    time.Duration
 	lines    chan Line
 	writes   chan write
 	stopping chan struct{}
 	stopOnce sync.Once
 	running  sync.WaitGroup
+}
+
+type process interface {
+	Done() <-chan struct{}
+	ExitCode() int
+	Signal(syscall.Signal) error
 }
 
 type write struct {
@@ -47,14 +60,51 @@ func StartPeer(box *sandbox.Sandbox, command sandbox.Command, log zerolog.Logger
 	if err != nil {
 		return nil, err
 	}
-	p := &Peer{
-		process: process, grace: box.KillGrace(),
-		lines: make(chan Line), writes: make(chan write, maxUnwritten), stopping: make(chan struct{}),
+	p := &Peer{process: process, pid: process.PID, stdin: process.Stdin, stdout: process.Stdout, stderr: process.Stderr}
+	p.start(box, log)
+	return p, nil
+}
+
+// startOnScreen runs a command on the agent's screen. It reads its lines from
+// descriptor 3, and writes them to 4.
+func startOnScreen(launch Launch, command sandbox.Command) (*Peer, error) {
+	input, stdin, err := os.Pipe()
+	if err != nil {
+		return nil, err
 	}
+	defer input.Close()
+	stdout, output, err := os.Pipe()
+	if err != nil {
+		stdin.Close()
+		return nil, err
+	}
+	defer output.Close()
+	command.Files = []*os.File{input, output}
+	screen, err := launch.Screen(command)
+	if err != nil {
+		return nil, errors.Join(err, stdin.Close(), stdout.Close())
+	}
+	p := &Peer{process: onScreen{screen}, pid: screen.PID(), stdin: stdin, stdout: stdout}
+	p.hangUp = func(ctx context.Context) error { return CloseScreen(ctx, launch.Sandbox, screen) }
+	p.start(launch.Sandbox, launch.Log)
+	return p, nil
+}
+
+type onScreen struct{ *terminal.Terminal }
+
+func (s onScreen) ExitCode() int { return *s.Exit().Code }
+
+func (s onScreen) Signal(syscall.Signal) error { return s.Close(0) }
+
+func (p *Peer) start(box *sandbox.Sandbox, log zerolog.Logger) {
+	p.grace = box.KillGrace()
+	p.lines, p.writes, p.stopping = make(chan Line), make(chan write, maxUnwritten), make(chan struct{})
 	logged := make(chan struct{})
 	p.running.Go(func() {
 		defer close(logged)
-		LogErrors(leftovers{process.Stderr}, log)
+		if p.stderr != nil {
+			LogErrors(leftovers{p.stderr}, log)
+		}
 	})
 	p.running.Go(func() {
 		defer close(p.lines)
@@ -67,15 +117,17 @@ func StartPeer(box *sandbox.Sandbox, command sandbox.Command, log zerolog.Logger
 			return
 		}
 		// Its children may hold the pipes open.
-		for _, pipe := range []*os.File{process.Stdin, process.Stdout, process.Stderr} {
+		for _, pipe := range p.pipes() {
 			_ = pipe.SetDeadline(time.Now())
 		}
 	})
-	return p, nil
 }
 
+// pipes may hold nil, which a file's methods refuse.
+func (p *Peer) pipes() []*os.File { return []*os.File{p.stdin, p.stdout, p.stderr} }
+
 // PID is the process's id in its sandbox.
-func (p *Peer) PID() int { return p.process.PID }
+func (p *Peer) PID() int { return p.pid }
 
 // Lines gives the output. It is closed after the last line of a process that
 // has ended, and after Stop.
@@ -103,6 +155,9 @@ func (p *Peer) Stop(ctx context.Context) error {
 	var err error
 	p.stopOnce.Do(func() {
 		close(p.stopping)
+		if p.hangUp != nil {
+			err = p.hangUp(ctx)
+		}
 		for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
 			patience, cancel := context.WithTimeout(ctx, p.grace)
 			if p.outlives(patience.Done()) {
@@ -113,7 +168,9 @@ func (p *Peer) Stop(ctx context.Context) error {
 		if p.outlives(ctx.Done()) {
 			err = fmt.Errorf("wait for the process to end: %w", ctx.Err())
 		}
-		p.process.Close()
+		for _, pipe := range p.pipes() {
+			pipe.Close()
+		}
 		p.running.Wait()
 	})
 	return err
@@ -130,7 +187,7 @@ func (p *Peer) outlives(limit <-chan struct{}) bool {
 }
 
 func (p *Peer) readOutput() {
-	for line := range Lines(leftovers{p.process.Stdout}, MaxLineSize) {
+	for line := range Lines(leftovers{p.stdout}, MaxLineSize) {
 		select {
 		case p.lines <- line:
 		case <-p.stopping:
@@ -147,8 +204,8 @@ func (p *Peer) readOutput() {
 }
 
 func (p *Peer) writeInput() {
-	defer p.process.Stdin.Close()
-	encoder := json.NewEncoder(p.process.Stdin)
+	defer p.stdin.Close()
+	encoder := json.NewEncoder(p.stdin)
 	for {
 		select {
 		case w := <-p.writes:
