@@ -27,6 +27,7 @@ var drivers = with(acp.Drivers(), map[string]harness.Driver{
 var terminalDrivers = with(tui.Drivers(), map[string]harness.Driver{
 	"claude": claude.TerminalDriver{},
 	"codex":  codex.TerminalDriver{},
+	"pi":     pi.TerminalDriver{},
 })
 
 func with(profiles, own map[string]harness.Driver) map[string]harness.Driver {

@@ -12,30 +12,37 @@ import (
 )
 
 type agent struct {
-	launch harness.Launch
-	loop   harness.Loop[frame]
+	launch    harness.Launch
+	loop      harness.Loop[frame]
+	hasScreen bool
 
-	// The handshake sets these, and only Do changes them.
+	// The handshake sets these.
 	catalogue []modelInfo
 	defaults  settings
-	settings  settings
 
 	// The rest belongs to the loop.
 	session   string
 	announced bool
-	// model is the id of the one in use.
-	model     string
-	turn      *turn
-	approvals map[string]bool
+	settings  settings
+	// inForce are Pi's, with the defaults filled in.
+	inForce  settings
+	planning bool
+	// compacting says that a Compact is under way.
+	compacting bool
+	// typedCompaction says that a person's is, and next is a message that waits for it.
+	typedCompaction bool
+	next            *harness.Send
+	turn            *turn
+	approvals       map[string]bool
 }
 
 // Do implements harness.Agent.
 func (a *agent) Do(ctx context.Context, op harness.Op) error {
 	switch op := op.(type) {
 	case harness.SetModel:
-		return a.apply(ctx, settings{op.Model, a.settings.effort})
+		return a.apply(ctx, func(s *settings) { s.model = op.Model })
 	case harness.SetEffort:
-		return a.apply(ctx, settings{a.settings.model, op.Effort})
+		return a.apply(ctx, func(s *settings) { s.effort = op.Effort })
 	case harness.SetPlanMode:
 		return a.setPlanMode(ctx, op.Enabled)
 	default:
@@ -50,7 +57,7 @@ func (a *agent) take(op harness.Op) error {
 	case harness.Steer:
 		return a.steer(op)
 	case harness.Compact:
-		a.compact()
+		return a.compact()
 	case harness.Interrupt:
 		a.interrupt()
 	case harness.Answer:
@@ -73,6 +80,7 @@ func (a *agent) read(f *frame) {
 		a.asked(f)
 	case f.Type == "extension_error":
 		a.launch.Log.Warn().Str("error", f.Error).Msg("an extension of Pi failed")
+	case a.hasScreen && a.onScreen(f):
 	case f.Type == "agent_start":
 		a.runBegan()
 	case a.turn != nil:

@@ -11,6 +11,12 @@ func TestConformance(t *testing.T) {
 	conformance.Run(t, conformance.Agent{Driver: Driver{}, Model: "gpt-5.5", OtherModel: "gpt-5.4", Effort: "high"})
 }
 
+func TestTerminalConformance(t *testing.T) {
+	conformance.Run(t, conformance.Agent{
+		Driver: TerminalDriver{}, Model: "gpt-5.5", OtherModel: "gpt-5.4", Effort: "high", TypedClear: "/new", TypedQuit: "/quit",
+	})
+}
+
 func TestConformanceOnOtherAPIs(t *testing.T) {
 	if os.Getenv("CONFORMANCE") != "whole" {
 		t.Skip(`runs with CONFORMANCE=whole`)

@@ -27,6 +27,8 @@ const (
 	configDir        = ".pi/agent"
 	sessionsDir      = configDir + "/sessions"
 	extensionFile    = configDir + "/drover.js"
+	screenFile       = configDir + "/drover-screen.js"
+	crashesFile      = configDir + "/crashes.json"
 	instructionsFile = configDir + "/drover-instructions.md"
 )
 
@@ -71,12 +73,20 @@ func (Driver) Spec() harness.Spec {
 
 // Start implements harness.Driver.
 func (Driver) Start(ctx context.Context, launch harness.Launch) (harness.Agent, error) {
+	return start(ctx, launch, false)
+}
+
+func start(ctx context.Context, launch harness.Launch, screen bool) (harness.Agent, error) {
 	if err := prepareHome(launch); err != nil {
 		return nil, fmt.Errorf("prepare the home: %w", err)
 	}
 	fresh := uuid.NewString()
-	a := &agent{launch: launch, approvals: map[string]bool{}}
-	if err := a.loop.Start(name, launch, commandLine(launch, fresh), a.read); err != nil {
+	a := &agent{launch: launch, hasScreen: screen, approvals: map[string]bool{}}
+	run := a.loop.Start
+	if screen {
+		run = a.loop.StartOnScreen
+	}
+	if err := run(name, launch, commandLine(launch, fresh, screen), a.read); err != nil {
 		return nil, err
 	}
 	if err := a.handshake(ctx, fresh); err != nil {
@@ -88,13 +98,17 @@ func (Driver) Start(ctx context.Context, launch harness.Launch) (harness.Agent, 
 
 // commandLine always starts a new session, since only that shows Pi's defaults.
 // Its file is not written before its first message.
-func commandLine(launch harness.Launch, session string) sandbox.Command {
+func commandLine(launch harness.Launch, session string, screen bool) sandbox.Command {
 	inHome := func(file string) string { return path.Join(launch.Sandbox.Home(), file) }
 	trust := "--no-approve"
 	if launch.TrustWorkspace {
 		trust = "--approve"
 	}
-	args := append(slices.Clone(launch.Command), "--mode", "rpc", trust, "--extension", inHome(extensionFile),
+	mode := []string{"--mode", "rpc"}
+	if screen {
+		mode = []string{"--extension", inHome(screenFile)}
+	}
+	args := append(slices.Concat(launch.Command, mode), trust, "--extension", inHome(extensionFile),
 		"--session-dir", inHome(sessionsDir), "--session", inHome(sessionFile(session)))
 	if launch.Instructions != "" {
 		args = append(args, "--append-system-prompt", inHome(instructionsFile))
@@ -106,6 +120,9 @@ func prepareHome(launch harness.Launch) error {
 	write := func(file string, data []byte) error { return sandbox.WriteFile(launch.Sandbox.HomeFiles(), file, data) }
 	return errors.Join(
 		write(extensionFile, extension),
+		write(screenFile, screenExtension),
+		// The TUI would report the last hang-up as a crash.
+		launch.Sandbox.HomeFiles().RemoveAll(crashesFile),
 		write(instructionsFile, []byte(launch.Instructions)),
 		write(configDir+"/models.json", providers(launch)),
 		write(configDir+"/mcp.json", mcpServers(launch.Toolsets)),

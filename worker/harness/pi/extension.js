@@ -9,24 +9,29 @@ const PLAN_PROMPT =
   "do not edit files, and run only commands that read. The user ends plan mode.";
 
 export default function (pi) {
-  let planning = false;
+  // Pi loads its extensions anew for each session. In the TUI, screen.js sets screen.
+  const drover = (globalThis.drover ??= {});
+  const showMode = (ctx) => drover.screen && ctx.ui.setStatus("drover", drover.planning ? "plan mode" : undefined);
+  pi.on("session_start", (_, ctx) => void showMode(ctx));
 
   pi.registerCommand("drover-plan", {
     description: "Turn plan mode on or off",
-    handler: async (args) => {
-      planning = args === "on";
+    handler: async (args, ctx) => {
+      drover.planning = args === "on";
+      drover.screen?.tell({ type: "drover_plan", enabled: drover.planning });
+      showMode(ctx);
     },
   });
 
   pi.on("before_agent_start", (event) => {
-    if (planning) return { systemPrompt: `${event.systemPrompt}\n\n${PLAN_PROMPT}` };
+    if (drover.planning) return { systemPrompt: `${event.systemPrompt}\n\n${PLAN_PROMPT}` };
   });
 
   pi.on("tool_call", async ({ toolName, input }, ctx) => {
     if (READ_ONLY.has(toolName)) return;
-    if (planning && EDITING.has(toolName)) return { block: true, reason: PLAN_PROMPT };
+    if (drover.planning && EDITING.has(toolName)) return { block: true, reason: PLAN_PROMPT };
     const request = JSON.stringify({ tool: toolName, input });
-    const answer = await ctx.ui.input("drover-approval", request, { signal: ctx.signal });
+    const answer = await (drover.screen ?? ctx.ui).input("drover-approval", request, { signal: ctx.signal });
     if (answer === "allow") return;
     return { block: true, reason: answer?.replace(/^deny:/, "") || "The user denied this request." };
   });

@@ -16,6 +16,7 @@ func (a *agent) happened(f *frame) {
 	t, role := a.turn, schema.Role(f.Message.Role)
 	switch {
 	case f.Type == "message_start" && role == schema.RoleAssistant:
+		a.report()
 		a.announce()
 		a.loop.Redraft()
 	case f.Type == "message_update" && f.Update.Type == "text_delta":
@@ -35,20 +36,20 @@ func (a *agent) happened(f *frame) {
 		}
 		a.loop.Emit(harness.CompactionStarted{})
 	case f.Type == "compaction_end" && f.Reason != "manual" && f.Result == nil:
-		a.loop.Emit(harness.CompactionEnded{Error: compactionFailure(f.ErrorMessage, a.model)})
+		a.loop.Emit(harness.CompactionEnded{Error: compactionFailure(f.ErrorMessage, a.inForce.model)})
 	case f.Type == "compaction_end" && f.Reason != "manual":
-		t.ending.Usage = schema.SumUsage(t.ending.Usage, f.Result.Usage.of(a.model))
+		t.ending.Usage = schema.SumUsage(t.ending.Usage, f.Result.Usage.of(a.inForce.model))
 		a.loop.Emit(harness.CompactionEnded{})
 	case f.Type == "agent_settled":
-		if t.over = true; f.Aborted {
-			t.ending.Cancelled, t.ending.Error = true, nil
+		if t.over, t.ending.Cancelled = true, f.Aborted; f.Aborted {
+			t.ending.Error = nil
 		}
 	}
 }
 
 // assistantSaid takes one model call. The last decides whether the turn fails.
 func (a *agent) assistantSaid(m *message) {
-	ending, model := &a.turn.ending, cmp.Or(m.Model, a.model)
+	ending, model := &a.turn.ending, cmp.Or(m.Model, a.inForce.model)
 	ending.Usage, ending.Error = schema.SumUsage(ending.Usage, m.Usage.of(model)), nil
 	if m.StopReason == "error" {
 		ending.Error = failure(m.ErrorMessage, model)

@@ -32,7 +32,7 @@ func (a *agent) handshake(ctx context.Context, fresh string) error {
 		return err
 	}
 	// A resumed session has the settings of its last launch.
-	if err := a.apply(ctx, settings{a.launch.Model, a.launch.Effort}); err != nil {
+	if err := a.apply(ctx, func(s *settings) { *s = settings{a.launch.Model, a.launch.Effort} }); err != nil {
 		return err
 	}
 	if err := a.setPlanMode(ctx, a.launch.PlanMode); err != nil {
@@ -105,7 +105,12 @@ func (a *agent) Models(context.Context) (models []schema.Model, _ error) {
 
 // apply sets both, as a change of model resets the effort, and reads them back,
 // as Pi takes any effort and then uses the nearest.
-func (a *agent) apply(ctx context.Context, wanted settings) error {
+func (a *agent) apply(ctx context.Context, change func(*settings)) error {
+	var wanted settings
+	if err := a.loop.Run(ctx, func() error { wanted = a.settings; return nil }); err != nil {
+		return err
+	}
+	change(&wanted)
 	id := cmp.Or(wanted.model, a.defaults.model)
 	model, known := a.find(id)
 	switch {
@@ -131,14 +136,16 @@ func (a *agent) apply(ctx context.Context, wanted settings) error {
 	if !now.Model.is(model) || wanted.effort != "" && now.Effort != wanted.effort {
 		return fmt.Errorf("asked for model %q and effort %q, but got %q and %q", id, wanted.effort, now.Model.ID, now.Effort)
 	}
-	a.settings = wanted
-	return a.loop.Run(ctx, func() error { a.model = id; return nil })
+	return a.loop.Run(ctx, func() error { a.settings, a.inForce = wanted, settings{id, now.Effort}; return nil })
 }
 
 func (a *agent) setPlanMode(ctx context.Context, enabled bool) error {
 	text := "/" + planCommand + " off"
 	if enabled {
 		text = "/" + planCommand + " on"
+	}
+	if err := a.loop.Run(ctx, func() error { a.planning = enabled; return nil }); err != nil {
+		return err
 	}
 	reply, err := a.call(ctx, command{Type: "prompt", Message: &text})
 	if err == nil && reply.Disposition != "handled" {

@@ -18,6 +18,9 @@ type turn struct {
 	held []func()
 	// prompted says that the turn's own message has entered the conversation.
 	prompted bool
+	own      schema.Content
+	// unreported is a run on the screen whose first message will tell whose it is.
+	unreported bool
 	// steers are those that have not.
 	steers []harness.Steer
 	// cleared are the texts that Pi has taken out of its queue.
@@ -65,6 +68,10 @@ func newInput(kind string, content schema.Content) command {
 }
 
 func (a *agent) send(op harness.Send) error {
+	if a.typedCompaction {
+		a.next = &op
+		return nil
+	}
 	if a.turn == nil {
 		a.turn = &turn{}
 	}
@@ -72,9 +79,9 @@ func (a *agent) send(op harness.Send) error {
 	if t.ending.Turn != "" {
 		return schema.Errorf(schema.CodeBusy, "turn %q is still running", t.ending.Turn)
 	}
-	t.ending.Turn = op.Turn
+	t.ending.Turn, t.own = op.Turn, op.Content
 	prompt := newInput("prompt", op.Content)
-	prompt.IfBusy = "steer" // an extension may just have begun a run
+	prompt.IfBusy = "steer" // an extension or a person may just have begun a run
 	a.requestInTurn(prompt, func(reply *frame) {
 		if t.over = !reply.Success || reply.Data.Disposition == "handled"; !reply.Success {
 			t.ending.Error = schema.Errorf(schema.CodeInvalid, "Pi refused the message: %s", reply.Error)
@@ -83,13 +90,22 @@ func (a *agent) send(op harness.Send) error {
 	return nil
 }
 
-// runBegan may be the work of one of the workspace's extensions.
+// runBegan may be the work of a person, or of one of the workspace's extensions.
 func (a *agent) runBegan() {
 	if a.turn == nil {
-		a.turn = &turn{prompted: true}
-		a.loop.Emit(harness.TurnStarted{})
+		if a.turn = (&turn{prompted: !a.hasScreen, unreported: true}); !a.hasScreen {
+			a.report()
+		}
 	}
 	a.turn.over = false
+}
+
+// report tells of a run that no person's message has begun.
+func (a *agent) report() {
+	if a.turn.unreported {
+		a.turn.unreported = false
+		a.loop.Emit(harness.TurnStarted{})
+	}
 }
 
 // steer only queues, where a prompt would start a run of its own if it came late.
@@ -104,8 +120,8 @@ func (a *agent) steer(op harness.Steer) error {
 }
 
 // isEchoOf allows for the remark that Pi adds about an image that it has resized.
-func isEchoOf(steer harness.Steer, text string) bool {
-	rest, found := strings.CutPrefix(text, steer.Content.Text())
+func isEchoOf(sent schema.Content, text string) bool {
+	rest, found := strings.CutPrefix(text, sent.Text())
 	return found && (rest == "" || strings.HasPrefix(rest, "\n\n[Image"))
 }
 
@@ -119,17 +135,25 @@ func (a *agent) clearQueue(then func()) {
 
 func (a *agent) userSaid(text string) {
 	t := a.turn
-	if !t.prompted {
+	if !t.prompted && (!a.hasScreen || t.own != nil && isEchoOf(t.own, text)) {
 		t.prompted = true
 		return
 	}
-	if i := slices.IndexFunc(t.steers, func(s harness.Steer) bool { return isEchoOf(s, text) }); i >= 0 {
+	if i := slices.IndexFunc(t.steers, func(s harness.Steer) bool { return isEchoOf(s.Content, text) }); i >= 0 {
 		a.loop.Emit(harness.Steered{Turn: t.steers[i].Turn, Taken: true})
 		t.steers = slices.Delete(t.steers, i, i+1)
+	} else if a.hasScreen {
+		t.unreported = false
+		a.loop.Emit(harness.TurnStarted{Typed: text})
 	}
 }
 
 func (a *agent) interrupt() {
+	if op := a.next; op != nil {
+		a.next = nil
+		a.loop.Emit(harness.TurnEnded{Turn: op.Turn, Cancelled: true})
+		return
+	}
 	t := a.turn
 	if t == nil || t.over || t.interrupted {
 		return
@@ -153,7 +177,7 @@ func (a *agent) settle() {
 		a.clearQueue(func() {
 			for _, steer := range left {
 				if slices.ContainsFunc(t.cleared, func(text string) bool {
-					return isEchoOf(steer, text) || isEchoOf(steer, strings.TrimPrefix(text, literalMark))
+					return isEchoOf(steer.Content, text) || isEchoOf(steer.Content, strings.TrimPrefix(text, literalMark))
 				}) {
 					a.loop.Emit(harness.Steered{Turn: steer.Turn})
 				}
@@ -161,6 +185,7 @@ func (a *agent) settle() {
 		})
 		return
 	}
+	a.report()
 	for ref := range a.approvals {
 		a.loop.Emit(harness.ApprovalWithdrawn{Ref: ref})
 	}
@@ -173,12 +198,18 @@ func (a *agent) settle() {
 	a.loop.Emit(t.ending)
 }
 
-func (a *agent) compact() {
+func (a *agent) compact() error {
+	if a.turn != nil || a.typedCompaction { // Pi would abort it
+		return schema.Errorf(schema.CodeBusy, "Pi is still at work")
+	}
+	a.compacting = true
 	a.loop.Request(command{Type: "compact"}.withID, func(reply *frame) {
-		ended := harness.CompactionEnded{Usage: reply.Data.Usage.of(a.model)}
+		a.compacting = false
+		ended := harness.CompactionEnded{Usage: reply.Data.Usage.of(a.inForce.model)}
 		if !reply.Success {
-			ended.Error = compactionFailure(reply.Error, a.model)
+			ended.Error = compactionFailure(reply.Error, a.inForce.model)
 		}
 		a.loop.Emit(ended)
 	})
+	return nil
 }

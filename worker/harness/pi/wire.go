@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-// These are shared with extension.js.
+// These are shared with extension.js and screen.js.
 const (
 	planCommand   = "drover-plan"
 	approvalTitle = "drover-approval"
@@ -41,6 +41,9 @@ type frame struct {
 	Method      string `json:"method"`
 	Title       string `json:"title"`
 	Placeholder string `json:"placeholder"`
+
+	// Enabled is the yes or no of screen.js's own frames.
+	Enabled bool `json:"enabled"`
 }
 
 // data has the fields of all responses.
@@ -50,6 +53,7 @@ type data struct {
 	Effort      string      `json:"thinkingLevel"`
 	Steering    []string    `json:"steering"`
 	Messages    int         `json:"messageCount"`
+	File        string      `json:"sessionFile"`
 	Models      []modelInfo `json:"models"`
 	Commands    []named     `json:"commands"`
 	Usage       usage       `json:"usage"`
