@@ -53,6 +53,7 @@ func draftStaysOut(c *trial) {
 	c.start(nil)
 	screen := c.Open(schema.TerminalAgent, "")
 	c.Turn("the word is plum")
+	c.Turn(model.Big(100_000)) // some agents have nothing to compact in less
 	screen.Keys("\x1b[200~half-a-thought\x1b[201~")
 	screen.AwaitText("half-a-thought")
 	if c.can(schema.AbilityCompact) {
