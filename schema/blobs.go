@@ -68,14 +68,21 @@ func (e *Event) largeValues() []largeValue {
 	return values
 }
 
+// Preview stands in for a large value of that size, given its start.
+func Preview(start string, size int64) string {
+	return fmt.Sprintf("%s\n[preview of %d bytes]", Clip(start, previewSize), size)
+}
+
 func preview(text string) string {
-	return fmt.Sprintf("%s\n[preview of %d bytes]", Clip(text, previewSize), len(text))
+	return Preview(text, int64(len(text)))
 }
 
 // Spill moves each value over MaxInlineSize into a blob, and leaves a marked
 // preview in its place. If put returns the zero Blob, the preview is all that is kept.
-func (e *Event) Spill(put func([]byte) (Blob, error)) error {
-	for _, value := range e.largeValues() {
+func (e *Event) Spill(put func([]byte) (Blob, error)) error { return spill(put, e.largeValues()...) }
+
+func spill(put func([]byte) (Blob, error), values ...largeValue) error {
+	for _, value := range values {
 		data, err := value.encode()
 		if err != nil {
 			return err
@@ -97,7 +104,11 @@ func (e *Event) Spill(put func([]byte) (Blob, error)) error {
 
 // Resolve undoes Spill.
 func (e *Event) Resolve(get func(Blob) ([]byte, error)) error {
-	for _, value := range e.largeValues() {
+	return resolve(get, e.largeValues()...)
+}
+
+func resolve(get func(Blob) ([]byte, error), values ...largeValue) error {
+	for _, value := range values {
 		if *value.blob == nil {
 			continue
 		}

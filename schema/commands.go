@@ -87,6 +87,7 @@ type Settings struct {
 // Workspace says where a session's files come from. With neither Git nor Path
 // they start as an empty folder.
 type Workspace struct {
+	// Git is the http or https URL of a repository, and Ref a branch, tag or commit of it.
 	Git string `json:"git,omitempty"`
 	Ref string `json:"ref,omitempty"`
 	// Path is a folder on a worker. It is used in place and pins the session.

@@ -59,6 +59,7 @@ func generate(t *testing.T) *jsonschema.Schema {
 		"event": &Event{}, "delta": &Delta{}, "answer.info": &Info{}, "answer.history": &History{},
 		"answer.models": &Models{}, "answer.list": &List{}, "answer.failure": &Failure{},
 		"answer.resources": &Resources{}, "answer.screen": &Screen{}, "answer.files": &Files{}, "answer.file": &File{},
+		"answer.diff": &Diff{},
 	} {
 		allowUnknownFields(define(name, value))
 	}

@@ -60,7 +60,7 @@ func (w Workspace) validate() error {
 		}
 	}
 	return cmp.Or(
-		unsupportedIf(w.Git != "" || w.Ref != "", "workspace.git"),
+		w.validateGit(),
 		checkSize("workspace.path", len(w.Path), MaxNameSize),
 		checkList("workspace.exclude", w.Exclude),
 	)

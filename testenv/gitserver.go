@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/drover/drover/testenv/programs"
@@ -28,7 +29,11 @@ type GitServer struct {
 
 	t        testing.TB
 	git, dir string
+	stall    atomic.Pointer[Stall]
 }
+
+// Stall is a fetch that gets no answer.
+type Stall struct{ Begun, Abandoned chan struct{} }
 
 // StartGitServer serves until the test ends.
 func StartGitServer(t testing.TB) *GitServer {
@@ -56,6 +61,12 @@ func StartGitServer(t testing.TB) *GitServer {
 		// Git sends a large body in chunks, which CGI cannot take.
 		body, err := io.ReadAll(r.Body)
 		if err != nil {
+			return
+		}
+		if stall := g.stall.Load(); stall != nil && r.Method == http.MethodPost && g.stall.CompareAndSwap(stall, nil) {
+			close(stall.Begun)
+			<-r.Context().Done()
+			close(stall.Abandoned)
 			return
 		}
 		r.Body, r.ContentLength, r.TransferEncoding = io.NopCloser(bytes.NewReader(body)), int64(len(body)), nil
@@ -102,6 +113,24 @@ func (g *GitServer) Clone() string {
 	dir := g.t.TempDir()
 	g.Git("clone", "--no-hardlinks", g.dir, dir)
 	return dir
+}
+
+// StallNextFetch holds the next fetch, after its first request, until its client has gone.
+func (g *GitServer) StallNextFetch() *Stall {
+	stall := &Stall{make(chan struct{}), make(chan struct{})}
+	g.stall.Store(stall)
+	return stall
+}
+
+// Apply gives a patch to git apply in a fresh clone at a revision, and returns the
+// hash of the tree that results.
+func (g *GitServer) Apply(revision, patch string) string {
+	g.t.Helper()
+	clone := g.Clone()
+	g.Git("-C", clone, "checkout", "--detach", revision)
+	g.Git("-C", clone, "apply", filepath.Join(WriteFiles(g.t, map[string]string{"patch": patch}), "patch"))
+	g.Git("-C", clone, "add", "--all", "--force")
+	return g.Git("-C", clone, "write-tree")
 }
 
 // Git runs git in the bare repository, and returns its trimmed output.

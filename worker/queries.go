@@ -78,8 +78,8 @@ func (t *tenure) query(ctx context.Context, q store.Question) (any, error) {
 		return answerFromLog(ctx, t, q, readingFiles(t, workspace.Reader.List))
 	case schema.QueryFile:
 		return answerFromLog(ctx, t, q, readingFiles(t, workspace.Reader.Read))
-	case "diff":
-		return nil, schema.Errorf(schema.CodeUnsupported, "query %q is not supported", q.Query)
+	case schema.QueryDiff:
+		return answerFromLog(ctx, t, q, t.diff)
 	default:
 		return nil, schema.Errorf(schema.CodeInvalid, "unknown query %q", schema.Clip(string(q.Query), 128))
 	}

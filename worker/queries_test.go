@@ -171,7 +171,7 @@ func TestABadQuerySaysWhy(t *testing.T) {
 	f := oneWorker(t)
 	for subject, want := range map[string]schema.Code{
 		"s.info": schema.CodeUnknownSession, "s.history": schema.CodeUnknownSession, "s.models": schema.CodeUnknownSession,
-		"*.info": schema.CodeInvalid, "s.weather": schema.CodeInvalid, "s.diff": schema.CodeUnsupported,
+		"*.info": schema.CodeInvalid, "s.weather": schema.CodeInvalid, "s.diff": schema.CodeUnknownSession,
 	} {
 		equal(t, schema.CodeOf(f.Conn.Ask(testenv.Context(t), "drover.ask."+subject, nil, &struct{}{})), want)
 	}

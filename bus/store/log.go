@@ -7,6 +7,7 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"errors"
+	"math"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -119,6 +120,7 @@ func (c *Conn) Erase(ctx context.Context, session string, bounds Erasure) error 
 			Blobs{c, session, BlobValue, bounds.Epoch}.Collect(ctx, nil),
 			Blobs{c, session, BlobLayer, bounds.Epoch}.Collect(ctx, nil),
 			Blobs{c, session, BlobSeed, bounds.Epoch}.Collect(ctx, nil),
+			Blobs{c, session, BlobAnswer, math.MaxUint64}.Collect(ctx, nil),
 		)
 	})
 }

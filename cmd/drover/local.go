@@ -25,7 +25,7 @@ const (
 	localDrain = time.Second
 )
 
-// runLocally runs the turn in the current folder, on a broker and a worker of its own.
+// runLocally runs the turn in the current folder or a clone, on a broker and a worker of its own.
 func (r *run) runLocally() error {
 	here, err := os.Getwd()
 	if err == nil {
@@ -34,7 +34,9 @@ func (r *run) runLocally() error {
 	if err != nil {
 		return exitf(exitRejected, "find the current folder: %w", err)
 	}
-	r.message.Workspace.Path = here
+	if r.message.Workspace.Git == "" {
+		r.message.Workspace.Path = here
+	}
 	agents, err := r.localAgents(here)
 	if err != nil {
 		return err
@@ -44,7 +46,16 @@ func (r *run) runLocally() error {
 		return err
 	}
 	defer folder.close()
-	err = r.runIn(folder, agents)
+	err = r.withLocalFleet(folder, agents, func(l *link) error {
+		return r.runOn(l, func(settings schema.Settings) error {
+			if there := settings.Workspace.Path; there == "" {
+				r.message.Workspace.Path = "" // it has a clone
+			} else if there != here {
+				return exitf(exitRejected, "session %s works in %s; run it from there", r.session, there)
+			}
+			return r.checkAgent(agents, settings.Agent)
+		})
+	})
 	if folder.fresh && !r.turn.accepted {
 		return errors.Join(err, folder.remove())
 	}
@@ -55,7 +66,7 @@ func (r *run) runLocally() error {
 	return err
 }
 
-func (r *run) runIn(folder *runFolder, agents []config.Agent) error {
+func (r *run) withLocalFleet(folder *runFolder, agents []config.Agent, act func(*link) error) error {
 	log := os.Stderr
 	if r.log.level == "" {
 		var err error
@@ -75,14 +86,7 @@ func (r *run) runIn(folder *runFolder, agents []config.Agent) error {
 	if err != nil {
 		return causeOf(r.signals.second, exitError{exitFailed, err})
 	}
-	err = withLink(fleet.Context(), r.out, fleet.Bus(), r.client.patience, func(l *link) error {
-		return r.runOn(l, func(settings schema.Settings) error {
-			if there := settings.Workspace.Path; there != r.message.Workspace.Path {
-				return exitf(exitRejected, "session %s works in %s; run it from there", r.session, there)
-			}
-			return r.checkAgent(agents, settings.Agent)
-		})
-	})
+	err = withLink(fleet.Context(), r.out, fleet.Bus(), r.client.patience, act)
 	return cmp.Or(err, fleet.Close())
 }
 

@@ -10,14 +10,21 @@ import (
 )
 
 func removeCommand(out *console) *cobra.Command {
-	var local bool
 	command := &cobra.Command{
 		Use:   "rm SESSION",
 		Short: "Erase a session's history and files",
 		Long: "Erase a session's history and files. Without --nats it is a session of drover run, or one of your drover dev.\n" +
 			"A folder that the session worked in is never touched.",
-		Args: cobra.MatchAll(arguments(1, 1), func(_ *cobra.Command, args []string) error { return schema.ValidateSession(args[0]) }),
 	}
+	return runOrFleetCommand(out, command,
+		func(l *link, session string) error { return l.submit(session, &schema.Delete{}) },
+		func(_ *clientFlags, session string) error { return removeRun(out, session) })
+}
+
+// runOrFleetCommand completes a command whose session may be a fleet's, or one of drover run.
+func runOrFleetCommand(out *console, command *cobra.Command, onFleet func(*link, string) error, onRun func(*clientFlags, string) error) *cobra.Command {
+	var local bool
+	command.Args = cobra.MatchAll(arguments(1, 1), func(_ *cobra.Command, args []string) error { return schema.ValidateSession(args[0]) })
 	command.Flags().BoolVar(&local, "local", false, "mean the session of drover run, whatever fleet there is")
 	client := addClientFlags(command, out, natsUsage)
 	command.RunE = func(_ *cobra.Command, args []string) error {
@@ -26,17 +33,20 @@ func removeCommand(out *console) *cobra.Command {
 		case local && flags.Changed("local") && client.url != "" && flags.Changed("nats"):
 			return exitf(exitRejected, "give --local or --nats, not both")
 		case local && !flags.Changed("nats"), client.url == "" && runningDev() == "":
-			return removeRun(out, session)
+			if !isRun(session) {
+				return exitf(exitRejected, "drover run has no session %s here; a fleet's session needs --nats", session)
+			}
+			return onRun(client, session)
 		}
 		return client.with(catchSignals().first, out, func(l *link) error {
 			if client.url != "" || !isRun(session) {
-				return l.submit(session, &schema.Delete{})
+				return onFleet(l, session)
 			}
 			switch _, err := l.info(session); {
 			case err == nil:
 				return exitf(exitRejected, "both drover run and drover dev have a session %s; give --local or --nats dev", session)
 			case schema.CodeOf(err) == schema.CodeUnknownSession:
-				return removeRun(out, session)
+				return onRun(client, session)
 			default:
 				return err
 			}
@@ -52,9 +62,6 @@ func isRun(session string) bool {
 }
 
 func removeRun(out *console, session string) error {
-	if !isRun(session) {
-		return exitf(exitRejected, "drover run has no session %s here; a fleet's session needs --nats", session)
-	}
 	folder, err := openRunFolder(session)
 	if errors.Is(err, errLocked) {
 		return exitf(exitRejected, "a run is using session %s; end it first", session)

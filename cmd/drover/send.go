@@ -26,6 +26,8 @@ func (m *messageFlags) add(flags *pflag.FlagSet) {
 	flags.StringVar(&m.Agent, "agent", "", "the agent's `name`; needed for a new session")
 	flags.StringVar(&m.Model, "model", "", "the model's `name`")
 	flags.StringVar(&m.Effort, "effort", "", "the model's effort `level`")
+	flags.StringVar(&m.Workspace.Git, "git", "", "work in a clone of the repository at this `URL`")
+	flags.StringVar(&m.Workspace.Ref, "ref", "", "the `branch`, tag or commit of --git (default: its default branch)")
 	flags.StringVar(&m.ID, "id", "", "the turn's `id`; a repeat in the same session does not run again")
 	flags.Var(duration(&m.timeout, 0), "timeout", "fail the turn after this long, time in the queue included")
 }

@@ -76,6 +76,7 @@ func infoRows(info schema.Info) [][]string {
 		{"model", info.Settings.Model},
 		{"effort", info.Settings.Effort},
 		{"folder", info.Settings.Workspace.Path},
+		{"git", joinPresent(" ", info.Settings.Workspace.Git, info.Settings.Workspace.Ref)},
 		{"labels", describeLabels(info.Labels)},
 		{"parent", info.Parent},
 		{"created", info.CreatedAt.Local().Format(time.DateTime)},

@@ -75,6 +75,8 @@ const (
 type Timeouts struct {
 	// Launch bounds the agent's start.
 	Launch time.Duration
+	// Clone bounds the making of a git workspace, which comes before that.
+	Clone time.Duration
 	// Interrupt is how long an interrupted agent gets before it is killed.
 	Interrupt time.Duration
 	// Kill is the time between SIGTERM and SIGKILL.
@@ -93,6 +95,7 @@ type Timeouts struct {
 func DefaultTimeouts() Timeouts {
 	return Timeouts{
 		Launch:     2 * time.Minute,
+		Clone:      15 * time.Minute,
 		Interrupt:  10 * time.Second,
 		Kill:       2 * time.Second,
 		Stall:      10 * time.Minute,

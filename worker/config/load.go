@@ -193,10 +193,11 @@ func readEnv(v value, p *Provider) []string {
 }
 
 func readTimeouts(v value) Timeouts {
-	field := v.fields([]string{"launch", "interrupt", "kill", "stall", "approval", "background", "checkpoint"})
+	field := v.fields([]string{"launch", "clone", "interrupt", "kill", "stall", "approval", "background", "checkpoint"})
 	usual := DefaultTimeouts()
 	return Timeouts{
 		Launch:     field("launch").duration(usual.Launch),
+		Clone:      field("clone").duration(usual.Clone),
 		Interrupt:  field("interrupt").duration(usual.Interrupt),
 		Kill:       field("kill").duration(usual.Kill),
 		Stall:      field("stall").duration(usual.Stall),

@@ -64,6 +64,9 @@ func (r *Runner) copySource(ctx context.Context, command *session.Command) error
 	if origin.Saved.Layers, err = r.copyFiles(ctx, &source.State, native || !offer.NoWorkspace); err != nil {
 		return err
 	}
+	if len(origin.Saved.Layers) == 0 {
+		origin.Saved.Base = "" // no checkpoint has the clone yet, so the fork makes its own
+	}
 	within := span{after: saved.ContextAfter}
 	if settings.ForkAt != 0 {
 		within = span{until: settings.ForkAt}

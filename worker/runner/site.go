@@ -84,6 +84,9 @@ func (s *site) open(ctx context.Context, launch session.Launch) *schema.Error {
 	if failure := r.restore(ctx, launch.Saved); failure != nil {
 		return failure
 	}
+	if failure := s.clone(ctx, policy, settings.Workspace); failure != nil {
+		return failure
+	}
 	if len(launch.Profile.Ancestors) > 0 && launch.Saved.Patches == 0 {
 		r.markBaseline(ctx, settings)
 	}

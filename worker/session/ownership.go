@@ -75,6 +75,7 @@ func (CopyGone) applyTo(m *Machine) {
 }
 
 func (m *Machine) rollback() schema.Loss {
+	m.loseClone()
 	since := "the session began"
 	if at := m.state.Saved.At; !at.IsZero() {
 		since = "the checkpoint of " + at.Format(time.RFC3339)

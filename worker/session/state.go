@@ -80,6 +80,8 @@ type Saved struct {
 	// Layers are the checkpoint, and At is when the newest was begun.
 	Layers []schema.Blob `json:"layers,omitempty"`
 	At     time.Time     `json:"at,omitzero"`
+	// Base is the commit that a git workspace was cloned at.
+	Base string `json:"base,omitempty"`
 	// Holder names the worker where the agent last ran. A copy of the files is
 	// current only if it was restored under Token.
 	Holder string `json:"holder,omitempty"`

@@ -34,6 +34,7 @@ type Cargo struct {
 	// The rest is how the source and its agent stand.
 	profile      Profile
 	conversation string
+	base         string
 	blockedAt    time.Time
 	background   bool
 }
@@ -94,7 +95,7 @@ func (m *Machine) beginTransfer(w Waiter) {
 	}
 	m.terminals[id], m.transfer = moving, transfer{asking, w}
 	m.effect(Transfer{w.To, Cargo{
-		*m.state.terminal(id), m.process.grant.Sandboxed, m.state.Profile, m.state.Saved.Conversation, m.process.blockedAt, activity.Background,
+		*m.state.terminal(id), m.process.grant.Sandboxed, m.state.Profile, m.state.Saved.Conversation, m.state.Saved.Base, m.process.blockedAt, activity.Background,
 	}})
 }
 
@@ -186,7 +187,7 @@ func (a Adopt) answer(m *Machine) (token string, err *schema.Error) {
 	m.transfer, m.process.grant, m.process.denied = transfer{}, cmp.Or(m.process.grant, &a.Grant), ""
 	if a.Cargo.Whole {
 		m.holdFiles()
-		m.files.stale, environment = true, schema.PrimaryEnvironment
+		m.state.Saved.Base, m.files.stale, environment = a.Cargo.base, true, schema.PrimaryEnvironment
 	}
 	if t.ID == agentScreen {
 		profile, theirs := m.state.Profile, a.Cargo.profile

@@ -1,0 +1,44 @@
+package main
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/drover/drover/schema"
+)
+
+func diffCommand(out *console) *cobra.Command {
+	command := &cobra.Command{
+		Use:   "diff SESSION",
+		Short: "Print what has changed in a session's git workspace",
+		Long: "Print a patch from the cloned commit to the files as they are, without starting the agent.\n" +
+			"Without --nats it is a session of drover run, or one of your drover dev.",
+		Example: "  drover diff fix | git apply",
+	}
+	show := func(l *link, session string) error {
+		diff, err := query(l, func(ctx context.Context) (schema.Diff, error) { return l.Diff(ctx, session) })
+		if err != nil {
+			return err
+		}
+		if out.json {
+			return printJSON(out, diff)
+		}
+		return out.print(diff.Patch)
+	}
+	return runOrFleetCommand(out, command, show, func(client *clientFlags, session string) error {
+		// The worker is there for its files, and starts no agent.
+		r := &run{out: out, client: client, session: session, signals: catchSignals()}
+		r.preparing = r.signals.first
+		agents, err := r.localAgents("")
+		if err != nil {
+			return err
+		}
+		folder, err := awaitRunFolder(r.preparing, out, session)
+		if err != nil {
+			return err
+		}
+		defer folder.close()
+		return r.withLocalFleet(folder, agents, func(l *link) error { return show(l, session) })
+	})
+}

@@ -1,0 +1,61 @@
+package schema
+
+import (
+	"cmp"
+	"net/url"
+	"regexp"
+)
+
+// QueryDiff asks what has changed in a git workspace.
+const QueryDiff Query = "diff"
+
+// MaxPatchSize bounds the patch of a Diff, in bytes.
+const MaxPatchSize = 256 << 20
+
+// Diff answers QueryDiff.
+type Diff struct {
+	// Base is the commit that was cloned, or the empty tree if there was none.
+	Base string `json:"base"`
+	// Patch leads from Base to the files as they are. One that is large, or not
+	// UTF-8, is in PatchBlob.
+	Patch     string `json:"patch"`
+	PatchBlob *Blob  `json:"patch_blob,omitempty"`
+	// Files are the paths that the patch adds, changes or removes.
+	Files     []string `json:"files"`
+	FilesBlob *Blob    `json:"files_blob,omitempty"`
+}
+
+func (d *Diff) largeFiles() largeValue {
+	return largeJSON(&d.Files, &d.FilesBlob, func(string) []string { return []string{} })
+}
+
+// SpillFiles moves a list of files over MaxInlineSize into a blob.
+func (d *Diff) SpillFiles(put func([]byte) (Blob, error)) error { return spill(put, d.largeFiles()) }
+
+// Resolve replaces the blobs with their values.
+func (d *Diff) Resolve(get func(Blob) ([]byte, error)) error {
+	return resolve(get, largeText(&d.Patch, &d.PatchBlob), d.largeFiles())
+}
+
+// refPattern leaves out what git would read as an option, a refspec or a revision's parent.
+var refPattern = regexp.MustCompile(`^[^-+\x00-\x20\x7f~^:?*\[\\][^\x00-\x20\x7f~^:?*\[\\]*$`)
+
+// validateGit never quotes the URL, which may hold a password.
+func (w Workspace) validateGit() error {
+	switch u, err := url.Parse(w.Git); {
+	case w.Git == "" && w.Ref != "":
+		return Errorf(CodeInvalid, `"workspace.ref" needs "workspace.git"`)
+	case w.Git == "":
+		return nil
+	case w.Path != "":
+		return Errorf(CodeInvalid, `a workspace has either "git" or "path"`)
+	case err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "":
+		return Errorf(CodeInvalid, `"workspace.git" must be an http or https URL, and not a path or an SSH address`)
+	case u.User != nil || u.RawQuery != "" || u.Fragment != "":
+		return Errorf(CodeInvalid, `"workspace.git" cannot have a user, a password, a query or a fragment; a token belongs in the worker's git list`)
+	case w.Ref != "" && !refPattern.MatchString(w.Ref):
+		return Errorf(CodeInvalid, `"workspace.ref" must be a branch, a tag or a commit, got %q`, Clip(w.Ref, 160))
+	default:
+		return cmp.Or(checkSize("workspace.git", len(w.Git), MaxNameSize), checkSize("workspace.ref", len(w.Ref), MaxNameSize))
+	}
+}

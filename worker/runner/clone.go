@@ -1,0 +1,104 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"syscall"
+
+	"github.com/drover/drover/schema"
+	"github.com/drover/drover/worker/sandbox"
+	"github.com/drover/drover/worker/session"
+)
+
+// cloneScript takes a URL and a ref, and prints what it has checked out. A loopback
+// URL means the worker's, so it goes to the gate like any other.
+const cloneScript = `
+unset NO_PROXY no_proxy
+export GIT_ALLOW_PROTOCOL=http:https
+git clone --quiet ${2:+--no-checkout} --config user.name=Agent --config user.email=agent@drover.invalid -- "$1" .
+if [ -n "$2" ] && ! git checkout --quiet "$2" -- 2>/dev/null; then
+	git -c maintenance.auto=false fetch --quiet origin "$2"
+	git checkout --quiet --detach FETCH_HEAD
+fi
+git rev-parse --quiet --verify HEAD && exit
+if [ -n "$(git for-each-ref --count=1)" ]; then
+	echo "the repository has no default branch; give a ref" >&2
+	exit 1
+fi
+git hash-object -t tree /dev/null`
+
+var objectName = regexp.MustCompile(`^[0-9a-f]{40,64}$`)
+
+// clone fills a git workspace that has no files yet. It works in a folder that no
+// checkpoint or query sees, and moves that into place once it is whole.
+func (s *site) clone(ctx context.Context, policy sandbox.Policy, from schema.Workspace) *schema.Error {
+	if from.Git == "" {
+		return nil
+	}
+	r := s.owner.Load()
+	var needed bool
+	var token string
+	// The launch's own copy of the state may be from before another user's clone.
+	if err := r.inLoop(ctx, func() *schema.Error {
+		needed, token = r.machine.State().NeedsClone(), r.machine.State().Saved.Token
+		return nil
+	}); err != nil || !needed {
+		return err
+	}
+	policy.Workspace = filepath.Join(policy.Home, "clone")
+	defer os.RemoveAll(policy.Workspace)
+	// This empties the copy of whatever a crash has left.
+	if err := errors.Join(r.files.Restore(ctx, r.layers, nil, token), os.Mkdir(policy.Workspace, 0o755)); err != nil {
+		return r.noRoomForClone(err)
+	}
+	commit, failure := s.fetch(ctx, policy, from)
+	if failure != nil {
+		return failure
+	}
+	// Unlike os.Rename, this replaces an empty folder.
+	if err := syscall.Rename(policy.Workspace, r.files.Workspace()); err != nil {
+		return r.noRoomForClone(err)
+	}
+	return r.submit(s.work.ctx, session.Cloned{Commit: commit})
+}
+
+func (r *siteOwner) noRoomForClone(err error) *schema.Error {
+	r.log.Error().Err(err).Msg("cannot store a clone")
+	return schema.Errorf(schema.CodeWorkspaceFailed, "the clone could not be stored; the worker's log says why")
+}
+
+func (s *site) fetch(ctx context.Context, policy sandbox.Policy, from schema.Workspace) (commit string, failure *schema.Error) {
+	box, failure := s.startGated(ctx, policy)
+	if failure != nil {
+		return "", failure
+	}
+	cloning, cancel := context.WithTimeout(ctx, s.config.Timeouts.Clone)
+	defer cancel()
+	defer context.AfterFunc(cloning, box.Kill)()
+	err := runGit(box.Sandbox, cloneScript, []string{from.Git, from.Ref}, func(stdout io.Reader) error {
+		output, err := io.ReadAll(stdout)
+		commit = strings.TrimSpace(string(output))
+		return err
+	})
+	switch survivors := box.Close(); {
+	case ctx.Err() != nil:
+		return "", errCalledOff
+	case survivors != nil:
+		return "", errSurvivors
+	case err == nil && objectName.MatchString(commit):
+		return commit, nil
+	case err == nil:
+		err = errors.New("git named no commit")
+	case cloning.Err() != nil:
+		err = fmt.Errorf("it took over %s, the agent's timeouts.clone", s.config.Timeouts.Clone)
+	case box.gate.LastRefusal() != "":
+		err = errors.New(string(box.gate.LastRefusal()))
+	}
+	return "", schema.Errorf(schema.CodeWorkspaceFailed, "cannot clone %s: %v", from.Git, err)
+}
