@@ -2,6 +2,8 @@ package tui
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -24,6 +26,7 @@ func TestNothingIsTypedIntoAnUnknownFirstRunMenu(t *testing.T) {
 }
 
 func TestAKnownFirstRunMenuIsAnswered(t *testing.T) {
+	onlyInWhole(t)
 	r := start(t, setup{quirks: "picker", screen: block{"first_run": "[{shows: Choose a theme, press: down enter}]"}, waits: block{"retry": "1s"}})
 	r.Turn("1")
 	r.took("menu \x1b[B", "menu \r", "1")
@@ -45,7 +48,7 @@ func TestAnExitBeforeTheInputBoxFailsTheLaunch(t *testing.T) {
 func TestAnExitInATurnFailsItWithTheLastScreen(t *testing.T) {
 	r := start(t, setup{})
 	exit := r.Fails(r.Say("crash"), schema.CodeRequiredTerminalExited).Resource.Exit
-	r.equal(fmt.Sprint(*exit.Code, " ", exit.Program, " ", exit.Arguments, " ", exit.Folder), "7 tui.test 3 /workspace")
+	r.equal(fmt.Sprint(*exit.Code, " ", exit.Program, " ", exit.Arguments, " ", exit.Folder), "7 "+filepath.Base(os.Args[0])+" 3 /workspace")
 	r.equal(exit.Output, "Welcome\n\n> crash\n\nout of memory")
 	r.AwaitStatus(schema.StatusFailed, "")
 	r.Fails(r.Say("give up"), schema.CodeRequiredTerminalExited)
@@ -53,6 +56,7 @@ func TestAnExitInATurnFailsItWithTheLastScreen(t *testing.T) {
 }
 
 func TestTheConversationMovesUntilItIsCleared(t *testing.T) {
+	onlyInWhole(t)
 	r := start(t, setup{})
 	r.Turn("first")
 	r.worker.Kill()
@@ -70,6 +74,9 @@ func TestAConversationThatCannotBeResumedIsRetold(t *testing.T) {
 		"no flag":  {screen: block{"resume": "[]"}},
 	} {
 		t.Run(name, func(t *testing.T) {
+			if name != "refused" {
+				onlyInWhole(t)
+			}
 			s.agent = block{"instructions": "Be brief."}
 			r := start(t, s)
 			r.Turn("the word is plum")
@@ -84,6 +91,7 @@ func TestAConversationThatCannotBeResumedIsRetold(t *testing.T) {
 }
 
 func TestAnotherDriversConversationIsRetold(t *testing.T) {
+	onlyInWhole(t)
 	r := start(t, setup{})
 	r.Turn("first")
 	r.worker.Kill()

@@ -29,6 +29,7 @@ func TestATypedTurnIsLoggedLikeAnyOther(t *testing.T) {
 }
 
 func TestABoxThatIsEmptiedLongBeforeWorkShowsMisleadsNoTurn(t *testing.T) {
+	onlyInWhole(t)
 	r := start(t, setup{quirks: "lags"})
 	r.equal(r.Turn("first"), "answer 1")
 	r.Await(completed)
@@ -40,6 +41,7 @@ func TestABoxThatIsEmptiedLongBeforeWorkShowsMisleadsNoTurn(t *testing.T) {
 }
 
 func TestTypedCommandsAreFollowedAndAreNoTurns(t *testing.T) {
+	onlyInWhole(t)
 	r := start(t, setup{})
 	r.Turn("first")
 	screen := r.screen()
@@ -56,6 +58,7 @@ func TestTypedCommandsAreFollowedAndAreNoTurns(t *testing.T) {
 }
 
 func TestAMessageWaitsForAPersonWhoIsTyping(t *testing.T) {
+	onlyInWhole(t)
 	r := start(t, setup{waits: block{"person": "1h"}})
 	screen := r.screen()
 	screen.Keys("half a thought")

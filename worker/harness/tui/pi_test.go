@@ -52,9 +52,7 @@ func TestTheManualsBlockDrivesTheRealPi(t *testing.T) {
 }
 
 func TestTheRealPiTakesEveryControlAndAPersonsTurn(t *testing.T) {
-	if os.Getenv("CONFORMANCE") != "whole" {
-		t.Skip("runs with CONFORMANCE=whole")
-	}
+	onlyInWhole(t)
 	r, scripted := startPi(t, fmt.Sprintf("mcp: {local: {command: %s}}", testenv.MCPServer(t)))
 	screen := r.screen()
 	line := model.Say("by-hand")
@@ -89,9 +87,7 @@ func TestTheRealPiTakesEveryControlAndAPersonsTurn(t *testing.T) {
 }
 
 func TestAHundredMessagesAreAHundredTurnsOfTheRealPi(t *testing.T) {
-	if os.Getenv("CONFORMANCE") != "whole" {
-		t.Skip("runs with CONFORMANCE=whole")
-	}
+	onlyInWhole(t)
 	r, scripted := startPi(t, "")
 	var sent []bus.Sent
 	for i := range 100 {

@@ -289,6 +289,8 @@ func (s *standIn) turn(text string) {
 		s.say(strings.Join(s.args, " "))
 	case "fail":
 		defer s.say("error: overloaded")
+	case "overflow":
+		defer s.say("error: the prompt is too long")
 	}
 	if name, inFile := strings.CutPrefix(text, "My message is in the file "); inFile {
 		content, _ := os.ReadFile(strings.Fields(name)[0])

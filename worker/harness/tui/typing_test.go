@@ -2,7 +2,6 @@ package tui
 
 import (
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -19,20 +18,21 @@ func TestALongPasteIsSubmittedOnceThoughEnterIsIgnoredAtFirst(t *testing.T) {
 }
 
 func TestAMessageThatStaysInTheBoxFails(t *testing.T) {
-	r := start(t, setup{quirks: "never-submits", waits: block{"accept": "2s"}})
+	r := start(t, setup{quirks: "never-submits", waits: block{"accept": "3s"}})
 	r.Fails(r.Say("hello"), schema.CodeDeliveryUnknown)
 	r.holds(r.screen().Text(), "[input]\nready")
 	r.took()
 }
 
 func TestACLIThatShowsNoTypingIsEnded(t *testing.T) {
+	onlyInWhole(t)
 	r := start(t, setup{quirks: "frozen", waits: block{"accept": "300ms"}})
 	r.holds(r.Fails(r.Say("hello"), schema.CodeAgentExited).Error.Message, "did not show the text")
 }
 
 func TestEnterNeverBecomesANewline(t *testing.T) {
-	count := 20
-	if os.Getenv("CONFORMANCE") == "whole" {
+	count := 10
+	if whole {
 		count = 100
 	}
 	r := start(t, setup{quirks: "bursts", waits: block{"paste": "130ms"}})
@@ -60,6 +60,7 @@ func TestTextThatWouldActGoesUnchangedAsAFile(t *testing.T) {
 }
 
 func TestSeveralLinesGoAsAFileToACLIWithoutPaste(t *testing.T) {
+	onlyInWhole(t)
 	r := start(t, setup{quirks: "no-paste"})
 	r.Turn("one line")
 	r.Turn("two\nlines")

@@ -160,7 +160,11 @@ func (a *agent) endTurn(w *work) {
 	text := a.view.answer(w.before, w.text)
 	ended := harness.TurnEnded{Cancelled: w.dropped || a.Interrupted.matches(text) || w.pressed && !a.Interrupted.given()}
 	if reason, failed := a.Failure.last(text); failed && !ended.Cancelled {
-		ended.Error = schema.Errorf(schema.CodeProviderError, "%s", harness.Summary(reason))
+		code := schema.CodeProviderError
+		if harness.SaysOverflow(reason) {
+			code = schema.CodeContextExceeded
+		}
+		ended.Error = schema.Errorf(code, "%s", harness.Summary(reason))
 	} else if text != "" {
 		a.launch.Emit(harness.Output{Item: schema.Item{ID: "item_" + rand.Text(), Type: schema.ItemMessage, Role: schema.RoleAssistant, Text: text}})
 	}

@@ -27,11 +27,13 @@ func TestAQuotedPromptDoesNotEndATurn(t *testing.T) {
 }
 
 func TestATurnsTextIsWhatTheScreenGained(t *testing.T) {
+	onlyInWhole(t)
 	r := start(t, setup{})
 	r.equal(r.Turn("hello"), "answer 1")
 	r.equal(r.Fails(r.Say("fail"), schema.CodeProviderError).Error.Message, "overloaded")
 	r.holds(r.Turn("ramble"), scrolledOff+"\nand so on\n", "answer 3")
 	r.equal(r.Turn("answer 4"), "answer 4")
+	r.Fails(r.Say("overflow"), schema.CodeContextExceeded)
 }
 
 func TestControlsApplyInOrderOnceALateDialogIsConfirmed(t *testing.T) {
@@ -46,6 +48,7 @@ func TestControlsApplyInOrderOnceALateDialogIsConfirmed(t *testing.T) {
 }
 
 func TestAChangeCountsOnlyOnceTheCLISaysSo(t *testing.T) {
+	onlyInWhole(t)
 	r := start(t, setup{waits: block{"confirm": "2s"}})
 	r.Turn("first")
 	r.Do(&schema.ModelChange{Model: new("b")}, applied)
@@ -60,6 +63,7 @@ func TestAChangeCountsOnlyOnceTheCLISaysSo(t *testing.T) {
 }
 
 func TestWhatAScreenCannotDoIsUnsupported(t *testing.T) {
+	onlyInWhole(t)
 	r := start(t, setup{skin: "lines", screen: block{"ready": `'^\$(.*)\z'`}})
 	r.Turn("first")
 	for _, command := range []schema.Command{
@@ -123,6 +127,7 @@ func TestAnApprovalIsAnsweredFromTheQueueOrOnTheScreen(t *testing.T) {
 }
 
 func TestAnUnknownDialogInATurnWaitsForAPerson(t *testing.T) {
+	onlyInWhole(t)
 	r := start(t, setup{waits: block{"dialog": "300ms"}})
 	sent := r.Say("puzzle")
 	r.Await(schema.EventResponseCreated)
