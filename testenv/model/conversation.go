@@ -1,6 +1,8 @@
 package model
 
 import (
+	"cmp"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -70,7 +72,12 @@ func (c conversation) next() []step {
 	}
 	steps := slices.DeleteFunc(parse(prompt), func(s step) bool { return s.verb == verbCompacting || s.verb == verbWoken })
 	if len(steps) == 0 && strings.Contains(prompt, "in your inbox: call sys_read_inbox") {
-		steps = append(parse(Own("sys_read_inbox", "{}")), c.whenWoken()...)
+		steps = append(slices.Repeat(parse(Own("sys_read_inbox", "{}")), since.inboxReads()), c.whenWoken()...)
+	}
+	for i, s := range steps {
+		if s.verb == verbApply {
+			steps[i] = step{verbShell, since.patchCommand()}
+		}
 	}
 	closing := prompt
 	if len(steps) > 0 {
@@ -92,6 +99,35 @@ func (c conversation) next() []step {
 		return steps
 	}
 	return append(steps, step{verbSay, closing})
+}
+
+var readAgain = regexp.MustCompile(`call sys_read_inbox again|^outcome unknown`)
+
+// inboxReads is how many calls it takes to empty the inbox, as far as is known.
+func (c conversation) inboxReads() int {
+	reads := 1
+	for _, e := range c {
+		if e.kind != entryResult {
+			continue
+		}
+		if !readAgain.MatchString(e.text) {
+			break
+		}
+		reads++
+	}
+	return reads
+}
+
+var applyPatch = regexp.MustCompile(`git apply [\w/.-]+\.patch`)
+
+func (c conversation) patchCommand() string {
+	var commands []string
+	for _, e := range c {
+		if e.kind == entryResult {
+			commands = append(commands, applyPatch.FindAllString(e.text, -1)...)
+		}
+	}
+	return cmp.Or(strings.Join(commands, " && "), "true")
 }
 
 // whenWoken returns the script of the latest WhenWoken that the user gave.

@@ -9,6 +9,7 @@
 //	[[sh COMMAND]]  [[write PATH CONTENT]]  [[ask QUESTION|CHOICE|CHOICE]]
 //	[[tool NAME JSON]]  [[mcp SERVER TOOL JSON]]
 //	[[hold GATE]]  [[fail STATUS]]  [[overflow]]  [[cut]]  [[compacting SCRIPT]]
+//	[[woken SCRIPT]]  [[apply]]
 //
 // An argument may be a quoted Go string, which can hide brackets as \x5b and
 // \x5d. A prompt without directives is echoed. A script that ends with nothing

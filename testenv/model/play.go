@@ -62,7 +62,7 @@ func (m *Model) play(ctx context.Context, identity string, steps []step, tools t
 		case verbOverflow:
 			out.overflow()
 			return
-		case verbCompacting, verbWoken, verbTokens:
+		case verbCompacting, verbWoken, verbApply, verbTokens:
 		}
 	}
 	out.finish()

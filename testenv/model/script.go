@@ -71,6 +71,10 @@ func WhenCompacting(script string) string { return directive(verbCompacting, scr
 // the model has read them.
 func WhenWoken(script string) string { return directive(verbWoken, script) }
 
+// ApplyPatches has the agent's shell run each "git apply" that a tool's output has asked
+// for in this turn.
+func ApplyPatches() string { return directive(verbApply, "") }
+
 // Own calls one of Drover's own tools. The input is JSON text.
 func Own(tool, input string) string { return MCP("drover", tool, input) }
 
@@ -98,6 +102,7 @@ const (
 	verbAs         verb = "as"
 	verbCompacting verb = "compacting"
 	verbWoken      verb = "woken"
+	verbApply      verb = "apply"
 )
 
 type step struct {
@@ -159,7 +164,7 @@ func (s step) check() error {
 		if _, input, _ := strings.Cut(s.arg, " "); !json.Valid([]byte(input)) {
 			return fmt.Errorf("tool takes a name and JSON, not %q", s.arg)
 		}
-	case verbSay, verbThink, verbShell, verbWrite, verbAsk, verbHold, verbOverflow, verbCut, verbAs, verbCompacting, verbWoken:
+	case verbSay, verbThink, verbShell, verbWrite, verbAsk, verbHold, verbOverflow, verbCut, verbAs, verbCompacting, verbWoken, verbApply:
 	default:
 		return fmt.Errorf("unknown directive %q", s.verb)
 	}
