@@ -25,8 +25,12 @@ type approver struct {
 }
 
 func (a *approver) ask(request schema.ApprovalRequest) {
+	request.Summary = describeRequest(request)
 	if a.policy == "" {
 		a.out.note("the agent asks: %s; answer with drover approve %s %s", request.Summary, a.session, request.Request)
+		return
+	}
+	if a.open[request.Request] != nil {
 		return
 	}
 	if a.open == nil {

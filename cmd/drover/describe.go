@@ -48,10 +48,12 @@ func summarize(event schema.Event) string {
 		return joinPresent(": ", describeActor(event.Actor), indented(event.Content.Text()))
 	case event.Type.Class() == schema.ClassResource && event.Resource != nil:
 		return joinPresent(" ", oneLine(event.Resource.ID), describeExit(event.Resource.Exit))
+	case event.Child != nil:
+		return describeChildEvent(event)
 	case event.Type == schema.EventStatus:
 		return joinPresent(": ", describeStatus(event.Status, event.Reason), describeError(event.Error))
 	case event.Request != "":
-		return oneLine(joinPresent(" ", event.Request, string(event.Decision), event.Summary))
+		return oneLine(joinPresent(" ", event.Request, string(event.Decision), describeRequest(event.ApprovalRequest)))
 	case event.Settings != nil:
 		return describeSettings(*event.Settings, *cmp.Or(event.PlanMode, new(false)))
 	}
@@ -103,7 +105,7 @@ func describeSettings(settings schema.Settings, planMode bool) string {
 		mode = "plan mode"
 	}
 	return joinPresent(", ", labelled("agent", settings.Agent), labelled("model", settings.Model), labelled("effort", settings.Effort),
-		mode, labelled("title", settings.Title), labelled("labels", describeLabels(settings.Labels)))
+		mode, labelled("title", settings.Title), labelled("labels", describeLabels(settings.Labels)), labelled("fork of", settings.ForkOf))
 }
 
 func describeItem(item schema.Item) string {

@@ -48,6 +48,9 @@ func askOnTerminal(ctx context.Context, request schema.ApprovalRequest) (schema.
 }
 
 func (p prompt) ask(ctx context.Context, request schema.ApprovalRequest) (schema.Approval, error) {
+	if asker := describeAsker(request); asker != "" {
+		fmt.Fprintf(p.tty, "\nFrom %s:", asker)
+	}
 	if request.Kind == schema.ApprovalQuestion {
 		return p.askQuestions(ctx, request.Questions)
 	}

@@ -3,9 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -36,7 +34,8 @@ func runCommand(out *console) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "run TEXT",
 		Short: "Run one turn and stream its answer",
-		Long: "Run one turn. The answer goes to standard output, and all else to standard error. TEXT - is standard input.\n" +
+		Long: "Run one turn, and those that the agent's sub-agents and waits then wake it for.\n" +
+			"The answer goes to standard output, and all else to standard error. TEXT - is standard input.\n" +
 			"Without --nats it needs no broker, and works in the current folder.",
 		Example: "  drover run --agent shell 'uname -a'\n  drover run --agent claude --session docs 'Fix the typos in README.md'",
 		Args:    arguments(1, 1),
@@ -63,7 +62,7 @@ func (r *run) start(text string) error {
 	if r.named = r.session != ""; !r.named && r.message.Agent == "" {
 		return exitf(exitRejected, "give --agent for a new session, or --session to continue one")
 	}
-	r.session = cmp.Or(r.session, "run-"+strings.ToLower(rand.Text()[:8]))
+	r.session = cmp.Or(r.session, newSessionID("run"))
 	if err := r.message.complete(text); err != nil {
 		return err
 	}
@@ -97,7 +96,10 @@ func (r *run) runOn(l *link, check func(schema.Settings) error) error {
 	if err := context.Cause(r.preparing); err != nil {
 		return err
 	}
-	r.turn = turn{link: l, session: r.session, message: &r.message.Message, approvals: r.approvals, interrupted: r.signals.first.Done()}
+	r.turn = turn{
+		link: l, session: r.session, message: &r.message.Message,
+		approvals: r.approvals, interrupted: r.signals.first.Done(), local: r.client.url == "",
+	}
 	return r.turn.run()
 }
 

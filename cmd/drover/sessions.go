@@ -24,6 +24,7 @@ func listCommand(out *console) *cobra.Command {
 	}), "status", "only those that are queued, starting, running, waiting, idle or failed")
 	flags.StringVar(&filter.Parent, "parent", "", "only the children of this `session`")
 	flags.BoolVar(&filter.Hidden, "hidden", false, "list hidden sessions too")
+	tree := flags.Bool("tree", false, "put each session under its parent")
 
 	return clientCommand(out, command, func(l *link, _ []string) error {
 		var sessions []schema.Summary
@@ -34,9 +35,13 @@ func listCommand(out *console) *cobra.Command {
 			}
 			sessions, filter.Cursor = append(sessions, page.Sessions...), page.Cursor
 		}
+		var branches map[string]string
+		if *tree {
+			sessions, branches = asTree(sessions)
+		}
 		return printTable(out, sessions, "SESSION AGENT STATUS WORKER UPDATED TITLE LABELS", func(s schema.Summary) []string {
 			return []string{
-				s.Session, s.Agent, describeStatus(s.Status, s.Reason), cmp.Or(s.Worker, "-"), describeAge(s.UpdatedAt),
+				branches[s.Session] + s.Session, s.Agent, describeStatus(s.Status, s.Reason), cmp.Or(s.Worker, "-"), describeAge(s.UpdatedAt),
 				cmp.Or(schema.Clip(s.Title, 60), "-"), cmp.Or(describeLabels(s.Labels), "-"),
 			}
 		})
@@ -79,6 +84,7 @@ func infoRows(info schema.Info) [][]string {
 		{"git", joinPresent(" ", info.Settings.Workspace.Git, info.Settings.Workspace.Ref)},
 		{"labels", describeLabels(info.Labels)},
 		{"parent", info.Parent},
+		{"fork of", info.Settings.ForkOf},
 		{"created", info.CreatedAt.Local().Format(time.DateTime)},
 		{"updated", describeAge(info.UpdatedAt)},
 		{"last seq", fmt.Sprint(info.LastSeq)},
@@ -95,8 +101,9 @@ func infoRows(info schema.Info) [][]string {
 	for _, queued := range info.Queue {
 		rows = append(rows, []string{"queued", string(queued.Command) + " " + queued.ID})
 	}
+	rows = append(rows, familyRows(info)...)
 	for _, open := range info.Approvals {
-		rows = append(rows, []string{"request", open.Request + " " + open.Summary})
+		rows = append(rows, []string{"request", open.Request + " " + describeRequest(open)})
 		for _, option := range open.Options {
 			rows = append(rows, []string{"  option", option.ID + ": " + option.Label})
 		}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,10 +23,13 @@ type turn struct {
 	// that it only watches is neither answered nor ended by it.
 	approvals   config.Approvals
 	interrupted <-chan struct{}
+	// local says that no other process can reach the fleet.
+	local bool
 
 	accepted bool
 	// unread says that standard output can no longer be written.
-	unread bool
+	unread    bool
+	outputErr error
 
 	answer   answer
 	approver *approver
@@ -46,6 +50,10 @@ func (t *turn) run() error {
 	t.shown, t.answer = sent.ID, answer{out: t.out, partial: t.partial, hasOneMessage: sync.OnceValue(t.hasOneMessage)}
 	t.approver = &approver{link: t.link, session: t.session, policy: t.approvals, prompt: askOnTerminal}
 
+	var late <-chan time.Time
+	if t.message.Timeout > 0 {
+		late = time.After(t.message.Timeout.Duration())
+	}
 	ctx, cancel := context.WithCancel(t.ctx)
 	unread := make(chan struct{})
 	var guard sync.WaitGroup
@@ -53,22 +61,33 @@ func (t *turn) run() error {
 	last, err := t.follow(sent, unread)
 	cancel()
 	guard.Wait()
+	if err == nil && t.driven() && last.Type.IsEnding() {
+		s := stay{turn: t, last: last}
+		err = s.run(late, unread)
+		if last = s.last; err == nil && !t.out.json && !t.unread {
+			t.wrote(t.answer.end(last), unread)
+		}
+	}
 	t.approver.close()
 	t.out.endLine()
-	if err != nil {
+	if err = cmp.Or(t.outputErr, err); err != nil {
 		return err
 	}
-	if len(last.Usage) > 0 && !t.out.json && !t.unread {
-		t.out.note("%s", describeUsage(last.Usage))
-	}
+	t.noteUsage(last)
 	if err = verdictOf(last); err != nil && t.unread {
 		return exitError{statusOf(err), errSaid}
 	}
 	return err
 }
 
-// follow shows the turn and returns its last event. It closes unread when output fails.
-func (t *turn) follow(sent bus.Sent, unread chan<- struct{}) (last schema.Event, outputErr error) {
+func (t *turn) noteUsage(ending schema.Event) {
+	if len(ending.Usage) > 0 && !t.out.json && !t.unread {
+		t.out.note("%s", describeUsage(ending.Usage))
+	}
+}
+
+// follow shows the turn and returns its last event.
+func (t *turn) follow(sent bus.Sent, unread chan<- struct{}) (last schema.Event, _ error) {
 	for update, err := range t.Follow(t.ctx, sent) {
 		if err != nil {
 			return last, t.lost(err)
@@ -77,21 +96,29 @@ func (t *turn) follow(sent bus.Sent, unread chan<- struct{}) (last schema.Event,
 			last = *update.Event
 			t.track(last)
 		}
-		if t.unread {
-			continue
-		}
-		if err := t.show(update); err != nil {
-			t.unread = true
-			close(unread)
-			if !errors.Is(err, errNoReader) {
-				outputErr = err
-			}
-			if !t.driven() {
-				return last, err
-			}
+		if t.display(update, unread); t.unread && !t.driven() {
+			return last, errNoReader
 		}
 	}
-	return last, outputErr
+	return last, nil
+}
+
+func (t *turn) display(update bus.Update, unread chan<- struct{}) {
+	if !t.unread {
+		t.wrote(t.show(update), unread)
+	}
+}
+
+// wrote closes unread if output has failed.
+func (t *turn) wrote(err error, unread chan<- struct{}) {
+	if err == nil {
+		return
+	}
+	t.unread = true
+	close(unread)
+	if !errors.Is(err, errNoReader) {
+		t.outputErr = err
+	}
 }
 
 // lost explains why the turn is no longer followed, and what becomes of it.
@@ -156,7 +183,7 @@ func (t *turn) track(event schema.Event) {
 		if event.Original != nil {
 			t.out.note("turn %s was sent before; showing that one", event.ID)
 		}
-	case event.Turn != t.shown:
+	case event.Turn != t.shown && len(event.Lineage) == 0:
 	case event.Type == schema.EventResponseCreated && event.SteeredInto != "":
 		t.shown = event.SteeredInto
 	case event.Type == schema.EventApprovalRequested && (event.Seq > t.resultSeq || t.isOpen(event.Request)):
@@ -178,8 +205,10 @@ func (t *turn) show(update bus.Update) error {
 		return printJSON(t.out, event)
 	case t.out.json:
 		return nil
-	case event.Type.IsEnding() && event.Turn == t.message.ID:
+	case event.Type.IsEnding() && event.Turn == t.message.ID && !t.driven():
 		return t.answer.end(*event)
+	case event.Type == schema.EventChildCompleted, event.Child != nil && event.Task != "":
+		t.out.note("sub-agent %s", summarize(*event))
 	case event.Type == schema.EventStatus && event.Status == schema.StatusQueued && event.Reason != "",
 		event.Type == schema.EventSessionRecovered && len(event.Lost) > 0:
 		t.out.note("%s", summarize(*event))
