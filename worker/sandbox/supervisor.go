@@ -24,6 +24,7 @@ const supervisorArg = "__drover-sandbox"
 // Any binary that links this package can be a supervisor, a test binary too.
 func init() {
 	if len(os.Args) == 2 && os.Args[1] == supervisorArg {
+		quietBroker()
 		fmt.Fprintln(os.Stderr, supervise())
 		syscall.Exit(1)
 	}
