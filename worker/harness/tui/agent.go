@@ -159,7 +159,9 @@ func (a *agent) react() (err error) {
 	if err != nil {
 		return err
 	}
-	a.block(a.waitsForPerson())
+	if a.block(a.waitsForPerson()); a.blocked || a.work != nil {
+		a.yieldControl()
+	}
 	if a.background && a.passed(wait(harness.StrayPoll), a.straysAt) {
 		a.checkStrays()
 	}
@@ -218,9 +220,6 @@ func (a *agent) block(blocked bool) {
 	if blocked != a.blocked {
 		a.blocked = blocked
 		a.launch.Emit(harness.Blocked{Active: blocked})
-	}
-	if blocked {
-		a.yieldControl()
 	}
 }
 

@@ -34,7 +34,8 @@ func TestAKnownFirstRunMenuIsAnswered(t *testing.T) {
 }
 
 func TestALaunchThatShowsNothingTimesOut(t *testing.T) {
-	r := start(t, setup{quirks: "blank", agent: block{"timeouts": "{launch: 500ms}"}})
+	onlyInWhole(t)
+	r := start(t, setup{quirks: "blank", agent: block{"timeouts": "{launch: 10s}"}})
 	r.holds(r.Fails(r.Say("hello"), schema.CodeLaunchFailed).Error.Message, "was not ready after")
 	r.Await(schema.EventResourceDeleted)
 }

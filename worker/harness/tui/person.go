@@ -75,7 +75,6 @@ func (a *agent) typedText() string {
 }
 
 func (a *agent) beginOwn(typed string) {
-	a.yieldControl()
 	a.work = &work{text: typed, before: a.rest.view, began: a.now, worked: a.view.state != ready}
 	a.block(false)
 	a.launch.Emit(harness.TurnStarted{Typed: typed})

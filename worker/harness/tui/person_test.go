@@ -71,6 +71,22 @@ func TestAMessageWaitsForAPersonWhoIsTyping(t *testing.T) {
 	r.took()
 }
 
+func TestAControlGivesWayToAPersonsTurn(t *testing.T) {
+	onlyInWhole(t)
+	r := start(t, setup{waits: block{"person": "1h"}})
+	r.Turn("first")
+	screen := r.screen()
+	screen.Keys("hold")
+	screen.AwaitText("[input] hold")
+	compact := r.Send(&schema.Compact{})
+	r.Await(schema.EventCompactionStarted)
+	screen.Keys("\r")
+	r.equal(string(r.Result(compact).Error.Code), string(schema.CodeBusy))
+	screen.Keys("\a")
+	r.equal(r.Await(completed).Text, "answer 2")
+	r.took("first", "hold")
+}
+
 func TestATypedQuitOrAnIdleExitIsNoFailure(t *testing.T) {
 	r := start(t, setup{})
 	r.Turn("first")
