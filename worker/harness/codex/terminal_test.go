@@ -4,7 +4,9 @@ import (
 	"context"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -179,6 +181,20 @@ func TestASessionResumesInTheOtherMode(t *testing.T) {
 		same(t, agentrig.All[harness.StateLost](rig.Run(words[i]).Events), nil)
 	}
 	same(t, []int{told(t, server, "plum"), told(t, server, "pear")}, []int{2, 2})
+}
+
+func TestNoOfferOfANewerModelComesFirstAndAKilledScreenIsNoQuit(t *testing.T) {
+	onlyInWhole(t)
+	rig, server := prepare(t, harness.Launch{})
+	rig.Driver, rig.Launch.Command = TerminalDriver{}, append(rig.Launch.Command, "-c", "model=gpt-5.5")
+	rig.Relaunch()
+	rig.AwaitScreen("GPT-5.5 default · /workspace")
+	rig.Enter(model.Hold("thinking"))
+	server.Await(t, "thinking")
+	processes, _ := rig.Sandbox.Processes()
+	screen := slices.DeleteFunc(processes, func(p sandbox.ProcessInfo) bool { return p.PID != rig.Screen.PID() })
+	same(t, rig.Sandbox.Signal(screen, syscall.SIGKILL), nil)
+	same(t, agentrig.Next[harness.Exited](rig), harness.Exited{Message: "Codex exited with status 137"})
 }
 
 func TestTheLinkTakesOnlyItsToken(t *testing.T) {
