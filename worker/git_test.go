@@ -198,3 +198,13 @@ func TestALargeDiffSurvivesParkingAndMovingAndGoesWithItsSession(t *testing.T) {
 		return nil
 	})
 }
+
+func TestASandboxsTokenDiesWithIt(t *testing.T) {
+	f, server, _ := gitFleet(t, "", "")
+	f.StartWorker(worker.Options{})
+	s := f.Session("s", "shell")
+	fetch := `curl -s -H @token "$http_proxy/` + strings.Replace(server.URL, ":/", "", 1) + `/info/refs?service=git-upload-pack"`
+	contains(t, s.Turn("git config --get-urlmatch http.extraHeader $http_proxy > token; "+fetch), "refs/heads/main")
+	s.Do(&schema.Stop{}, applied)
+	contains(t, s.Turn(fetch), "lacks this sandbox's token")
+}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"slices"
 	"strconv"
 
 	"github.com/spf13/cobra"
@@ -46,8 +47,9 @@ func (w *workerFlags) addRoot(path string) error {
 // resolve reads the configuration, and refuses agents whose sandbox does not work.
 func (w *workerFlags) resolve(ctx context.Context, secrets ...string) (options worker.Options, err error) {
 	options = w.options
-	options.Log, options.Hide = w.log.logger(os.Stderr), hidden(append(secrets, w.agents.config)...)
-	if options.Agents, err = w.agents.load(config.Options{Roots: w.roots}); err != nil {
+	options.Log, options.Hide = w.log.logger(os.Stderr), hidden(w.agents.config)
+	secrets = slices.DeleteFunc(secrets, func(path string) bool { return path == "" })
+	if options.Agents, err = w.agents.load(config.Options{Roots: w.roots, Secrets: secrets}); err != nil {
 		return options, err
 	}
 	if err := checkSandbox(ctx, options.Agents); err != nil {

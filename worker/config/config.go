@@ -46,7 +46,9 @@ type Agent struct {
 	// Mounts are the operator's, and the program's own install.
 	Mounts []sandbox.Mount
 	// Hide lists what stays unseen even inside a mount or the workspace.
-	Hide           []string
+	Hide []string
+	// Secrets are the files of every agent's keys, and of the worker's own.
+	Secrets        []string
 	TrustWorkspace bool
 	Timeouts       Timeouts
 }

@@ -24,6 +24,8 @@ type Options struct {
 	NoSandbox bool
 	// Network is that of an agent which names none. The zero value allows nothing.
 	Network proxy.Network
+	// Secrets are files of the worker's that no agent may see.
+	Secrets []string
 	// HostLogin lends the user's own login to an agent that has no key.
 	HostLogin bool
 	// Roots are allowed to every agent. Those that are not folders are left out.
@@ -71,6 +73,7 @@ func (o Options) newAgent(name string, driver harness.Driver) Agent {
 		Approvals:  ApprovalsAsk,
 		Sandboxed:  !o.NoSandbox,
 		Network:    o.Network,
+		Secrets:    o.Secrets,
 		Timeouts:   DefaultTimeouts(),
 	}
 	for _, root := range o.Roots {

@@ -56,7 +56,7 @@ func Load(path string, o Options) ([]Agent, error) {
 		return nil, root.doc.err
 	}
 	for i := range agents {
-		agents[i].Hide = append(agents[i].Hide, *l.keyFiles...)
+		agents[i].Secrets = slices.Concat(agents[i].Secrets, *l.keyFiles)
 		agents[i].Remotes = remotes
 	}
 	return agents, nil

@@ -2,6 +2,7 @@ package runner
 
 import (
 	"context"
+	"errors"
 
 	"github.com/drover/drover/schema"
 	"github.com/drover/drover/worker/proxy"
@@ -29,6 +30,9 @@ func (s *site) startGated(ctx context.Context, policy sandbox.Policy) (gated, *s
 	}
 	if ctx.Err() == nil {
 		r.log.Warn().Err(err).Msg("the sandbox did not start")
+	}
+	if errors.Is(err, sandbox.ErrSecretExposed) {
+		return gated{}, schema.Errorf(schema.CodeLaunchFailed, "%v", sandbox.ErrSecretExposed)
 	}
 	return gated{}, schema.Errorf(schema.CodeLaunchFailed, "the sandbox of agent %q did not start; the worker's log says why", s.config.Name)
 }

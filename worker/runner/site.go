@@ -102,7 +102,7 @@ func (s *site) open(ctx context.Context, launch session.Launch) *schema.Error {
 func (h *Host) policy(agent config.Agent, chosen schema.Workspace, dir string) (sandbox.Policy, *schema.Error) {
 	policy := sandbox.Policy{
 		Isolated: agent.Sandboxed, Workspace: dir, ReadOnly: agent.NoWorkspace, Hide: slices.Concat(h.Hide, agent.Hide),
-		Deadline: h.Deadline, KillGrace: agent.Timeouts.Kill,
+		Secrets: agent.Secrets, Deadline: h.Deadline, KillGrace: agent.Timeouts.Kill,
 	}
 	if chosen.Path == "" {
 		return policy, nil

@@ -12,16 +12,21 @@ import (
 
 // arrange turns mounts into bubblewrap's arguments, outer ones first, and
 // covers whatever they would show of the hidden paths.
-func (v *view) arrange(mounts []Mount, hide []string) error {
+func (v *view) arrange(mounts []Mount, hide, secrets []string) error {
 	for _, mount := range mounts {
 		if err := checkMountPoint(mounts, mount.Target); err != nil {
 			return err
 		}
 	}
-	hidden, err := resolveHidden(hide)
+	hidden, err := resolveHidden(slices.Concat(hide, secrets))
 	if err != nil {
 		return err
 	}
+	shield, err := v.shield(mounts, secrets, hidden)
+	if err != nil {
+		return err
+	}
+	mounts, hidden = slices.Concat(shield.shown, mounts), slices.Concat(hidden, shield.folders)
 	// A cover is a mount of /dev/null for a file, and has no Source for a folder.
 	var pins, covers []Mount
 	for _, mount := range mounts {
@@ -64,7 +69,7 @@ func (v *view) arrange(mounts []Mount, hide []string) error {
 			v.mountArgs = append(v.mountArgs, "--ro-bind", layer.Source, layer.Target)
 		}
 	}
-	v.mountArgs = append(v.mountArgs, readOnly...)
+	v.mountArgs = slices.Concat(v.mountArgs, shield.links, readOnly)
 	return nil
 }
 

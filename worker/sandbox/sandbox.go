@@ -47,8 +47,11 @@ type Policy struct {
 	ReadOnly bool
 	// Hide lists host files and folders that stay unseen even when they lie inside
 	// a mounted folder.
-	Hide   []string
-	Mounts []Mount
+	Hide []string
+	// Secrets are hidden files that stay so when the host replaces them. Processes
+	// cannot add to the folders that hold them, or take from those.
+	Secrets []string
+	Mounts  []Mount
 	// Env holds NAME=value entries for every process, on top of a small fixed
 	// base. Later entries win.
 	Env []string

@@ -141,7 +141,7 @@ func (v *view) isolate(policy Policy) error {
 		}
 		mounts = append(mounts, Mount{source, target, mount.Writable})
 	}
-	return v.arrange(mounts, policy.Hide)
+	return v.arrange(mounts, policy.Hide, policy.Secrets)
 }
 
 // coversSystem says whether a mount at dir would cover one that the sandbox needs.
