@@ -12,7 +12,9 @@ const copy = Math.random().toString(36).slice(2)
 let serial = 0
 let outbox = []
 let wake = () => {}
-let running, aborting, message, draft, promptOrigin
+let running, aborting, message, draft
+// A skill or a shell line that a person typed. It starts a turn without a prompt row.
+let typedCommand = ''
 // The function that cuts each running command, by the id of its call.
 const commands = new Map()
 let commandsEnded = () => {}
@@ -139,6 +141,13 @@ function entered(row) {
   return row
 }
 
+function commandEntered(text) {
+  const tag = name => text.match(new RegExp(`<${name}>([^]*)</${name}>`))?.[1]
+  if (text.startsWith('<bash-input>')) typedCommand = '!' + tag('bash-input')
+  else if (text.startsWith('<command-')) typedCommand = `${tag('command-name')} ${tag('command-args') ?? ''}`.trim()
+  else if (text.startsWith('<local-command-std')) typedCommand = ''
+}
+
 export function register(on) {
   on('session.start', async ($, e, next) => {
     report('ready')
@@ -163,7 +172,8 @@ export function register(on) {
   })
   on('session.append', async ($, e, next) => {
     if (!e.agentId && (e.door === 'prompt' || e.door === 'delivery')) e = entered(e)
-    if (!e.agentId && (e.door === 'prompt' || e.door === 'command')) promptOrigin = e.door === 'command' && e.origin.kind
+    if (!e.agentId && e.door === 'prompt') typedCommand = ''
+    if (!e.agentId && e.door === 'command') commandEntered(e.message.content[0]?.text ?? '')
     if (e.door !== 'attachment' && e.door !== 'queue') report('row', { ...e, origin: e.origin.kind })
     return next(e)
   })
@@ -172,9 +182,8 @@ export function register(on) {
     if (!e.agentId) {
       running = e.turnId
       aborting = false
-      // A typed skill or shell line leaves no prompt row.
-      report('began', { text: ['composer', 'unclassified'].includes(promptOrigin) ? e.text : '' })
-      promptOrigin = undefined
+      report('began', { text: typedCommand })
+      typedCommand = ''
     }
     return next(e)
   })

@@ -285,7 +285,7 @@ func TestPersonAndQueueShareATurn(t *testing.T) {
 	press(t, rig, "echo 4$((1+1))")
 	awaitScreen(t, rig, "4$((1+1))")
 	press(t, rig, "\r")
-	wantContains(t, toJSON(agentrig.All[harness.TurnStarted](rig.Finish().Events)), "echo 4")
+	wantEvents(t, rig.Finish().Events, harness.TurnStarted{Typed: "!echo 4$((1+1))"})
 }
 
 func TestScreenReportsBackgroundWork(t *testing.T) {
