@@ -118,7 +118,14 @@ func changeModel(c *trial) {
 		return
 	}
 	c.Turn("the word is plum")
-	models, err := c.fleet.Client.Models(testenv.Context(c), c.ID)
+	var models []schema.Model
+	var err error
+	testenv.Eventually(c, func() error {
+		if models, err = c.fleet.Client.Models(testenv.Context(c), c.ID); schema.CodeOf(err) == schema.CodeNotReady {
+			return err
+		}
+		return nil
+	})
 	c.check(err)
 	if defaults := slices.DeleteFunc(models, func(m schema.Model) bool { return !m.Default }); len(defaults) != 1 {
 		c.Fatalf("the default models are %+v", defaults)
