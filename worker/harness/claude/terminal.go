@@ -141,7 +141,8 @@ func (a *tui) run(from origin) (err error) {
 }
 
 func tuiCommand(launch harness.Launch, from origin) sandbox.Command {
-	settings := fmt.Sprintf(`{"cleanupPeriodDays":%d,"disableAllHooks":false,"disableAgentView":true,`+
+	// Plan mode would leave approvals to auto mode, whose dialogs no hook can answer.
+	settings := fmt.Sprintf(`{"cleanupPeriodDays":%d,"disableAllHooks":false,"disableAgentView":true,"useAutoModeDuringPlan":false,`+
 		`"skipDangerousModePermissionPrompt":true,"enableAllProjectMcpServers":%t}`, keepTranscriptDays, launch.TrustWorkspace)
 	tui := command(launch, from, "--plugin-dir="+path.Join(launch.Sandbox.Home(), modDir), "--settings="+settings)
 	tui.Env = append(tui.Env, "CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL=1")
