@@ -12,9 +12,7 @@ import (
 	"github.com/drover/drover/schema"
 	"github.com/drover/drover/testenv/agentrig"
 	"github.com/drover/drover/testenv/model"
-	"github.com/drover/drover/testenv/programs"
 	"github.com/drover/drover/worker/harness"
-	"github.com/drover/drover/worker/sandbox"
 )
 
 var realAgents = []string{"opencode", "qwen", "gemini", "copilot"}
@@ -23,15 +21,7 @@ var realAgents = []string{"opencode", "qwen", "gemini", "copilot"}
 func prepare(t *testing.T, name, api string) (*agentrig.Rig, *model.Server) {
 	t.Helper()
 	t.Parallel()
-	server, dir := model.Start(t), programs.Dir(t)
-	config := agentrig.Config{
-		Driver: Drivers()[name], Launch: harness.Launch{Command: []string{programs.Agent(t, name)}, Model: "scripted-one"},
-		API: api, ModelURL: server.URL, Env: []string{"PATH=" + dir + ":/usr/bin:/bin"}, Mounts: []sandbox.Mount{{Source: filepath.Dir(dir)}},
-	}
-	if api == "openai" {
-		config.ModelURL += "/v1"
-	}
-	return agentrig.New(t, config), server
+	return agentrig.Pinned(t, Drivers()[name], api)
 }
 
 func whole() bool { return os.Getenv("CONFORMANCE") == "whole" }
@@ -103,9 +93,7 @@ func (v asVendor) Start(ctx context.Context, launch harness.Launch) (harness.Age
 }
 
 func TestEachVendorsAPIWorks(t *testing.T) {
-	if !whole() {
-		t.Skip("set CONFORMANCE=whole")
-	}
+	agentrig.OnlyWhole(t)
 	for _, name := range realAgents {
 		apis := Drivers()[name].Spec().APIs
 		for _, api := range apis {

@@ -32,9 +32,7 @@ func (w withTools) Start(ctx context.Context, launch harness.Launch) (harness.Ag
 }
 
 func TestToolsetsReachAnAgentInAnUntrustedWorkspaceAndAreAskedAboutByName(t *testing.T) {
-	if !whole() {
-		t.Skip("set CONFORMANCE=whole")
-	}
+	agentrig.OnlyWhole(t)
 	mcp := model.MCP("my_set", "where", `{"text":"x"}`)
 	for _, c := range []struct{ agent, config, call string }{
 		{"opencode", "", mcp}, {"copilot", "", mcp}, {"qwen", "", mcp}, {"gemini", "", mcp},

@@ -1,0 +1,33 @@
+package agentrig
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/drover/drover/testenv/model"
+	"github.com/drover/drover/testenv/programs"
+	"github.com/drover/drover/worker/harness"
+	"github.com/drover/drover/worker/sandbox"
+)
+
+// OnlyWhole skips a test unless the variable CONFORMANCE is "whole".
+func OnlyWhole(t testing.TB) {
+	if os.Getenv("CONFORMANCE") != "whole" {
+		t.Skip("set CONFORMANCE=whole")
+	}
+}
+
+// Pinned is New for a driver's real CLI, with the scripted model behind one of its APIs.
+func Pinned(t testing.TB, driver harness.Driver, api string) (*Rig, *model.Server) {
+	t.Helper()
+	server, dir := model.Start(t), programs.Dir(t)
+	config := Config{
+		Driver: driver, Launch: harness.Launch{Command: []string{programs.Agent(t, driver.Spec().Program)}, Model: "scripted-one"},
+		API: api, ModelURL: server.URL, Env: []string{"PATH=" + dir + ":/usr/bin:/bin"}, Mounts: []sandbox.Mount{{Source: filepath.Dir(dir)}},
+	}
+	if api == "openai" {
+		config.ModelURL += "/v1"
+	}
+	return New(t, config), server
+}
