@@ -8,6 +8,7 @@ import (
 	"github.com/drover/drover/worker/harness/api"
 	"github.com/drover/drover/worker/harness/claude"
 	"github.com/drover/drover/worker/harness/codex"
+	"github.com/drover/drover/worker/harness/opencode"
 	"github.com/drover/drover/worker/harness/pi"
 	"github.com/drover/drover/worker/harness/shell"
 	"github.com/drover/drover/worker/harness/tui"
@@ -25,9 +26,10 @@ var drivers = with(acp.Drivers(), map[string]harness.Driver{
 
 // terminalDrivers take their place in mode: terminal.
 var terminalDrivers = with(tui.Drivers(), map[string]harness.Driver{
-	"claude": claude.TerminalDriver{},
-	"codex":  codex.TerminalDriver{},
-	"pi":     pi.TerminalDriver{},
+	"claude":   claude.TerminalDriver{},
+	"codex":    codex.TerminalDriver{},
+	"opencode": opencode.Terminal(),
+	"pi":       pi.TerminalDriver{},
 })
 
 func with(profiles, own map[string]harness.Driver) map[string]harness.Driver {

@@ -1,0 +1,242 @@
+package opencode
+
+import (
+	"bytes"
+	"context"
+	"net/http"
+	"strings"
+	"sync"
+
+	"github.com/drover/drover/schema"
+	"github.com/drover/drover/worker/harness"
+	"github.com/drover/drover/worker/harness/acp"
+)
+
+// shownCommand comes from screen.js, followed by the id of a session or by nothing.
+const shownCommand = "drover.shown:"
+
+type agent struct {
+	harness.Loop[struct{}]
+
+	cli    acp.CLI
+	launch harness.Launch
+	setup  acp.Setup
+	server *server
+	models []schema.Model
+	// life bounds the requests that the loop makes, and running waits for them.
+	life    context.Context
+	end     context.CancelFunc
+	running sync.WaitGroup
+	// attached is closed once the screen has shown the conversation.
+	attached chan struct{}
+
+	// The rest belongs to the loop.
+	onScreen bool
+	// session is empty while the screen is on its start page.
+	session   string
+	announced bool
+	costUSD   float64
+	// aside are the sessions that are not followed: sub-agents', and those being left.
+	aside  map[string]bool
+	choice choice
+	// prompts are the recent messages of a user, by id.
+	prompts map[string]choice
+	typed   typed
+	work    *work
+	asks    map[string]*openAsk
+}
+
+func newAgent(cli acp.CLI, launch harness.Launch, setup acp.Setup) *agent {
+	a := &agent{
+		cli: cli, launch: launch, setup: setup, choice: choice{launch.Model, launch.Effort, launch.PlanMode},
+		attached: make(chan struct{}), aside: map[string]bool{}, prompts: map[string]choice{}, asks: map[string]*openAsk{},
+	}
+	a.life, a.end = context.WithCancel(context.Background())
+	return a
+}
+
+func (a *agent) inLoop(ctx context.Context, step func()) error {
+	return a.Run(ctx, func() error {
+		step()
+		return nil
+	})
+}
+
+// post is for the loop, which does not wait for the server. If the server refuses,
+// the loop runs onRefusal, unless that is nil.
+func (a *agent) post(path string, body any, onRefusal func(error)) {
+	a.running.Go(func() {
+		switch err := a.server.post(a.life, path, body, nil); {
+		case err == nil:
+		case !refused(err):
+			a.lost(err)
+		case onRefusal != nil:
+			_ = a.inLoop(a.life, func() { onRefusal(err) }) // an agent that has ended says so itself
+		}
+	})
+}
+
+// listen gives the loop the server's events, and closes connected once none can be missed.
+func (a *agent) listen(connected chan struct{}) {
+	stream, err := a.server.request(a.life, http.MethodGet, "/global/event", nil)
+	if err != nil {
+		a.lost(err)
+		return
+	}
+	defer stream.Close()
+	connect := sync.OnceFunc(func() { close(connected) })
+	for line := range harness.Lines(stream, harness.MaxLineSize) {
+		var frame struct{ Payload event }
+		if data, is := bytes.CutPrefix(line.Data, []byte("data:")); is && harness.Decode(data, &frame) {
+			connect()
+			err = a.inLoop(a.life, func() { a.handle(&frame.Payload) })
+		} else if line.TooLong {
+			err = a.inLoop(a.life, func() {
+				a.Problem(schema.Errorf(schema.CodeTooLarge, "skipped output of %s that was over %d MiB", title, harness.MaxLineSize>>20))
+			})
+		}
+		if err != nil {
+			return
+		}
+	}
+	a.lost(nil)
+}
+
+// lost gives up a server that cannot be reached, unless it turns out to have exited.
+func (a *agent) lost(cause error) {
+	patience, cancel := context.WithTimeout(a.life, a.launch.Sandbox.KillGrace())
+	defer cancel()
+	if _ = a.Await(patience, nil); a.life.Err() == nil {
+		_ = a.inLoop(a.life, func() {
+			a.launch.Log.Warn().Err(cause).Msgf("lost the connection to %s", title)
+			a.Emit(harness.Exited{Message: title + " stopped answering"})
+		})
+	}
+}
+
+func (a *agent) handle(e *event) {
+	p := &e.Properties
+	switch e.Type {
+	case "tui.command.execute":
+		if id, ours := strings.CutPrefix(p.Command, shownCommand); ours {
+			a.shown(id)
+		}
+	case "session.created", "session.updated":
+		if p.Info.ParentID != "" {
+			a.aside[p.Info.ID] = true
+		} else if p.Info.ID == a.session {
+			a.costUSD = p.Info.Cost
+		}
+	case "session.status":
+		a.statusChanged(p.SessionID, p.Status.Type != "idle")
+	case "session.error":
+		if w := a.workIn(p.SessionID); w != nil && w.begun {
+			w.failure = p.Error
+		}
+	case "session.compacted":
+		if w := a.workIn(p.SessionID); w != nil {
+			a.compacted(w)
+		}
+	case "message.updated":
+		a.messageUpdated(p.SessionID, p.Info)
+	case "message.part.updated":
+		a.partUpdated(p.SessionID, &p.Part)
+	case "message.part.delta":
+		if a.launch.Progress(); a.work != nil && p.PartID == a.work.textPart {
+			a.Stream(p.Delta)
+		}
+	case "permission.asked", "question.asked":
+		a.asked(p.SessionID, p.ask)
+	case "permission.replied", "question.replied", "question.rejected":
+		a.replied(p.RequestID, p.Reply != "reject" && e.Type != "question.rejected")
+	}
+}
+
+// shown follows the screen to another conversation, or to its start page.
+func (a *agent) shown(id string) {
+	switch {
+	case a.onScreen:
+		a.follow(id)
+	case id != "":
+		a.onScreen = true
+		close(a.attached)
+	}
+}
+
+func (a *agent) follow(id string) {
+	if id == a.session {
+		return
+	}
+	if w := a.work; w != nil {
+		// Nobody would see what it does.
+		a.aside[a.session] = true
+		a.interrupt()
+		w.cut = true
+		a.endWork()
+	}
+	if a.session != "" {
+		a.Emit(harness.Cleared{})
+	}
+	delete(a.aside, id)
+	a.session, a.announced, a.costUSD = id, false, 0
+	a.announce()
+}
+
+func (a *agent) announce() {
+	if !a.announced && a.session != "" {
+		a.announced = true
+		acp.Remember(a.launch, a.costUSD)
+		a.Emit(harness.Conversation{ID: a.session})
+	}
+}
+
+// Do implements harness.Agent.
+func (a *agent) Do(ctx context.Context, op harness.Op) error {
+	switch op := op.(type) {
+	case harness.Send:
+		if err := a.leaveStartPage(ctx); err != nil {
+			return err
+		}
+		return a.Run(ctx, func() error { return a.send(op) })
+	case harness.Compact:
+		return a.Run(ctx, a.compact)
+	case harness.Interrupt:
+		return a.inLoop(ctx, a.interrupt)
+	case harness.Answer:
+		return a.inLoop(ctx, func() { a.answer(op) })
+	case harness.SetModel:
+		return a.choose(ctx, func(c *choice) { c.model = op.Model })
+	case harness.SetEffort:
+		return a.choose(ctx, func(c *choice) { c.effort = op.Effort })
+	case harness.SetPlanMode:
+		return a.choose(ctx, func(c *choice) { c.plan = op.Enabled })
+	default:
+		return schema.Errorf(schema.CodeUnsupported, "%s cannot do %T", title, op)
+	}
+}
+
+// leaveStartPage begins a conversation if there is none, and has the screen show it.
+func (a *agent) leaveStartPage(ctx context.Context) error {
+	var opened session
+	if err := a.inLoop(ctx, func() { opened.ID = a.session }); err != nil || opened.ID != "" {
+		return err
+	}
+	if err := a.server.post(ctx, "/session", struct{}{}, &opened); err != nil {
+		return err
+	}
+	return a.inLoop(ctx, func() {
+		if a.session == "" {
+			a.follow(opened.ID)
+			a.post("/tui/select-session", map[string]string{"sessionID": opened.ID}, nil)
+		}
+	})
+}
+
+// Close implements harness.Agent. The server has no way to be asked to quit, and
+// nothing unsaved, so it gets no grace.
+func (a *agent) Close(context.Context) error {
+	a.end()
+	_ = a.Loop.Close(a.life) // it does not wait for the kill, which closing the sandbox does
+	a.running.Wait()
+	return nil
+}

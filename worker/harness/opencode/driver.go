@@ -1,0 +1,191 @@
+// Package opencode drives OpenCode in mode: terminal. It runs the server, and the
+// real TUI attached to that. The worker is a second client of the same server: it
+// never types, and knows what a person does from the server's events.
+package opencode
+
+import (
+	"context"
+	"crypto/rand"
+	_ "embed"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"path"
+	"regexp"
+	"slices"
+	"strconv"
+
+	"github.com/drover/drover/schema"
+	"github.com/drover/drover/worker/harness"
+	"github.com/drover/drover/worker/harness/acp"
+	"github.com/drover/drover/worker/sandbox"
+)
+
+const title = "OpenCode"
+
+// Paths are relative to the home.
+const (
+	serverConfig = ".drover/opencode/server.json"
+	screenConfig = ".drover/opencode/screen.json"
+	pluginFile   = ".drover/opencode/screen.js"
+)
+
+//go:embed screen.js
+var plugin []byte
+
+// Driver is OpenCode with its own screen.
+type Driver struct{ cli acp.CLI }
+
+// Terminal returns the driver.
+func Terminal() Driver { return Driver{acp.Named("opencode")} }
+
+// Spec implements harness.Driver.
+func (d Driver) Spec() harness.Spec {
+	spec := d.cli.Spec()
+	spec.Abilities = append(spec.Abilities, schema.AbilityQuestions, schema.AbilityScreen)
+	return spec
+}
+
+// Start implements harness.Driver.
+func (d Driver) Start(ctx context.Context, launch harness.Launch) (harness.Agent, error) {
+	if err := writeFiles(launch); err != nil {
+		return nil, err
+	}
+	return d.cli.Start(ctx, launch, func(setup acp.Setup) (harness.Agent, error) {
+		a := newAgent(d.cli, launch, setup)
+		if err := a.serve(ctx); err != nil {
+			return nil, err
+		}
+		if err := a.open(ctx); err != nil {
+			_ = a.Close(ctx) // the first error is the cause
+			return nil, err
+		}
+		return a, nil
+	})
+}
+
+func writeFiles(launch harness.Launch) error {
+	type remote struct {
+		Type    string            `json:"type"`
+		URL     string            `json:"url"`
+		Headers map[string]string `json:"headers"`
+		OAuth   bool              `json:"oauth"`
+	}
+	servers := map[string]remote{}
+	for _, toolset := range launch.Toolsets {
+		servers[toolset.Name] = remote{Type: "remote", URL: toolset.URL, Headers: map[string]string{"Authorization": "Bearer " + toolset.Token}}
+	}
+	config, err := json.Marshal(map[string]map[string]remote{"mcp": servers})
+	home := launch.Sandbox.HomeFiles()
+	return errors.Join(err,
+		sandbox.WriteFile(home, serverConfig, config),
+		sandbox.WriteFile(home, screenConfig, []byte(`{"plugin": ["./`+path.Base(pluginFile)+`"]}`)),
+		sandbox.WriteFile(home, pluginFile, plugin),
+	)
+}
+
+func (a *agent) env(more ...string) []string {
+	return slices.Concat(a.setup.Env, []string{"OPENCODE_SERVER_USERNAME=" + user, "OPENCODE_SERVER_PASSWORD=" + a.server.password}, more)
+}
+
+var listening = regexp.MustCompile(`^opencode server listening on http://\S+:(\d+)$`)
+
+// serve starts the server. Its port is the one that it names itself, once it has it.
+func (a *agent) serve(ctx context.Context) error {
+	box, bound := a.launch.Sandbox, make(chan struct{})
+	a.server = newServer(box, rand.Text())
+	a.OnText = func(line []byte) {
+		if match := listening.FindSubmatch(line); match != nil && a.server.port == 0 {
+			if port, err := strconv.ParseUint(string(match[1]), 10, 16); err == nil && port != 0 {
+				a.server.port = uint16(port)
+				close(bound)
+			}
+		}
+	}
+	err := a.Start(title, a.launch, sandbox.Command{
+		Args: slices.Concat(a.launch.Command, []string{"serve", "--hostname=127.0.0.1", "--port=0"}, a.launch.Args),
+		Env:  a.env("OPENCODE_CONFIG=" + path.Join(box.Home(), serverConfig)),
+	}, func(*struct{}) {})
+	if err != nil {
+		a.end()
+		return err
+	}
+	if err = a.Await(ctx, bound); err != nil {
+		_ = a.Close(ctx) // the first error is the cause
+	}
+	return err
+}
+
+// open readies the conversation, and returns once the screen shows it.
+func (a *agent) open(ctx context.Context) error {
+	if err := a.listModels(ctx); err != nil {
+		return err
+	}
+	if err := a.checkEffort(a.choice); err != nil {
+		return err
+	}
+	opened, retold, err := a.openSession(ctx)
+	if err != nil {
+		return err
+	}
+	connected := make(chan struct{})
+	a.running.Go(func() { a.listen(connected) })
+	if err := a.Await(ctx, connected); err != nil {
+		return err
+	}
+	err = a.Run(ctx, func() error {
+		a.session, a.announced, a.costUSD = opened.ID, a.setup.Resume != "", opened.Cost
+		// A TUI that may load our plugin would load those of its folder too.
+		home := a.launch.Sandbox.Home()
+		screen, err := a.launch.Screen(sandbox.Command{
+			Args: append(slices.Clone(a.launch.Command), "attach", a.server.url(), "--session="+opened.ID), Dir: home,
+			Env: a.env("OPENCODE_PURE=false", "OPENCODE_DISABLE_PROJECT_CONFIG=1", "OPENCODE_TUI_CONFIG="+path.Join(home, screenConfig)),
+		})
+		if err != nil {
+			return err
+		}
+		return a.Watch(screen)
+	})
+	if err == nil {
+		err = a.Await(ctx, a.attached)
+	}
+	if _, exited := errors.AsType[harness.ExitError](err); exited {
+		return fmt.Errorf("attach the screen: %s", err.Error()) // the conversation is not the cause
+	} else if err != nil {
+		return err
+	}
+	return a.inLoop(ctx, func() {
+		if a.Ready(); retold != nil {
+			a.Emit(retold.Lost)
+		}
+	})
+}
+
+func (a *agent) openSession(ctx context.Context) (opened session, retold *harness.Retold, err error) {
+	if a.setup.Resume == "" {
+		err = a.server.post(ctx, "/session", struct{}{}, &opened)
+	} else if err = a.server.call(ctx, http.MethodGet, sessionPath(a.setup.Resume, ""), nil, &opened); refused(err) {
+		err = errors.Join(acp.ErrUnusable, err)
+	}
+	if err != nil {
+		return opened, nil, err
+	}
+	// The TUI takes its mode, model and effort from the last message. One with no parts
+	// is neither shown nor sent to the model.
+	first := a.prompt(a.choice)
+	first.NoReply = true
+	if a.setup.Resume == "" && a.launch.Resume != "" {
+		told, err := harness.Retell(ctx, a.launch)
+		if err != nil {
+			return opened, nil, err
+		}
+		if retold = &told; len(told.Messages) > 0 {
+			first.Parts = append(first.Parts, input{Type: "text", Text: acp.Retelling(told), Synthetic: true})
+		}
+	}
+	if a.setup.Resume == "" || opened.choice() != a.choice {
+		err = a.server.post(ctx, sessionPath(opened.ID, "/message"), first, nil)
+	}
+	return opened, retold, err
+}
