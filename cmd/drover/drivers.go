@@ -10,6 +10,7 @@ import (
 	"github.com/drover/drover/worker/harness/codex"
 	"github.com/drover/drover/worker/harness/opencode"
 	"github.com/drover/drover/worker/harness/pi"
+	"github.com/drover/drover/worker/harness/qwen"
 	"github.com/drover/drover/worker/harness/shell"
 	"github.com/drover/drover/worker/harness/tui"
 )
@@ -30,6 +31,7 @@ var terminalDrivers = with(tui.Drivers(), map[string]harness.Driver{
 	"codex":    codex.TerminalDriver{},
 	"opencode": opencode.Terminal(),
 	"pi":       pi.TerminalDriver{},
+	"qwen":     qwen.Terminal(),
 })
 
 func with(profiles, own map[string]harness.Driver) map[string]harness.Driver {

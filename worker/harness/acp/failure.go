@@ -53,7 +53,14 @@ func explain(err *sdk.RequestError) string {
 }
 
 // failure names the error that ended a prompt.
-func (a *agent) failure(err *sdk.RequestError) *schema.Error {
+func (a *agent) failure(err *sdk.RequestError) *schema.Error { return failure(err, a.currentModel()) }
+
+// Failure names the error of a model call by a CLI's words for it.
+func Failure(text, model string) *schema.Error {
+	return failure(&sdk.RequestError{Message: text}, model)
+}
+
+func failure(err *sdk.RequestError, model string) *schema.Error {
 	text, status := explain(err), 0
 	clues := text + " " + string(err.Data)
 	if match := statusText.FindStringSubmatch(clues); err.Code >= 400 && err.Code < 600 {
@@ -69,7 +76,7 @@ func (a *agent) failure(err *sdk.RequestError) *schema.Error {
 	case err.Code == codeAuthRequired || authText.MatchString(clues):
 		status = http.StatusUnauthorized
 	case status == http.StatusNotFound:
-		return harness.Lasting("the provider has no model %q, or the key may not use it: %s", a.currentModel(), text)
+		return harness.Lasting("the provider has no model %q, or the key may not use it: %s", model, text)
 	}
 	return harness.ProviderError(status, text)
 }

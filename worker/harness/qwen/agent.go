@@ -1,0 +1,262 @@
+package qwen
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/drover/drover/schema"
+	"github.com/drover/drover/worker/harness"
+	"github.com/drover/drover/worker/harness/acp"
+	"github.com/drover/drover/worker/sandbox"
+	"github.com/drover/drover/worker/terminal"
+)
+
+// The files are looked at this often.
+const busyPoll, idlePoll = 25 * time.Millisecond, 250 * time.Millisecond
+
+var errEnded = errors.New(title + " has ended")
+
+type agent struct {
+	harness.Items
+
+	cli    acp.CLI
+	launch harness.Launch
+	screen *terminal.Terminal
+	steps  chan func()
+	// closing ends the loop, which then closes ended.
+	closing, ended chan struct{}
+	close          func()
+
+	// The rest belongs to the loop.
+	input                     *os.File
+	output, hooks, transcript tail
+	transcriptName            string
+	session, announced        string
+	// retold goes in front of each message, until a turn has completed.
+	retold *harness.Retold
+
+	model, effort string
+	planning      bool
+
+	handed     *handed
+	turn       *turn
+	compaction *compaction
+	// compacted says that the result of a compaction's command is still to come.
+	compacted bool
+	// asks are the open approvals' calls, by request.
+	asks map[string]string
+	// mayPress is when another Ctrl-C is no longer taken for the second of two, which quits.
+	mayPress time.Time
+
+	strays     harness.Strays
+	background bool
+	recheck    time.Time
+}
+
+func newAgent(cli acp.CLI, launch harness.Launch, resume string) *agent {
+	a := &agent{
+		Items: harness.NewItems(launch), cli: cli, launch: launch, announced: resume,
+		steps: make(chan func()), closing: make(chan struct{}), ended: make(chan struct{}),
+		model: launch.Model, effort: launch.Effort, planning: launch.PlanMode, asks: map[string]string{},
+	}
+	a.close = sync.OnceFunc(func() { close(a.closing) })
+	return a
+}
+
+func (a *agent) pause() <-chan time.Time {
+	if a.session == "" || a.turn != nil || a.handed != nil || a.compaction != nil {
+		return time.After(busyPoll)
+	}
+	return time.After(idlePoll)
+}
+
+func (a *agent) loop() {
+	defer close(a.ended)
+	defer a.closeFiles()
+	defer a.release()
+	for {
+		select {
+		case <-a.closing:
+			return
+		case step := <-a.steps:
+			a.poll()
+			step()
+		case <-a.pause():
+			a.poll()
+		case <-a.screen.Done():
+			a.poll()
+			exit := harness.ExitError{Code: *a.screen.Exit().Code}
+			a.launch.Emit(harness.Exited{Message: title + " " + exit.Error(), Quit: exit.Code == 0})
+			return
+		}
+		a.advance()
+	}
+}
+
+// poll reads what has been added to the files.
+func (a *agent) poll() {
+	// Output that is newer than this may come after a hook that is not in its file yet.
+	settled := a.output.size()
+	for line := range a.hooks.upTo(a.hooks.size()) {
+		var h hook
+		if harness.Decode(line.Data, &h) {
+			a.readOutput(h.After)
+			a.hooked(&h)
+		}
+	}
+	a.readOutput(settled)
+	a.readTranscript()
+}
+
+func (a *agent) readOutput(size int64) {
+	for line := range a.output.upTo(size) {
+		var f frame
+		if line.TooLong {
+			a.Problem(schema.Errorf(schema.CodeTooLarge, "skipped output of %s that was over %d MiB", title, harness.MaxLineSize>>20))
+		} else if harness.Decode(line.Data, &f) {
+			a.launch.Progress()
+			a.read(&f)
+		}
+	}
+}
+
+func (a *agent) readTranscript() {
+	if a.transcript.file == nil && a.transcriptName != "" {
+		a.transcript.file, _ = sandbox.Open(a.launch.Sandbox.HomeFiles(), a.transcriptName) // its first record makes it
+	}
+	for line := range a.transcript.upTo(a.transcript.size()) {
+		var r record
+		if harness.Decode(line.Data, &r) {
+			a.recorded(&r)
+		}
+	}
+}
+
+// follow takes up the conversation that the TUI has begun or opened.
+func (a *agent) follow(session, transcript string) {
+	first := a.session == ""
+	if !first {
+		if a.turn != nil {
+			a.endTurn()
+		}
+		a.announced, a.retold = "", nil
+		a.launch.Emit(harness.Cleared{})
+	}
+	a.transcript.file.Close()
+	a.session, a.transcriptName, a.transcript = session, a.inHome(transcript), tail{}
+	if info, err := a.launch.Sandbox.HomeFiles().Stat(a.transcriptName); err == nil {
+		if a.transcript.offset = info.Size(); !first {
+			a.announce()
+		}
+	}
+}
+
+func (a *agent) announce() {
+	if a.announced != a.session && a.retold == nil {
+		a.announced = a.session
+		a.launch.Emit(harness.Conversation{ID: a.session})
+	}
+}
+
+// advance does what depends on the time.
+func (a *agent) advance() {
+	a.settleTurn()
+	a.handOver()
+	a.pressInterrupt()
+	if a.background && a.turn == nil && time.Now().After(a.recheck) {
+		a.checkBackground()
+	}
+}
+
+func (a *agent) checkBackground() {
+	a.recheck = time.Now().Add(harness.StrayPoll)
+	if active := a.strays.Any(a.screen.PID()); active != a.background {
+		a.background = active
+		a.launch.Emit(harness.Background{Active: active})
+	}
+}
+
+func (a *agent) write(line input) {
+	if err := json.NewEncoder(a.input).Encode(line); err != nil {
+		a.launch.Log.Warn().Err(err).Msg("could not write to the input file")
+		a.launch.Emit(harness.Exited{Message: title + " could not be given its input"})
+	}
+}
+
+func (a *agent) run(ctx context.Context, step func() error) error {
+	done := make(chan error, 1)
+	select {
+	case a.steps <- func() { done <- step() }:
+		return <-done
+	case <-a.ended:
+		return errEnded
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// Do implements harness.Agent.
+func (a *agent) Do(ctx context.Context, op harness.Op) error {
+	return a.run(ctx, func() error {
+		switch op := op.(type) {
+		case harness.Send:
+			return a.send(op)
+		case harness.Compact:
+			return a.compact()
+		case harness.Interrupt:
+			a.interrupt()
+		case harness.Answer:
+			a.answer(op)
+		case harness.SetModel:
+			if err := a.cli.CheckModel(op.Model); err != nil {
+				return err
+			}
+			return restartUnless(op.Model == a.model)
+		case harness.SetEffort:
+			return restartUnless(op.Effort == a.savedEffort())
+		case harness.SetPlanMode:
+			// A person's change of mode is not known before the next turn.
+			return restartUnless(op.Enabled == a.planning && a.screen.TypedAt().IsZero())
+		default:
+			return schema.Errorf(schema.CodeUnsupported, "%s cannot do %T", title, op)
+		}
+		return nil
+	})
+}
+
+// restartUnless is how settings change: the TUI's commands for them confirm nothing.
+func restartUnless(inEffect bool) error {
+	if inEffect {
+		return nil
+	}
+	return harness.ErrRestart
+}
+
+// savedEffort is the launch's, until a person picks another.
+func (a *agent) savedEffort() string {
+	var settings struct {
+		Model struct{ ReasoningEffort string }
+	}
+	data, err := sandbox.ReadFile(a.launch.Sandbox.HomeFiles(), settingsFile, maxSettingsSize)
+	if err != nil || !harness.Decode(data, &settings) {
+		return a.effort
+	}
+	return settings.Model.ReasoningEffort
+}
+
+// Models implements harness.Agent. A launch sets up one model.
+func (a *agent) Models(context.Context) ([]schema.Model, error) {
+	return []schema.Model{{ID: a.launch.Model, Efforts: slices.Clone(a.cli.Spec().Efforts), Default: true}}, nil
+}
+
+// Close implements harness.Agent. The worker hangs up on the screen.
+func (a *agent) Close(context.Context) error {
+	a.close()
+	<-a.ended
+	return nil
+}

@@ -1,0 +1,77 @@
+package qwen
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/drover/drover/schema"
+	"github.com/drover/drover/testenv/agentrig"
+	"github.com/drover/drover/testenv/model"
+	"github.com/drover/drover/worker/harness"
+)
+
+func expect(t *testing.T, want string, got ...any) {
+	t.Helper()
+	if text := strings.TrimSpace(fmt.Sprintln(got...)); text != want {
+		t.Fatalf("got %q, want %q", text, want)
+	}
+}
+
+func TestTheQueueAndAPersonDriveOneConversation(t *testing.T) {
+	t.Parallel()
+	rig, scripted := agentrig.Pinned(t, Terminal(), "openai")
+	rig.Relaunch()
+	rig.Send("/clear " + model.Shell("touch queued") + model.Say("first-answer"))
+	expect(t, "run_shell_command: touch queued", agentrig.Next[harness.ApprovalAsked](rig).Request.Summary)
+	rig.AwaitScreen("allow once")
+	rig.Press("\r")
+	expect(t, "allow", agentrig.Next[harness.ApprovalWithdrawn](rig).Decision)
+	turn := rig.Finish()
+	expect(t, fmt.Sprint("first-answer ", 2*model.OutputTokens), turn.Text, turn.Usage[0].OutputTokens)
+
+	rig.Send(model.Shell("touch denied"))
+	rig.Do(harness.Answer{Ref: agentrig.Next[harness.ApprovalAsked](rig).Ref})
+	turn = rig.Finish()
+	expect(t, "false <nil>", turn.Cancelled, turn.Error)
+
+	line := model.Say("so far") + model.Hold("never") + " by-hand"
+	rig.Enter(line)
+	expect(t, line, agentrig.Next[harness.TurnStarted](rig).Typed)
+	scripted.Await(t, "never")
+	rig.Press("half-a-thought")
+	rig.AwaitScreen("half-a-thought")
+	rig.Do(harness.Interrupt{})
+	expect(t, "true", rig.Finish().Cancelled)
+
+	expect(t, "last", rig.Run(model.Say("last")).Text)
+	seen := scripted.Last(t).Conversation
+	expect(t, "true false", strings.Contains(seen, "/clear"), strings.Contains(seen, "half-a"))
+}
+
+func TestAMessageWaitsForWhatAPersonHasLeftOpen(t *testing.T) {
+	agentrig.OnlyWhole(t)
+	t.Parallel()
+	rig, scripted := agentrig.Pinned(t, Terminal(), "openai")
+	rig.Relaunch()
+	expect(t, failureMark+"quoted]", rig.Run(model.Say(failureMark+"quoted]")).Text)
+	for _, open := range []func(){
+		func() { rig.Press("!"); rig.AwaitScreen(shellMode) },
+		func() { rig.Enter("/theme"); rig.AwaitScreen("Select Theme") },
+	} {
+		open()
+		rig.Send(model.Say("waited"))
+		expect(t, "true", agentrig.Next[harness.Blocked](rig).Active)
+		rig.Press("\x1b")
+		expect(t, "false", agentrig.Next[harness.Blocked](rig).Active)
+		expect(t, "waited", rig.Finish().Text)
+	}
+	err := rig.Try(harness.Send{Turn: "long", Content: schema.TextContent("@x" + model.BigText(maxQuotedSize))})
+	expect(t, string(schema.CodeUnsupported), schema.CodeOf(err))
+
+	rig.Send(model.Say("so far") + model.Hold("never"))
+	scripted.Await(t, "never")
+	rig.AwaitScreen("esc to cancel")
+	rig.Press("\x1b")
+	expect(t, "true", rig.Finish().Cancelled)
+}
