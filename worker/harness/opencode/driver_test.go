@@ -30,7 +30,7 @@ func TestTheQueueAndAPersonDriveOneConversation(t *testing.T) {
 	turn := rig.Finish()
 	expect(t, fmt.Sprint("first-answer ", 2*model.OutputTokens), turn.Text, turn.Usage[0].OutputTokens)
 
-	rig.AwaitScreen("tab agents")
+	rig.AwaitScreenWithout("Allow once")
 	line := model.Say("so far") + model.Hold("never") + " by-hand"
 	rig.Enter(line)
 	expect(t, line, agentrig.Next[harness.TurnStarted](rig).Typed)

@@ -24,10 +24,11 @@ var errEnded = errors.New(title + " has ended")
 type agent struct {
 	harness.Items
 
-	cli    acp.CLI
-	launch harness.Launch
-	screen *terminal.Terminal
-	steps  chan func()
+	cli     acp.CLI
+	launch  harness.Launch
+	screen  *terminal.Terminal
+	readyAt time.Time
+	steps   chan func()
 	// closing ends the loop, which then closes ended.
 	closing, ended chan struct{}
 	close          func()
@@ -221,7 +222,7 @@ func (a *agent) Do(ctx context.Context, op harness.Op) error {
 			return restartUnless(op.Effort == a.savedEffort())
 		case harness.SetPlanMode:
 			// A person's change of mode is not known before the next turn.
-			return restartUnless(op.Enabled == a.planning && a.screen.TypedAt().IsZero())
+			return restartUnless(op.Enabled == a.planning && a.screen.TypedAt().Before(a.readyAt))
 		default:
 			return schema.Errorf(schema.CodeUnsupported, "%s cannot do %T", title, op)
 		}

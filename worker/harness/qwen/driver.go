@@ -13,6 +13,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/drover/drover/schema"
 	"github.com/drover/drover/worker/harness"
@@ -92,7 +93,7 @@ func (a *agent) start(ctx context.Context, setup acp.Setup) (err error) {
 			return ctx.Err()
 		}
 	}
-	if a.retold != nil {
+	if a.readyAt = time.Now(); a.retold != nil {
 		a.launch.Emit(a.retold.Lost)
 	}
 	return nil
