@@ -156,13 +156,14 @@ func TestTheDiffHasEveryChangeAndMakesNone(t *testing.T) {
 			tree := s.Turn(`echo committed > 'néw file'; echo 1 > forced.log; git add -f . ; git commit -qm First
 				echo new > edited; rm gone; chmod -x kept; ln -s kept link; : > empty; echo 1 > ignored.log
 				printf '\0\1\377' > binary; printf 'caf\351\r\n' > latin
-				git add -A; git write-tree; git reset -q
+				mkdir -p ïnner/most; echo 1 > ïnner/most/file
+				git add -A; git write-tree; git reset -q; git init -q ïnner; git init -q ïnner/most
 				git update-index --assume-unchanged edited; git config diff.noprefix true; git config diff.external false`)
 			before := s.Turn(fingerprint)
 			diff := diffOf(t, f, "s")
 			equal(t, s.Turn(fingerprint), before)
 			equal(t, diff.Base, base)
-			equal(t, strings.Join(diff.Files, ","), "binary,edited,empty,forced.log,gone,kept,latin,link,néw file")
+			equal(t, strings.Join(diff.Files, ","), "binary,edited,empty,forced.log,gone,kept,latin,link,néw file,ïnner/most/file")
 			equal(t, server.Apply(base, diff.Patch)+"\n", tree)
 
 			s.Turn("rm -rf .git")
@@ -203,7 +204,7 @@ func TestASandboxsTokenDiesWithIt(t *testing.T) {
 	f, server, _ := gitFleet(t, "", "")
 	f.StartWorker(worker.Options{})
 	s := f.Session("s", "shell")
-	fetch := `curl -s -H @token "$http_proxy/` + strings.Replace(server.URL, ":/", "", 1) + `/info/refs?service=git-upload-pack"`
+	fetch := `curl -s -H @token "$http_proxy/` + strings.Replace(server.URL, ":/", "", 1) + `/info/refs?service=git-upload-pack" | cat -v`
 	contains(t, s.Turn("git config --get-urlmatch http.extraHeader $http_proxy > token; "+fetch), "refs/heads/main")
 	s.Do(&schema.Stop{}, applied)
 	contains(t, s.Turn(fetch), "lacks this sandbox's token")

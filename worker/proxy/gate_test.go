@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/url"
-	"os"
 	"strings"
 	"testing"
 
@@ -128,9 +127,6 @@ func TestCommonToolsFindTheGate(t *testing.T) {
 		"pip":  "download a --index-url https://pip.invalid --retries 0 --disable-pip-version-check",
 	} {
 		t.Run(name, func(t *testing.T) {
-			if name != "curl" && name != "git" && os.Getenv("CONFORMANCE") != "whole" {
-				t.Skip("needs CONFORMANCE=whole")
-			}
 			e := enclose(t, proxy.Access{}, "none")
 			output, err := io.ReadAll(e.start(`PATH=$PATH:/usr/local/go/bin GOPROXY=https://go.invalid ` + name + " " + arguments).Stdout)
 			must(t, err)

@@ -20,7 +20,8 @@ const maxDiffFiles = 16 << 20
 // diffScript takes the base, and prints the changed files and then the patch. It has
 // a repository of its own in the home, which only borrows the workspace's objects: the
 // agent's settings, refs and index flags have no say, and nothing is written there.
-// The agent's index tells only which ignored files were added all the same.
+// The agent's index tells only which submodules there are, and which ignored files were
+// added all the same.
 const diffScript = `
 [ ${#1} = 40 ] || export GIT_DEFAULT_HASH=sha256
 export GIT_CONFIG_NOSYSTEM=1 GIT_DIR="$HOME/git"
@@ -32,7 +33,14 @@ if ! git read-tree "$1" 2>/dev/null; then
 	echo "the cloned commit $1 is no longer in the workspace's .git" >&2
 	exit 1
 fi
-GIT_INDEX_FILE="$PWD/.git/index" git ls-files -z --stage --cached --ignored --exclude-standard | git update-index -z --index-info
+tracked() { GIT_INDEX_FILE="$PWD/.git/index" git ls-files --stage "$@"; }
+{ tracked --cached --ignored --exclude-standard; tracked | sed -n '/^160000 /p'; } | git update-index --index-info
+# Git enters another repository's folder only if the index has a file there.
+for depth in 1 2 3 4; do
+	inner=$(git ls-files --others --exclude-standard | sed -n 's|/\("*\)$|/.drover-placeholder\1|p')
+	[ -n "$inner" ] || break
+	printf '%s\n' "$inner" | sed "s|^|100644 $(git hash-object /dev/null)	|" | git update-index --index-info
+done
 git update-index -q --unmerged --refresh >/dev/null
 GIT_ALTERNATE_OBJECT_DIRECTORIES= git add --all --intent-to-add --no-warn-embedded-repo
 git diff -z --raw --patch --binary --no-renames --ignore-submodules=dirty "$1" --`
