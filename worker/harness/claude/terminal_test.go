@@ -240,9 +240,11 @@ func TestControlsApplyInOrderAndAPersonsSwitchesAreReported(t *testing.T) {
 
 	enter(t, rig, "/model haiku")
 	agentrig.Next[harness.Switched](rig)
+	awaitScreen(t, rig, "Set model to Haiku")
 	enter(t, rig, "/effort high")
 	agentrig.Next[harness.Switched](rig)
 	wantEvents(t, rig.Events(), harness.Switched{Model: "haiku"}, harness.Switched{Effort: "high"})
+	awaitScreen(t, rig, "Set effort level to high")
 	enter(t, rig, "/compact now")
 	agentrig.Next[harness.CompactionStarted](rig)
 	if ended := agentrig.Next[harness.CompactionEnded](rig); ended.Error != nil {
@@ -250,6 +252,7 @@ func TestControlsApplyInOrderAndAPersonsSwitchesAreReported(t *testing.T) {
 	}
 	uses(server.Requests(model.PurposeCompaction)[1], "haiku", "")
 
+	awaitScreen(t, rig, "Compacted")
 	press(t, rig, "\x1b[Z")
 	awaitScreen(t, rig, "accept edits on")
 	press(t, rig, "\x1b[Z")
