@@ -24,7 +24,7 @@ func (w withTools) Start(ctx context.Context, launch harness.Launch) (harness.Ag
 	var box tools.Box
 	w.t.Cleanup(box.Close)
 	agent := config.Agent{MCP: []config.MCPServer{{Name: "my_set", Command: []string{"./mcp-server"}}}}
-	if err := box.Open(ctx, launch.Sandbox, agent, func([]string) {}, launch.Log); err != nil {
+	if err := box.Open(ctx, launch.Sandbox, agent, nil, func([]string) {}, launch.Log); err != nil {
 		return nil, err
 	}
 	launch.Toolsets = box.Toolsets
