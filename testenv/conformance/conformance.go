@@ -57,6 +57,9 @@ func Run(t *testing.T, agent Agent) {
 	if slices.Contains(agent.Driver.Spec().Abilities, schema.AbilityScreen) {
 		scenarios = append(scenarios, screenScenarios...)
 	}
+	if slices.Contains(agent.Driver.Spec().Abilities, schema.AbilityMCP) {
+		scenarios = append(scenarios, familyScenarios...)
+	}
 	for _, scenario := range scenarios {
 		if scenario.main || agent.Whole && !scenario.long || os.Getenv("CONFORMANCE") == "whole" {
 			t.Run(scenario.name, func(t *testing.T) {
@@ -75,6 +78,8 @@ type trial struct {
 	spec  harness.Spec
 	fleet *testenv.Fleet
 	model *model.Server
+	// others are lines of YAML for the agents that are offered beside the tested one.
+	others string
 }
 
 func newTrial(t *testing.T, agent Agent) *trial {
@@ -103,17 +108,21 @@ type keys map[string]string
 // start runs a worker whose agent may use tools unasked, unless more says otherwise.
 func (c *trial) start(more keys) *testenv.Worker {
 	c.Helper()
+	c.configure(more)
+	return c.fleet.StartWorker(worker.Options{})
+}
+
+func (c *trial) configure(more keys) {
 	all := keys{"approvals": "allow", "env": cmp.Or(c.agent.Env, "{}")}
 	if c.agent.Model != "" {
 		all["model"] = c.agent.Model
 	}
 	maps.Copy(all, c.agent.More)
 	maps.Copy(all, more)
-	c.fleet.Config = "agents:\n  tested:\n"
+	c.fleet.Config = "agents:\n" + c.others + "  tested:\n"
 	for key, value := range all {
 		c.fleet.Config += fmt.Sprintf("    %s: %s\n", key, value)
 	}
-	return c.fleet.StartWorker(worker.Options{})
 }
 
 // lacks reports that the agent does not declare an ability, once it has seen the

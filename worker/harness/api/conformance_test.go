@@ -1,12 +1,13 @@
-package api
+package api_test
 
 import (
 	"testing"
 
 	"github.com/drover/drover/testenv/conformance"
 	"github.com/drover/drover/testenv/model"
+	"github.com/drover/drover/worker/harness/api"
 )
 
 func TestConformance(t *testing.T) {
-	conformance.Run(t, conformance.Agent{Driver: Driver{}, Model: model.ListedModel, OtherModel: model.OtherListedModel, Effort: "low", Whole: true})
+	conformance.Run(t, conformance.Agent{Driver: api.Driver{}, Model: model.ListedModel, OtherModel: model.OtherListedModel, Effort: "low", Whole: true})
 }
