@@ -2,7 +2,7 @@ SEED ?= 3
 LINT_VERSION := v2.15.0
 LINT := .tools/golangci-lint-$(LINT_VERSION)/golangci-lint
 
-.PHONY: build test conformance soak bench lint tools
+.PHONY: build test conformance soak soak-trees bench lint tools
 
 build:
 	CGO_ENABLED=0 go build -o drover ./cmd/drover
@@ -16,6 +16,9 @@ conformance: tools
 
 soak: tools
 	go test -timeout 0 -count 1 -v ./testenv/chaos -run Chaos -seed $(SEED) -commands 50000 -faults 300
+
+soak-trees: tools
+	go test -timeout 0 -count 1 -v ./testenv/chaos -run Chaos -seed $(SEED) -commands 5000 -handoffs 2000 -faults 100
 
 bench:
 	go test -run '^$$' -bench . -p 1 ./...

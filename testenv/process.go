@@ -28,6 +28,8 @@ type ProcessOptions struct {
 	Config string
 	// Args are further flags.
 	Args []string
+	// Env adds to its environment, or replaces a variable.
+	Env []string
 }
 
 // WorkerProcess is a real `drover worker`, which can be ended and started again.
@@ -38,6 +40,7 @@ type WorkerProcess struct {
 
 	t       testing.TB
 	args    []string
+	env     []string
 	log     *os.File
 	command *exec.Cmd
 	ready   chan struct{}
@@ -57,7 +60,7 @@ func StartWorkerProcess(t testing.TB, options ProcessOptions) *WorkerProcess {
 		t.Fatal(err)
 	}
 	log, err := os.Create(filepath.Join(dir, "log"))
-	w := &WorkerProcess{Name: options.Name, DataDir: filepath.Join(dir, "data"), t: t, log: must(t, log, err)}
+	w := &WorkerProcess{Name: options.Name, DataDir: filepath.Join(dir, "data"), t: t, env: options.Env, log: must(t, log, err)}
 	w.args = append([]string{
 		options.Binary, "worker", "--nats", options.Bus.URL, "--name", w.Name, "--data", w.DataDir, "--config", config,
 	}, options.Args...)
@@ -79,7 +82,7 @@ func StartWorkerProcess(t testing.TB, options ProcessOptions) *WorkerProcess {
 func (w *WorkerProcess) Start() {
 	w.t.Helper()
 	command, ready, exited := exec.Command(w.args[0], w.args[1:]...), make(chan struct{}), make(chan struct{})
-	command.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + filepath.Dir(w.DataDir), "DROVER_NETWORK=none"}
+	command.Env = append([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + filepath.Dir(w.DataDir), "DROVER_NETWORK=none"}, w.env...)
 	command.Stderr = io.MultiWriter(w.log, &readyWatch{found: sync.OnceFunc(func() { close(ready) })})
 	if err := command.Start(); err != nil {
 		w.t.Fatal(err)

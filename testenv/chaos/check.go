@@ -17,7 +17,7 @@ import (
 //
 // A message is a script that adds its id to the session's ledger, which is a file
 // in the workspace, and then to the session's witness, which is outside and never
-// rolled back. It ends by printing the ledger.
+// rolled back. It ends by printing the ledger. Trees have no ledger: see checkTrees.
 type Command struct {
 	Seq     uint64
 	Session string
@@ -56,7 +56,7 @@ func Check(r Record) error {
 		s := of(command.Session)
 		s.commands = append(s.commands, command)
 	}
-	breaches := []error{history.Check(r.Events)}
+	breaches := []error{history.Check(r.Events), history.CheckFamilies(r.Events), checkTrees(r)}
 	answered := map[uint64]bool{}
 	for _, event := range r.Events {
 		s := of(event.Session)
@@ -76,7 +76,7 @@ func Check(r Record) error {
 	}
 	for _, id := range slices.Sorted(maps.Keys(sessions)) {
 		s := sessions[id]
-		if s.checkResults(); id != schema.InvalidSession {
+		if s.checkResults(); id != schema.InvalidSession && rootOf(id) == "" {
 			s.checkAdmission()
 			s.checkTurns()
 		}

@@ -34,8 +34,12 @@ func (r *rig) underLoad(action func()) {
 		p := &publisher{rig: r, ctx: ctx, name: fmt.Sprint("p", i), random: rand.New(rand.NewPCG(r.plan.seed, uint64(i+1)))}
 		p.client = connect(r.t, r.cluster.Bus)
 		running.Go(func() {
-			for ctx.Err() == nil && !r.broken() && (!over.Load() || r.sent() < r.plan.commands) {
-				p.burst()
+			for ctx.Err() == nil && !r.broken() && (!over.Load() || r.sent() < r.plan.commands || r.handedOff() < r.plan.handoffs) {
+				if r.treeIsDue() {
+					p.plant()
+				} else {
+					p.burst()
+				}
 			}
 		})
 	}
@@ -211,7 +215,7 @@ func (p *publisher) await(sent bus.Sent) {
 func (r *rig) listEveryLedger() {
 	sessions := map[string]bool{}
 	for _, command := range r.record.Commands {
-		if !command.Bad {
+		if !command.Bad && rootOf(command.Session) == "" {
 			sessions[command.Session] = true
 		}
 	}

@@ -21,6 +21,8 @@ type mutant struct {
 	breach string
 	// faults are those that the safeguard is for.
 	faults []kind
+	// handoffs is as in a plan.
+	handoffs int
 }
 
 var mutants = []mutant{{
@@ -41,6 +43,18 @@ var mutants = []mutant{{
 	new:    "m.turn.steering > 0",
 	breach: "which was completed or listed",
 	faults: []kind{wipeWorker},
+}, {
+	name: "a repeated order is obeyed", file: "worker/session/letters.go",
+	old:    "r.Order != nil && r.N > m.state.Post.Heard",
+	new:    "r.Order != nil",
+	breach: "accepted twice|ran [0-9]+ times",
+	faults: []kind{stallWorker, freezeWorker, killWorker}, handoffs: 150,
+}, {
+	name: "a letter is dropped before its receipt", file: "worker/runner/letters.go",
+	old:    "			err := r.host.Worker.Deliver(",
+	new:    "			r.report(ctx, session.Delivered{N: letter.N})\n			err := r.host.Worker.Deliver(",
+	breach: "of \\S+ has no result|never came to rest",
+	faults: []kind{killWorker, wipeWorker, cutWorker}, handoffs: 150,
 }}
 
 // source returns the path of the mutant's file, and its text with the change.
@@ -81,7 +95,7 @@ func TestTheRigCatchesAMissingSafeguard(t *testing.T) {
 			binary, wanted, caught := m.build(t), regexp.MustCompile(".*("+m.breach+").*"), ""
 			for seed := *seedFlag; seed < *seedFlag+seeds && caught == ""; seed++ {
 				t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-					p := chaosPlan(seed, 600, 0)
+					p := chaosPlan(seed, 600, m.handoffs, 0)
 					p.binary, p.faults = binary, draw(seed, faults, p.workers, m.faults, m.faults)
 					breaches := startRig(t, p).run()
 					t.Logf("breaches: %.1000v", breaches)

@@ -20,6 +20,7 @@ import (
 	"github.com/drover/drover/schema"
 	"github.com/drover/drover/testenv"
 	"github.com/drover/drover/testenv/history"
+	"github.com/drover/drover/testenv/model"
 )
 
 var binaryFlag = flag.String("drover", "", "the drover binary to run (default: built from this tree)")
@@ -35,6 +36,8 @@ type plan struct {
 	args []string
 	// commands is the least that are sent. They go on until the last fault is over.
 	commands int
+	// handoffs is the least number of results that roots get, in proportion to the commands.
+	handoffs int
 	faults   []fault
 	// overlap is how many faults may be in force at once.
 	overlap int
@@ -56,18 +59,22 @@ type rig struct {
 	breaches []error
 	// longest is the longest wait for an ending.
 	longest time.Duration
+	// handoffs counts the roots' results, with those that are yet to come.
+	handoffs int
 }
 
 func startRig(t *testing.T, p plan) *rig {
 	t.Helper()
 	r := &rig{t: t, plan: p, cluster: testenv.StartCluster(t), witness: filepath.Join(t.ArtifactDir(), "witness")}
 	check(t, os.Mkdir(r.witness, 0o755))
+	mounts := fmt.Sprintf("mounts: [{source: %q, target: /witness, writable: true}]", r.witness)
+	config := fmt.Sprintf("agents: {shell: {%s}, api: {%[1]s, model: m, approvals: allow, subagents: [api, shell], tools: [sys_wait, sys_os_*]}}", mounts)
+	env := []string{"OPENAI_BASE_URL=" + model.Start(t).URL + "/v1", "OPENAI_API_KEY=" + model.Key}
 	for i := range p.workers {
 		options, link := r.cluster.Relayed()
 		r.links = append(r.links, link)
 		r.workers = append(r.workers, testenv.StartWorkerProcess(t, testenv.ProcessOptions{
-			Name: fmt.Sprint("worker", i), Bus: options, Binary: p.binary, Args: p.args,
-			Config: fmt.Sprintf("agents: {shell: {mounts: [{source: %q, target: /witness, writable: true}]}}", r.witness),
+			Name: fmt.Sprint("worker", i), Bus: options, Binary: p.binary, Args: p.args, Config: config, Env: env,
 		}))
 	}
 	r.client, r.began = connect(t, r.cluster.Bus), time.Now()
@@ -191,6 +198,10 @@ func (r *rig) counts() map[string]int {
 			counts["result "+string(event.Outcome)]++
 		case event.Type == schema.EventResponseFailed:
 			counts[string(event.Type)+" "+string(event.Error.Code)]++
+		case event.Type == schema.EventChildCompleted:
+			counts["hand-off "+string(event.Status)]++
+		case event.Type == schema.EventMessageAccepted && (event.Actor == schema.ActorInbox || event.Actor == schema.ActorWait):
+			counts["wake by "+event.Actor]++
 		case event.Type.IsEnding(), event.Type.Class() == schema.ClassLifecycle:
 			counts[string(event.Type)]++
 		}
