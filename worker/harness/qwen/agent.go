@@ -92,7 +92,7 @@ func (a *agent) loop() {
 		case <-a.screen.Done():
 			a.poll()
 			exit := harness.ExitError{Code: *a.screen.Exit().Code}
-			a.launch.Emit(harness.Exited{Message: title + " " + exit.Error(), Quit: exit.Code == 0})
+			a.launch.Emit(harness.Exited{Message: title + " " + exit.Error(), Quit: exit.Code == 0 && !a.screen.TypedAt().IsZero()})
 			return
 		}
 		a.advance()

@@ -23,7 +23,7 @@ const (
 	shellMode = "shell mode enabled"
 	// The TUI takes its input within takeTime, unless a dialog is open. With nobody at
 	// the screen, a machine's load is the likelier cause for a long while.
-	takeTime, unattendedTakeTime = 3 * time.Second, 30 * time.Second
+	takeTime, unattendedTakeTime = 3 * time.Second, time.Minute
 	// A quoted file is cut beyond these.
 	maxQuotedSize, maxQuotedLines = 20_000, 900
 )

@@ -21,8 +21,9 @@ const (
 	// TUI is also idle for a moment between a turn's steps.
 	quietTime = 5 * time.Second
 	ctrlC     = "\x03"
-	// pressGap is well over the second within which two of those quit.
-	pressGap = 3 * time.Second
+	// pressGap is well over the second within which two of those quit. A TUI that has
+	// not answered one may not have read it, so that is repeated only after retryGap.
+	pressGap, retryGap = 3 * time.Second, 30 * time.Second
 )
 
 type turn struct {
@@ -248,7 +249,7 @@ func (a *agent) pressInterrupt() {
 	patience, cancel := context.WithTimeout(context.Background(), busyPoll)
 	defer cancel()
 	if a.screen.Type(patience, ctrlC) == nil {
-		t.pressed, t.idle, a.mayPress = true, time.Time{}, time.Now().Add(pressGap)
+		t.pressed, t.idle, a.mayPress = true, time.Time{}, time.Now().Add(retryGap)
 	}
 }
 
