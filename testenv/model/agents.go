@@ -122,6 +122,7 @@ var agentContext = regexp.MustCompile(`^\s*(` +
 	`<system-reminder>|\[Image: source: |Your response above was cut off` + // Claude Code, Qwen Code, OpenCode
 	`|<environment_context>|<turn_aborted>|# AGENTS\.md instructions|</?image\b` + // Codex
 	`|Attached (media|image\(s\)) from tool result` + // OpenCode, Pi
+	`|--- (Content from referenced files|End of content) ---|Content from /|Image overview: ` + // Qwen Code's TUI
 	`|<session_context>` + // Gemini CLI
 	`|<system_(reminder|notification)>|Image file at path ` + // Copilot CLI
 	`)`)
