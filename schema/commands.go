@@ -96,12 +96,6 @@ type Workspace struct {
 	Exclude []string `json:"exclude,omitempty"`
 }
 
-// Budget caps what a session may spend.
-type Budget struct {
-	USD    float64 `json:"usd,omitempty"`
-	Tokens int64   `json:"tokens,omitempty"`
-}
-
 // Create makes a session and starts no process.
 type Create struct {
 	Header

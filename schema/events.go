@@ -31,6 +31,7 @@ const (
 	EventSessionRecovered    EventType = "session.recovered"
 	EventSessionDeleted      EventType = "session.deleted"
 	EventBackgroundEnded     EventType = "session.background.ended"
+	EventSessionStopped      EventType = "session.stopped"
 	EventContextCleared      EventType = "session.context.cleared"
 	EventChildUpdated        EventType = "session.child_session.updated"
 	EventChildCompleted      EventType = "session.child_session.completed"

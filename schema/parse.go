@@ -104,6 +104,9 @@ func applyNulls(command Command, fields map[string]any) error {
 		if isNull("hidden") {
 			c.Hidden = new(false)
 		}
+		if isNull("budget") {
+			c.Budget = &Budget{}
+		}
 		if isNull("ttl") {
 			c.TTL = new(Seconds(0))
 		}

@@ -67,7 +67,9 @@ type Info struct {
 	Settings Settings `json:"settings"`
 	PlanMode bool     `json:"plan_mode"`
 	Usage    []Usage  `json:"usage"`
-	LastSeq  uint64   `json:"last_seq"`
+	// Spent is what counts against a budget, the descendants' included.
+	Spent   Budget `json:"spent,omitzero"`
+	LastSeq uint64 `json:"last_seq"`
 }
 
 // Partial is the first MaxInlineSize bytes of the message being written.

@@ -29,7 +29,7 @@ func (s *Settings) validate() error {
 		s.Workspace.validate(),
 		checkChoice("on_crash", s.OnCrash, OnCrashFail, OnCrashContinue),
 		checkSeconds("ttl", s.TTL),
-		unsupportedIf(s.Budget != nil, "budget"),
+		s.Budget.validate(),
 		s.validateFork(),
 	)
 }
@@ -145,7 +145,9 @@ func (u *Update) ApplyTo(settings *Settings) {
 	settings.Title = *cmp.Or(u.Title, &settings.Title)
 	settings.Hidden = *cmp.Or(u.Hidden, &settings.Hidden)
 	settings.TTL = *cmp.Or(u.TTL, &settings.TTL)
-	settings.Budget = cmp.Or(u.Budget, settings.Budget)
+	if settings.Budget = cmp.Or(u.Budget, settings.Budget); u.Budget != nil && *u.Budget == (Budget{}) {
+		settings.Budget = nil
+	}
 	if len(u.Labels) > 0 {
 		settings.Labels = u.Labels
 	} else if u.Labels != nil {
@@ -228,13 +230,6 @@ func checkChoice[T ~string](field string, value T, choices ...T) error {
 func checkSeconds(field string, value Seconds) error {
 	if value < 0 || value > MaxSeconds {
 		return Errorf(CodeInvalid, "%q must be from 0 to %d seconds", field, MaxSeconds)
-	}
-	return nil
-}
-
-func unsupportedIf(used bool, field string) error {
-	if used {
-		return Errorf(CodeUnsupported, "%q is not supported", field)
 	}
 	return nil
 }

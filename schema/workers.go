@@ -43,6 +43,9 @@ type Offer struct {
 	Terminals []string `json:"terminals,omitempty"`
 	// NoWorkspace says that its sessions have no files.
 	NoWorkspace bool `json:"no_workspace,omitempty"`
+	// Budget is the ceiling, and the budget of a session that gives none.
+	Budget   *Budget  `json:"budget,omitempty"`
+	Metering Metering `json:"metering,omitempty"`
 }
 
 // Ability is something that not every agent can do.

@@ -53,7 +53,7 @@ type scenario struct {
 
 // Run puts an agent through the suite.
 func Run(t *testing.T, agent Agent) {
-	scenarios := slices.Concat(turnScenarios, controlScenarios, launchScenarios)
+	scenarios := slices.Concat(turnScenarios, controlScenarios, budgetScenarios, launchScenarios)
 	if slices.Contains(agent.Driver.Spec().Abilities, schema.AbilityScreen) {
 		scenarios = append(scenarios, screenScenarios...)
 	}

@@ -79,7 +79,7 @@ func (f *family) take(event schema.Event) string {
 		f.unheard = slices.DeleteFunc(f.unheard, func(seq uint64) bool { return seq < f.lastRead })
 	case event.Item != nil && event.Item.Type == schema.ItemCallOutput:
 		f.lastRead = event.Seq
-	case event.Command == schema.CommandStop && event.Outcome != schema.OutcomeDuplicate || event.Reason == schema.ReasonStopped:
+	case event.Command == schema.CommandStop && event.Outcome != schema.OutcomeDuplicate || event.Type == schema.EventSessionStopped:
 		f.unheard = nil
 		clear(f.promised)
 		for t := range f.open {

@@ -29,6 +29,7 @@ type Agent struct {
 	// Tools are the names of those of Drover's own that it gets.
 	Tools     []string
 	Subagents Subagents
+	Prices    Prices
 	// Programs are what the terminals that the Offer names run.
 	Programs map[string]Terminal
 	// StateFiles are the driver's and the operator's.

@@ -58,6 +58,7 @@ func Discover(o Options) []Agent {
 		if len(spec.APIs) > 0 && !spec.OwnLogin {
 			o.useProvider(&agent, o.usualProvider(o.usualAPI(spec.APIs)))
 		}
+		agent.meter()
 		agents = append(agents, agent)
 	}
 	return agents

@@ -69,8 +69,8 @@ func (l loader) agent(name string, v value) Agent {
 	field := v.fields([]string{
 		"harness", "command", "model", "effort", "instructions", "provider", "approvals", "sandbox", "env",
 		"mounts", "models", "args", "trust_workspace", "timeouts", "workspace", "bundle", "skills", "mcp", "state_files",
-		"mode", "screen", "terminals", "tools", "subagents",
-	}, "budget")
+		"mode", "screen", "terminals", "tools", "subagents", "budget", "prices",
+	})
 	driver := l.driver(field, name)
 	if driver == nil {
 		return Agent{}
@@ -106,6 +106,7 @@ func (l loader) agent(name string, v value) Agent {
 			field("command").fail("%v", err)
 		}
 	}
+	readBudget(field("budget"), field("prices"), &agent)
 	l.mcp(field("mcp"), &agent)
 	readOwnTools(field("tools"), field("subagents"), &agent)
 	l.terminals(field("terminals"), &agent)

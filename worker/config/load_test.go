@@ -32,7 +32,7 @@ func TestTheDocumentedExampleLoadsHoweverItIsSaved(t *testing.T) {
 	}, {
 		Offer: schema.Offer{
 			Name: "reviewer", Abilities: spec.Abilities, Efforts: spec.Efforts,
-			Models: []string{"sonnet", "opus"}, Roots: []string{m.dir + "/disk"},
+			Models: []string{"sonnet", "opus"}, Roots: []string{m.dir + "/disk"}, Metering: schema.MeterTokens,
 		},
 		Driver: drivers["claude"], Command: []string{claude}, Model: "sonnet",
 		Instructions: "Review the change. Do not edit files.\n",
@@ -115,6 +115,10 @@ func TestDiscoverOffersWhatIsOnPath(t *testing.T) {
 
 func TestABadKeyIsNamedWithItsLine(t *testing.T) {
 	for line, want := range map[string]string{
+		"budget: {usd: 1}":                   "budget: the cost of agent \"a\" is unknown",
+		"budget: {tokens: 0}":                "budget.tokens: must be a whole number",
+		"budget: {usd: $5}":                  "budget.usd: must be a number of dollars",
+		"prices: {m: {input: 1}}":            "prices.m: needs input and output",
 		"engine: x":                          "engine: unknown key",
 		"harness: claude":                    "harness: duplicate key, first given on line 3",
 		"model: [a]":                         "model: must be text",

@@ -176,12 +176,10 @@ func find(pairs []pair, name string) (value, bool) {
 }
 
 // fields reads a mapping with fixed keys, and returns a function that looks one up.
-func (v value) fields(known []string, unsupported ...string) func(name string) value {
+func (v value) fields(known []string) func(name string) value {
 	pairs := v.pairs()
 	for _, p := range pairs {
-		if slices.Contains(unsupported, p.name) {
-			p.fail("not supported")
-		} else if !slices.Contains(known, p.name) {
+		if !slices.Contains(known, p.name) {
 			p.fail("unknown key; the keys here are %s", strings.Join(known, ", "))
 		}
 	}

@@ -67,6 +67,10 @@ type Spec struct {
 	// APIs are those that it can reach a model by, in order of preference. An
 	// agent that uses no model has none.
 	APIs []ModelAPI
+	// CapsCost says that it knows what its calls cost, and keeps to Launch.MaxUSD.
+	CapsCost bool
+	// NoModel says that it uses none.
+	NoModel bool
 	// OwnLogin says that it needs no provider, and gets one only if configured.
 	OwnLogin bool
 	// Builtin says that the agent runs in the worker, and has no Program. Any other
@@ -96,6 +100,9 @@ type Launch struct {
 	Effort       string
 	PlanMode     bool
 	Instructions string
+	// MaxUSD, unless it is 0, is the cost at which a turn is to end with schema.CodeBudgetExceeded.
+	// The agent may count its conversation's earlier launches too.
+	MaxUSD float64
 	// TrustWorkspace lets the workspace's own agent settings and hooks run.
 	TrustWorkspace bool
 	// NoWorkspace says that the working folder is empty and read-only, and that the

@@ -28,12 +28,15 @@ type Model struct {
 	Routes []string
 	// Secret is called for each request. The agent sees its error.
 	Secret func() (string, error)
+	// Meter may be nil.
+	Meter Meter
 }
 
 // Proxy serves one agent's model calls.
 type Proxy struct {
 	*server
 	secret    func() (string, error)
+	meter     Meter
 	routes    *http.ServeMux
 	forwarder *httputil.ReverseProxy
 }
@@ -41,13 +44,17 @@ type Proxy struct {
 // Serve forwards the model calls that arrive on the listener, until Close. It
 // owns the listener, and closes it on an error too.
 func Serve(listener net.Listener, model Model, log zerolog.Logger) (*Proxy, error) {
-	p := &Proxy{server: newServer(listener, log), secret: model.Secret, routes: http.NewServeMux()}
+	p := &Proxy{server: newServer(listener, log), secret: model.Secret, meter: model.Meter, routes: http.NewServeMux()}
 	provider, err := p.configure(model)
 	if err != nil {
 		listener.Close()
 		return nil, err
 	}
-	p.forwarder = p.newForwarder(Discreet{p.newTransport()}, func(r *httputil.ProxyRequest) { r.SetURL(provider) }, p.unreachable)
+	var transport http.RoundTripper = Discreet{p.newTransport()}
+	if p.meter != nil {
+		transport = metered{transport, p.meter}
+	}
+	p.forwarder = p.newForwarder(transport, func(r *httputil.ProxyRequest) { r.SetURL(provider) }, p.unreachable)
 	p.start(listener, p.admit)
 	return p, nil
 }
@@ -103,6 +110,12 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, user *url.Userin
 	if len(presented) == 0 {
 		refuse(w, http.StatusUnauthorized, "authentication_error", "the request lacks this sandbox's token")
 		return
+	}
+	if p.meter != nil && r.Method != http.MethodGet {
+		if err := p.meter.Admit(r.Context()); err != nil {
+			refuse(w, http.StatusForbidden, "permission_error", err.Error())
+			return
+		}
 	}
 	secret, err := p.secret()
 	if err != nil {

@@ -168,6 +168,7 @@ func (a *agentRun) startProcesses(ctx context.Context) error {
 		Effort:         cmp.Or(profile.Settings.Effort, a.config.Effort),
 		Instructions:   instructions,
 		PlanMode:       profile.PlanMode,
+		MaxUSD:         a.launch.MaxUSD,
 		TrustWorkspace: a.config.TrustWorkspace,
 		Resume:         a.launch.Saved.Conversation,
 		History: func(ctx context.Context) ([]schema.Item, error) {
@@ -201,7 +202,7 @@ func (a *agentRun) serveModel() (harness.Endpoint, error) {
 	}
 	listener, err := listen()
 	if err == nil {
-		a.proxy, err = proxy.Serve(listener, proxy.Model{URL: provider.URL, Routes: provider.API.Routes, Secret: provider.Secret}, a.owner().log)
+		a.proxy, err = proxy.Serve(listener, proxy.Model{URL: provider.URL, Routes: provider.API.Routes, Secret: provider.Secret, Meter: meter{a}}, a.owner().log)
 	}
 	if err != nil {
 		return harness.Endpoint{}, err
@@ -217,7 +218,7 @@ func (a *agentRun) serveModel() (harness.Endpoint, error) {
 }
 
 func (a *agentRun) emit(event harness.Event) {
-	event, err := bound(a.running, a.owner().values, event)
+	event, err := bound(a.running, a.owner().values, a.config.Prices, event)
 	if err != nil {
 		event = harness.Exited{Message: "the agent's output could not be stored"}
 	}

@@ -129,6 +129,7 @@ func (r *Runner) follow(ctx context.Context, step session.Step) error {
 	}
 	r.collectLayers(ctx)
 	r.live.update(r.machine.State().Activity.Turn, r.machine.Closing(), nil)
+	r.tally.capped.Store(r.machine.State().Allowance() != session.Allowance{})
 	for _, effect := range step.Effects {
 		r.perform(effect)
 	}

@@ -132,6 +132,7 @@ type Runner struct {
 	current atomic.Pointer[readyAgent]
 	screens registry
 	seeds   seeds
+	tally   tally
 	errands chan errand
 	// tenure is the context of Run, and ended is closed when Run begins to return.
 	tenure context.Context
@@ -217,6 +218,7 @@ func (r *Runner) stopWork() {
 	r.site, r.agent, r.saving = nil, nil, false
 	clear(r.auxiliaries)
 	clear(r.post.sending)
+	r.tally.take()
 }
 
 // HasWork reports, after Run, that the session needs another owner.
@@ -224,6 +226,7 @@ func (r *Runner) HasWork() bool { return r.machine.State().NeedsOwner() }
 
 // turnOver takes the inputs that are there, commits them, and waits for more.
 func (r *Runner) turnOver(ctx context.Context, timer *time.Timer) error {
+	r.bookSpending()
 	for _, input := range r.takeInputs() {
 		r.handle(input)
 	}
@@ -260,6 +263,7 @@ func (r *Runner) turnOver(ctx context.Context, timer *time.Timer) error {
 		errand.run()
 		r.committing = append(r.committing, errand.committed)
 	case outcome := <-r.outcomes:
+		r.bookSpending()
 		switch outcome := outcome.(type) {
 		case session.Checkpointed:
 			r.saving = false

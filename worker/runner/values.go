@@ -2,6 +2,7 @@ package runner
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/drover/drover/bus/store"
 	"github.com/drover/drover/schema"
+	"github.com/drover/drover/worker/config"
 	"github.com/drover/drover/worker/harness"
 )
 
@@ -46,7 +48,7 @@ func encodeEvent(ctx context.Context, blobs store.Blobs, event schema.Event) ([]
 }
 
 // bound cuts an agent's event down to what the machine may keep.
-func bound(ctx context.Context, blobs store.Blobs, event harness.Event) (harness.Event, error) {
+func bound(ctx context.Context, blobs store.Blobs, prices config.Prices, event harness.Event) (harness.Event, error) {
 	switch event := event.(type) {
 	case harness.Output:
 		clip(maxAgentName, &event.Item.ID, &event.Item.CallID, &event.Item.Name)
@@ -67,20 +69,22 @@ func bound(ctx context.Context, blobs store.Blobs, event harness.Event) (harness
 		event.Request = holder.ApprovalRequest
 		return event, err
 	case harness.TurnEnded:
-		event.Usage = boundUsage(event.Usage)
+		event.Usage = boundUsage(event.Usage, prices)
 		return event, nil
 	case harness.CompactionEnded:
-		event.Usage = boundUsage(event.Usage)
+		event.Usage = boundUsage(event.Usage, prices)
 		return event, nil
 	default:
 		return event, nil
 	}
 }
 
-func boundUsage(usage []schema.Usage) []schema.Usage {
+// boundUsage also gives it the operator's prices, which beat the agent's.
+func boundUsage(usage []schema.Usage, prices config.Prices) []schema.Usage {
 	usage = usage[:min(len(usage), maxAgentList)]
 	for i := range usage {
 		clip(maxAgentName, &usage[i].Model)
+		usage[i].CostUSD = cmp.Or(prices.Cost(usage[i]), usage[i].CostUSD)
 	}
 	return usage
 }

@@ -63,6 +63,9 @@ func (m *Machine) admit(ref Ref, c Command) *schema.Error {
 	case *schema.TerminalTransfer:
 		return m.admitTerminal(Waiter{Ref: ref, Terminal: command.TerminalName, To: command.To}, c.Offer)
 	case *schema.Update:
+		if c.Offer != nil && c.Offer.CheckCeiling(command.Budget) != nil {
+			return c.Offer.CheckCeiling(command.Budget)
+		}
 		profile := m.state.Profile
 		command.ApplyTo(&profile.Settings)
 		m.answer(result(ref, m.update(profile, ref.Actor), nil), ref)
@@ -109,6 +112,8 @@ func (m *Machine) create(origin Origin, offer *schema.Offer, actor string) *sche
 		return schema.Errorf(schema.CodeUnknownAgent, "no worker offers the agent %q", settings.Agent)
 	case offer.Check(settings) != nil:
 		return offer.Check(settings)
+	case offer.CheckCeiling(settings.Budget) != nil:
+		return offer.CheckCeiling(settings.Budget)
 	}
 	m.state.Profile = Profile{CreatedAt: m.now.UTC(), After: m.seq, Settings: settings, Ancestors: origin.Ancestors, Prologue: origin.Prologue}
 	m.state.Saved = origin.Saved

@@ -118,7 +118,7 @@ func (m *Machine) requireChild(id string) *schema.Error {
 
 // CheckDelegate is the error that a Delegate would get, whatever its Seed.
 func (m *Machine) CheckDelegate(d Delegate) *schema.Error {
-	if err := m.requireAgent(); err != nil {
+	if err := cmp.Or(m.requireAgent(), m.overBudget()); err != nil {
 		return err
 	}
 	limits, family, open := m.process.grant.Subagents, &m.state.Family, 0
@@ -142,7 +142,7 @@ func (m *Machine) CheckDelegate(d Delegate) *schema.Error {
 	case d.Offer == nil:
 		return schema.Errorf(schema.CodeUnknownAgent, "no worker offers the agent %q now; choose another of %q, or do the work yourself", d.Settings.Agent, limits.Agents)
 	default:
-		return d.Offer.Check(d.Settings)
+		return cmp.Or(d.Offer.Check(d.Settings), d.Offer.CheckBudget(m.state.Allowance().Budget))
 	}
 }
 
@@ -168,6 +168,7 @@ func (d Delegate) answer(m *Machine) (schema.Child, *schema.Error) {
 		order.Task = fmt.Sprint(taskPrefix, m.state.Post.Sent+1)
 		child.Tasks = append(slices.Clip(child.Tasks), Task{ID: order.Task})
 	}
+	order.Allowance = m.allowanceFor(child)
 	m.post(Letter{To: child.ID, Order: order})
 	m.showChild(child, schema.Child{}, order.Task)
 	return child.Child, nil
@@ -187,11 +188,12 @@ func (m *Machine) showChild(child *Child, shown schema.Child, task string) {
 
 func (m *Machine) hearChild(child *Child, report Report) {
 	shown := child.Child
-	child.Standing = report.Standing
-	switch {
-	case report.Gone:
+	if report.Gone {
+		child.Standing.Spent = cmp.Or(report.Spent, child.Standing.Spent)
 		m.loseChild(child.ID, report.Cause)
 		return
+	}
+	switch child.Standing = report.Standing; {
 	case report.Result != nil:
 		m.takeResult(child, *report.Result)
 	case report.Asked != nil:
@@ -235,6 +237,7 @@ func (m *Machine) loseChild(id string, cause *schema.Error) {
 		result.Task = task.ID
 		m.takeResult(child, result)
 	}
+	m.state.Spending.Departed = m.state.Spending.Departed.Plus(child.Standing.Spent)
 	child.Deleted, child.TaskError = true, cmp.Or(cause, child.TaskError)
 	m.showChild(child, schema.Child{}, "")
 	take(&m.state.Family.Children, func(c Child) bool { return c.ID == id })

@@ -33,9 +33,10 @@ type Letter struct {
 type Order struct {
 	Origin *Origin `json:"origin,omitempty"`
 	// Task is the id of the turn that is to run Text.
-	Task   string           `json:"task,omitempty"`
-	Text   string           `json:"text,omitempty"`
-	Answer *schema.Approval `json:"answer,omitempty"`
+	Task      string           `json:"task,omitempty"`
+	Text      string           `json:"text,omitempty"`
+	Allowance *Allowance       `json:"allowance,omitempty"`
+	Answer    *schema.Approval `json:"answer,omitempty"`
 	// By is as in Resolution.
 	By     string `json:"by,omitempty"`
 	Stop   bool   `json:"stop,omitempty"`
@@ -123,7 +124,7 @@ func (d Delivered) applyTo(m *Machine) {
 func (m *Machine) lastLetters() Post {
 	take(&m.state.Post.Outbox, func(l Letter) bool { return !l.Deletes() && (l.Report == nil || !l.Report.Gone) })
 	if parent := m.state.Profile.parent(); parent != "" {
-		m.post(Letter{To: parent, Report: &Report{Gone: true}})
+		m.post(Letter{To: parent, Report: &Report{Gone: true, Standing: Standing{Spent: m.state.Spent()}}})
 	}
 	for _, child := range m.state.Family.Children {
 		m.post(Letter{To: child.ID, Order: &Order{Delete: true}})

@@ -16,8 +16,9 @@ const (
 
 // Standing is what a parent cannot know of a child from the tasks that it gave.
 type Standing struct {
-	Busy    bool   `json:"busy,omitempty"`
-	Preview string `json:"preview,omitempty"`
+	Busy    bool          `json:"busy,omitempty"`
+	Preview string        `json:"preview,omitempty"`
+	Spent   schema.Budget `json:"spent,omitzero"`
 }
 
 func (p Profile) parent() string {
@@ -53,6 +54,7 @@ func (m *Machine) obey(r Received) {
 		}
 		return
 	}
+	m.state.Spending.Given = *cmp.Or(order.Allowance, &m.state.Spending.Given)
 	if m.countWaiting(true) >= schema.MaxQueued {
 		err = errQueueFull
 	}
@@ -66,6 +68,7 @@ func (m *Machine) obey(r Received) {
 		_ = m.admitApproval(Ref{Actor: order.Answer.Actor}, order.Answer, order.By)
 	case order.Stop:
 		ref.Command = schema.CommandStop
+		m.emit(schema.Event{Type: schema.EventSessionStopped, Actor: ref.Actor})
 		m.admitStop(ref)
 	case order.Delete:
 		m.admitDelete(ref)
@@ -117,7 +120,11 @@ func (m *Machine) tellParent() {
 	if m.state.Family.Owes && !m.expectsWake() && !m.busy() {
 		m.handOver(Job{}, cancelled.event(), nil)
 	}
-	if m.standing() == m.state.Family.Told {
+	now, told := m.standing(), m.state.Family.Told
+	if m.state.Spending.Given == (Allowance{}) && m.busy() {
+		now.Spent = told.Spent // with no cap above, it can wait for the next letter
+	}
+	if now == told {
 		return
 	}
 	// One that is not on its way yet, and says no more than this one, is outdated.
@@ -133,7 +140,7 @@ func (m *Machine) standing() Standing {
 	return Standing{
 		Busy: m.expectsWake() || turn != nil && turn.Key == 0 ||
 			slices.ContainsFunc(m.state.Jobs, func(j Job) bool { return j.isMessage() && !j.isTask() }),
-		Preview: cmp.Or(m.preview, m.state.Family.Told.Preview),
+		Preview: cmp.Or(m.preview, m.state.Family.Told.Preview), Spent: m.state.Spent(),
 	}
 }
 

@@ -29,7 +29,9 @@ type process struct {
 	// awaiting is the last Awaiting of the launch.
 	awaiting string
 	// trial is the key of a change that the launch includes before it is confirmed.
-	trial    uint64
+	trial uint64
+	// maxUSD is what the agent was launched with.
+	maxUSD   float64
 	lastSign time.Time
 	// blockedAt is set while the agent's screen waits for a person.
 	blockedAt time.Time
@@ -59,7 +61,7 @@ func (m *Machine) HoldsSlot() bool { return m.process.grant != nil }
 
 func (g Granted) applyTo(m *Machine) {
 	if m.NeedsSlot() {
-		m.process.grant, m.process.denied = &g, ""
+		m.process.grant, m.process.denied, m.state.Spending.Ceiling = &g, "", g.Offer.Budget
 	}
 }
 
@@ -81,7 +83,8 @@ func (m *Machine) launch() {
 			m.process.trial, profile = m.state.Jobs[0].Key, changed
 		}
 	}
-	m.effect(Launch{profile, m.state.Saved})
+	m.process.maxUSD = m.ownCap()
+	m.effect(Launch{profile, m.state.Saved, m.process.maxUSD})
 }
 
 func (a Awaiting) applyTo(m *Machine) { m.process.awaiting = a.Servers }

@@ -55,8 +55,10 @@ func (m *Machine) accept(id, actor, text string) {
 
 func (m *Machine) busy() bool {
 	return m.state.Activity.Turn != nil || m.state.Activity.Compacting ||
-		slices.ContainsFunc(m.state.Jobs, func(j Job) bool { return j.isMessage() || j.Command == schema.CommandCompact })
+		slices.ContainsFunc(m.state.Jobs, Job.spends)
 }
+
+func (j Job) spends() bool { return j.isMessage() || j.Command == schema.CommandCompact }
 
 // countWaiting counts the messages, or else the controls, behind the running turn.
 func (m *Machine) countWaiting(messages bool) (count int) {
@@ -89,6 +91,9 @@ func (m *Machine) advanceQueue() bool {
 	switch {
 	case !paused && len(m.state.Jobs) > 0 && m.finishWithoutAgent(m.state.Jobs[0]):
 		return true
+	case !paused && len(m.state.Jobs) > 0 && m.state.Jobs[0].spends() && m.overBudget() != nil:
+		m.drop(m.state.Jobs[0], m.overBudget())
+		return true
 	case !m.wantsAgent():
 		if m.process.phase == starting {
 			m.kill(nil)
@@ -100,6 +105,8 @@ func (m *Machine) advanceQueue() bool {
 	case m.process.phase == off && m.process.grant != nil && !m.files.saving:
 		m.launch()
 	case m.process.phase != ready || !m.process.blockedAt.IsZero() || len(m.state.Jobs) == 0:
+	case m.process.maxUSD != m.ownCap():
+		m.kill(schema.Errorf(schema.CodeAgentExited, "the agent was restarted to change its budget"))
 	case paused:
 		m.continueTurn()
 	case m.state.Jobs[0].isWake() && m.now.Before(m.gatherUntil):

@@ -21,6 +21,7 @@ type State struct {
 	Family    Family
 	Post      Post
 	Waits     Waits
+	Spending  Spending
 	// Jobs are the commands that were admitted and are not finished, in order.
 	Jobs []Job
 	// Receipts are the last commands that brought an id, oldest first.
@@ -205,6 +206,7 @@ type Record struct {
 	Family    *Family    `json:"family,omitempty"`
 	Post      *Post      `json:"post,omitempty"`
 	Waits     *Waits     `json:"waits,omitempty"`
+	Spending  *Spending  `json:"spending,omitempty"`
 	Added     []Job      `json:"added,omitempty"`
 	Finished  []uint64   `json:"finished,omitempty"`
 	Receipts  []Receipt  `json:"receipts,omitempty"`
@@ -225,6 +227,7 @@ func Fold(records []json.RawMessage) (State, error) {
 		s.Reply = *cmp.Or(r.Reply, &s.Reply)
 		s.Family = *cmp.Or(r.Family, &s.Family)
 		s.Post = *cmp.Or(r.Post, &s.Post)
+		s.Spending = *cmp.Or(r.Spending, &s.Spending)
 		s.Waits = *cmp.Or(r.Waits, &s.Waits)
 		s.Jobs = append(slices.DeleteFunc(s.Jobs, func(j Job) bool { return slices.Contains(r.Finished, j.Key) }), r.Added...)
 		s.remember(r.Receipts...)
@@ -249,6 +252,7 @@ func (s *State) since(old *State) *Record {
 		Family:    changed(old.Family, s.Family),
 		Post:      changed(old.Post, s.Post),
 		Waits:     changed(old.Waits, s.Waits),
+		Spending:  changed(old.Spending, s.Spending),
 	}
 	for _, job := range s.Jobs {
 		if job.Key > old.Activity.LastKey {
@@ -383,6 +387,6 @@ func (s *State) Info(id string) schema.Info {
 		info.Approvals = append(info.Approvals, open.ApprovalRequest)
 	}
 	info.Approvals = append(info.Approvals, s.Family.Requests...)
-	info.Children, info.Inbox, info.Waits = s.Children(), len(s.Unread()), s.Waits.Open
+	info.Children, info.Inbox, info.Waits, info.Spent = s.Children(), len(s.Unread()), s.Waits.Open, s.Spent()
 	return info
 }

@@ -195,7 +195,7 @@ func (m *Machine) beginTerminal(w Waiter, id string) bool {
 	default:
 		m.holdFiles()
 		m.terminals[id] = opening
-		m.effect(OpenTerminal{Launch{m.state.Profile, m.state.Saved}, w.Terminal, w.Size})
+		m.effect(OpenTerminal{Launch{Profile: m.state.Profile, Saved: m.state.Saved}, w.Terminal, w.Size})
 	}
 	return true
 }

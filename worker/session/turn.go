@@ -182,7 +182,8 @@ func (m *Machine) turnEnded(ended harness.TurnEnded) {
 		return
 	}
 	end := outcome{cancelled: ended.Cancelled, err: ended.Error}
-	if ended.Cancelled && m.turn.cut != nil {
+	// The refusal of a model call can reach the agent before the interrupt does.
+	if cut := m.turn.cut; cut != nil && (ended.Cancelled || schema.CodeOf(cut.err) == schema.CodeBudgetExceeded) {
 		end = *m.turn.cut
 	}
 	end.exitCode = ended.ExitCode

@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/google/uuid"
@@ -62,6 +63,7 @@ func (Driver) Spec() harness.Spec {
 		Efforts:    slices.Clone(efforts),
 		StateFiles: []string{transcriptDir, plansDir},
 		APIs:       []harness.ModelAPI{api},
+		CapsCost:   true,
 	}
 }
 
@@ -172,6 +174,9 @@ func command(launch harness.Launch, from origin, flags ...string) sandbox.Comman
 		args = append(args, "--resume="+from.id)
 	} else {
 		args = append(args, "--session-id="+from.id)
+	}
+	if launch.MaxUSD > 0 {
+		args = append(args, "--max-budget-usd="+strconv.FormatFloat(launch.MaxUSD, 'f', -1, 64))
 	}
 	if launch.Effort != "" {
 		args = append(args, "--effort="+launch.Effort)

@@ -1,0 +1,26 @@
+package conformance
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/drover/drover/schema"
+	"github.com/drover/drover/testenv/model"
+)
+
+var budgetScenarios = []scenario{{name: "budget", run: budgetEndsTheTurn}}
+
+// budgetEndsTheTurn gives a budget in dollars to an agent that knows its cost, and else in tokens.
+func budgetEndsTheTurn(c *trial) {
+	c.start(nil)
+	budget := schema.Budget{Tokens: 50_000}
+	if c.spec.CapsCost {
+		budget = schema.Budget{USD: 0.05}
+	}
+	c.Do(&schema.Create{Settings: schema.Settings{Budget: &budget}}, applied)
+	c.Fails(c.Say(model.Tokens(60_000)+model.Shell("true")+model.Shell("echo late > late")), schema.CodeBudgetExceeded)
+	c.Fails(c.Say("refused-at-once"), schema.CodeBudgetExceeded)
+	c.Do(&schema.Update{Budget: &schema.Budget{}}, applied)
+	c.holds(c.shell("cat late || echo $((6*7))-missing"), "42-missing")
+	c.equal(fmt.Sprint(strings.Contains(c.model.Last(c).Conversation, "refused-at-once")), "false")
+}
