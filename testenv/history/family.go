@@ -28,12 +28,13 @@ type family struct {
 func CheckFamilies(events []schema.Event) error {
 	var faults []error
 	endings, results, whole := map[task]schema.Event{}, map[task]schema.Event{}, map[string]bool{}
-	families := map[string]*family{}
+	families, deleted := map[string]*family{}, map[string]bool{}
 	for _, event := range events {
 		f := families[event.Session]
 		if event.Type == schema.EventSessionCreated || event.Type == schema.EventSessionDeleted || f == nil {
 			f = &family{open: map[task]bool{}, promised: map[string]bool{}, stopped: map[task]bool{}}
 			families[event.Session], whole[event.Session] = f, event.Type == schema.EventSessionCreated
+			deleted[event.Session] = deleted[event.Session] || event.Type == schema.EventSessionDeleted
 		}
 		if event.Type.IsEnding() && event.Parent != "" {
 			endings[task{event.Session, event.Turn}] = event
@@ -58,7 +59,7 @@ func CheckFamilies(events []schema.Event) error {
 	}
 	for t, result := range results {
 		// A child that was deleted may have been erased before its result was out.
-		if ending, ran := endings[t]; whole[t.child] && (ran || result.Error == nil) &&
+		if ending, ran := endings[t]; whole[t.child] && !deleted[t.child] && (ran || result.Error == nil) &&
 			("response."+string(result.Status) != string(ending.Type) || result.Output != ending.Text) {
 			faults = append(faults, fmt.Errorf("session %s, event %d: the result is not the ending of %s in %s", result.Session, result.Seq, t.turn, t.child))
 		}
