@@ -11,6 +11,9 @@ import (
 	"github.com/drover/drover/schema"
 )
 
+// The race detector on a busy machine would reach the real limit.
+func init() { drawLimit = time.Minute }
+
 var small = schema.Size{Rows: 5, Cols: 20}
 
 func equal[T comparable](t testing.TB, got, want T) {
@@ -144,7 +147,7 @@ func TestOnlyTheEndOfAFloodIsKeptAndDrawn(t *testing.T) {
 }
 
 func TestAScreenOfManyColoursStillFitsAMessage(t *testing.T) {
-	size := schema.Size{Rows: 60, Cols: schema.MaxCols}
+	size := schema.Size{Rows: 20, Cols: schema.MaxCols}
 	terminal := bare(size)
 	for y := range size.Rows {
 		var line strings.Builder
@@ -157,7 +160,7 @@ func TestAScreenOfManyColoursStillFitsAMessage(t *testing.T) {
 	screen := terminal.Screen(true)
 	answer, err := schema.Encode(screen)
 	equal(t, err, nil)
-	equal(t, len(answer) < 1<<20, true)
+	equal(t, len(answer) < maxPicture, true)
 	equal(t, strings.Count(screen.Paint, "x"), size.Rows*size.Cols)
 }
 

@@ -14,10 +14,11 @@ import (
 	"github.com/drover/drover/schema"
 )
 
+// drawLimit bounds the time that one backlog may take, checked after each piece.
+// Only output that was made to be slow, or a starved worker, comes near it.
+var drawLimit = 5 * time.Second
+
 const (
-	// drawLimit bounds the time that one backlog may take, checked after each piece.
-	// Only output that was made to be slow comes near it.
-	drawLimit = 5 * time.Second
 	drawPiece = 1 << 10
 	// maxPicture leaves room in one message for both screens and the text.
 	maxPicture = 384 << 10

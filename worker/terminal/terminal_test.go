@@ -54,7 +54,7 @@ func awaitText(t *testing.T, shown *terminal.Terminal, text string) {
 }
 
 func TestAProgramDoesNotWaitForAFollowerThatTakesNothing(t *testing.T) {
-	flood := start(t, "seq 200000; exit 7")
+	flood := start(t, `printf "%0540000d\n" 0; seq 199999 200000; exit 7`)
 	testenv.Receive(t, flood.Done())
 	if exit := flood.Exit(); *exit.Code != 7 || exit.Reason != schema.ExitOwn || !strings.HasSuffix(exit.Output, "\n199999\n200000") {
 		t.Errorf("the exit is %+v", exit)
