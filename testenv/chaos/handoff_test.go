@@ -14,6 +14,8 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/nats-io/nats.go/jetstream"
+
 	"github.com/drover/drover/schema"
 	"github.com/drover/drover/testenv"
 	"github.com/drover/drover/testenv/history"
@@ -128,6 +130,22 @@ func (h *handoff) freeze(side string) (thaw func()) {
 	return func() { h.workers[side].Signal(syscall.SIGCONT) }
 }
 
+// refuseLeases has the broker take no lease but the root's, so that no worker can make a child.
+func (h *handoff) refuseLeases(string) (admit func()) {
+	js, err := jetstream.New(h.fleet.Conn.NATS)
+	check(h.t, err)
+	limit := func(leases int64) {
+		stream, err := js.Stream(testenv.Context(h.t), "KV_DROVER_LEASES")
+		check(h.t, err)
+		config := stream.CachedInfo().Config
+		config.MaxMsgs = leases
+		_, err = js.UpdateStream(testenv.Context(h.t), config)
+		check(h.t, err)
+	}
+	limit(1)
+	return func() { limit(-1) }
+}
+
 // fill takes both slots of a worker, with the agent that has its name.
 func (h *handoff) fill(side string) (free func()) {
 	fillers := []*testenv.Session{h.fleet.Session("filler1", side), h.fleet.Session("filler2", side)}
@@ -178,12 +196,12 @@ func both(is func(*machine.State) bool) func(*machine.State, []*machine.State) b
 func (h *handoff) run() {
 	t, root := h.t, h.root
 	root.Turn(model.WhenWoken(model.Hold("read")+model.ApplyPatches()+model.Say("merged")) + model.Say("ready"))
-	thaw, free := h.hold(taskCommitted, h.freeze, childSide), h.hold(childCreated, h.fill, childSide)
+	admit, free := h.hold(taskCommitted, h.refuseLeases, ""), h.hold(childCreated, h.fill, childSide)
 	root.Say(model.Delegate("codex", model.Shell(witnessed(root.ID, "codex", ":"))+model.Hold("codex")+model.Say("written")) +
 		model.Delegate("shell", witnessed(root.ID, "shell", "until [ -e /witness/go ]; do sleep 0.05; done")) + model.Hold("sent") + model.Say("sent"))
 	h.model.Await(t, "sent")
 	h.reach(taskCommitted, both(func(child *machine.State) bool { return !child.Exists() }))
-	thaw()
+	admit()
 	h.model.Release("sent")
 	for root.Await(schema.EventStatus).Reason != schema.ReasonChildren { //nolint:revive // it may be idle or failed
 	}
@@ -199,7 +217,7 @@ func (h *handoff) run() {
 		return nil
 	})
 	h.reach(childRunning, both(func(child *machine.State) bool { return child.Activity.Turn != nil }))
-	thaw, free = h.hold(childEnded, h.freeze, parentSide), h.hold(resultLogged, h.fill, parentSide)
+	thaw, free := h.hold(childEnded, h.freeze, parentSide), h.hold(resultLogged, h.fill, parentSide)
 	h.model.Release("codex")
 	check(t, os.WriteFile(filepath.Join(h.witness, "go"), nil, 0o600))
 	h.reach(childEnded, func(root *machine.State, children []*machine.State) bool {
