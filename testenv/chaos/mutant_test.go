@@ -53,7 +53,7 @@ var mutants = []mutant{{
 	name: "a letter is dropped before its receipt", file: "worker/runner/letters.go",
 	old:    "			err := r.host.Worker.Deliver(",
 	new:    "			r.report(ctx, session.Delivered{N: letter.N})\n			err := r.host.Worker.Deliver(",
-	breach: "of \\S+ has no result|never came to rest",
+	breach: "of \\S+ has no result|still waits for its children",
 	faults: []kind{killWorker, wipeWorker, cutWorker}, handoffs: 150,
 }}
 
