@@ -2,14 +2,16 @@
 // what comes of them, watches sessions and asks about them.
 //
 // Calls retry through broker outages until their context ends. An error that the
-// fleet gave is a *schema.Error.
+// fleet gave is a *schema.Error, and so is a refusal by the broker's permissions.
 package bus
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"os"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -26,6 +28,22 @@ type Options struct {
 	Fleet schema.Fleet
 	// NATS holds credentials, TLS settings and the like.
 	NATS []nats.Option
+}
+
+// Credentials reads a NATS credentials file, or a file that holds only an nkey's seed.
+func Credentials(path string) (nats.Option, error) {
+	content, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	bare, err := nats.NkeyOptionFromSeed(path)
+	if err != nil {
+		return nil, fmt.Errorf("%s is neither a user's NATS credentials nor an nkey seed: %w", path, err)
+	}
+	if bytes.Contains(content, []byte("BEGIN NATS USER JWT")) {
+		return nats.UserCredentials(path), nil
+	}
+	return bare, nil
 }
 
 // Dial opens the connection that a worker needs.

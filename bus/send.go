@@ -146,7 +146,7 @@ func (c *Client) Upload(ctx context.Context, session string, data []byte) (schem
 	if err != nil {
 		return schema.Blob{}, err
 	}
-	blob, err := store.Blobs{Conn: c.conn, Session: session, Kind: store.BlobValue, Epoch: head.Epoch}.Put(ctx, bytes.NewReader(data))
+	blob, err := store.Blobs{Conn: c.conn, Session: session, Kind: store.BlobValue, Epoch: head.Epoch}.Upload(ctx, bytes.NewReader(data))
 	if errors.Is(err, store.ErrFull) {
 		err = schema.Errorf(schema.CodeStorageFull, "%v", err)
 	}

@@ -112,7 +112,7 @@ func (w *watcher) run(ctx context.Context, deltas bool) error {
 func (w *watcher) receive(ctx context.Context, data []byte) error {
 	var event schema.Event
 	switch err := json.Unmarshal(data, &event); {
-	case err != nil || event.Seq > w.after+1:
+	case err != nil || event.Session != w.session || event.Seq > w.after+1:
 		return w.catchUp(ctx)
 	case event.Seq <= w.after:
 		return nil

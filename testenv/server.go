@@ -10,8 +10,6 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/nats-io/nats.go"
-
 	"github.com/drover/drover/testenv/programs"
 )
 
@@ -44,6 +42,7 @@ type Server struct {
 
 	t       testing.TB
 	args    []string
+	env     []string
 	process *exec.Cmd
 }
 
@@ -56,12 +55,18 @@ func StartServer(t testing.TB, args ...string) *Server {
 
 func startServer(t testing.TB, dir string, args ...string) *Server {
 	t.Helper()
+	s := newServer(t, dir, append([]string{"-js", "-sd", dir}, args...)...)
+	s.Start()
+	return s
+}
+
+func newServer(t testing.TB, dir string, args ...string) *Server {
+	t.Helper()
 	s := &Server{Address: FreeAddress(t), Dir: dir, t: t}
 	host, port, _ := net.SplitHostPort(s.Address)
 	s.URL = "nats://" + s.Address
-	s.args = append([]string{programs.NATSServer(t), "-js", "-a", host, "-p", port, "-sd", s.Dir, "-l", filepath.Join(s.Dir, "log")}, args...)
+	s.args = append([]string{programs.NATSServer(t), "-a", host, "-p", port, "-l", filepath.Join(s.Dir, "log")}, args...)
 	t.Cleanup(s.Kill)
-	s.Start()
 	return s
 }
 
@@ -69,13 +74,17 @@ func startServer(t testing.TB, dir string, args ...string) *Server {
 func (s *Server) Start() {
 	s.t.Helper()
 	s.process = exec.Command(s.args[0], s.args[1:]...)
-	s.process.Stderr = os.Stderr
+	s.process.Stderr, s.process.Env = os.Stderr, append(os.Environ(), s.env...)
 	if err := s.process.Start(); err != nil {
 		s.t.Fatal(err)
 	}
 	Eventually(s.t, func() error {
-		conn, err := nats.Connect(s.URL, nats.NoReconnect())
-		conn.Close()
+		conn, err := net.Dial("tcp", s.Address)
+		if err != nil {
+			return err
+		}
+		defer conn.Close()
+		_, err = conn.Read(make([]byte, 1)) // it greets before it asks for TLS or credentials
 		return err
 	})
 }

@@ -59,9 +59,16 @@ type Blobs struct {
 func metaKey(id string) string { return "M." + base64.URLEncoding.EncodeToString([]byte(id)) }
 
 // Put stores all that r holds under a new id.
-func (b Blobs) Put(ctx context.Context, r io.Reader) (schema.Blob, error) {
+func (b Blobs) Put(ctx context.Context, r io.Reader) (schema.Blob, error) { return b.put(ctx, "", r) }
+
+// Upload is Put for a client.
+func (b Blobs) Upload(ctx context.Context, r io.Reader) (schema.Blob, error) {
+	return b.put(ctx, uploadMark, r)
+}
+
+func (b Blobs) put(ctx context.Context, mark string, r io.Reader) (schema.Blob, error) {
 	c := b.Conn
-	id := fmt.Sprintf("%s.%s.%d.%s", b.Session, b.Kind, b.Epoch, rand.Text()[:12])
+	id := fmt.Sprintf("%s.%s.%d.%s", b.Session, b.Kind, b.Epoch, mark+rand.Text()[:12])
 	info := jetstream.ObjectInfo{
 		ObjectMeta: jetstream.ObjectMeta{Name: id, Opts: &jetstream.ObjectMetaOptions{ChunkSize: chunkSize}},
 		Bucket:     strings.TrimPrefix(c.blobs.name, "OBJ_"),
@@ -80,7 +87,8 @@ func (b Blobs) Put(ctx context.Context, r io.Reader) (schema.Blob, error) {
 			last, err = c.putAfter(ctx, "C."+id, chunk.Bytes(), last)
 		}
 		if err != nil {
-			return schema.Blob{}, errors.Join(err, c.purge(ctx, c.blobs, "C."+id, 0))
+			_ = c.purge(ctx, c.blobs, "C."+id, 0) // what stays is collected with the session
+			return schema.Blob{}, err
 		}
 		sum.Write(chunk.Bytes())
 		info.Size += uint64(size)

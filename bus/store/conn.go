@@ -36,6 +36,8 @@ type Conn struct {
 	Fleet schema.Fleet
 	js    jetstream.JetStream
 
+	denials *denials
+
 	commands, events, log, blobs, workers, leases, rows stream
 }
 
@@ -51,6 +53,7 @@ func Connect(url string, fleet schema.Fleet, options ...nats.Option) (*Conn, err
 	if err := fleet.Validate(); err != nil {
 		return nil, err
 	}
+	denied := &denials{waiting: map[*request]struct{}{}}
 	nc, err := nats.Connect(url, append([]nats.Option{
 		nats.MaxReconnects(-1),
 		nats.ReconnectWait(250 * time.Millisecond),
@@ -58,8 +61,7 @@ func Connect(url string, fleet schema.Fleet, options ...nats.Option) (*Conn, err
 		nats.ReconnectBufSize(-1),
 		nats.PingInterval(4 * time.Second),
 		nats.FlusherTimeout(5 * time.Second),
-		// What a subscriber drops is read again from a stream.
-		nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}),
+		nats.ErrorHandler(denied.notice),
 	}, options...)...)
 	if err != nil {
 		return nil, fmt.Errorf("connect to the broker: %w", err)
@@ -80,7 +82,7 @@ func Connect(url string, fleet schema.Fleet, options ...nats.Option) (*Conn, err
 		return stream{"KV_" + upper + name, "$KV." + upper + name + ".", true}
 	}
 	return &Conn{
-		NATS: nc, Fleet: fleet, js: js,
+		NATS: nc, Fleet: fleet, js: js, denials: denied,
 		commands: stream{upper + "_CMD", fleet.Subject("cmd", ""), false},
 		events:   stream{upper + "_EVT", fleet.Subject("evt", ""), false},
 		log:      stream{upper + "_LOG", fleet.Subject("log", ""), true},
@@ -160,7 +162,9 @@ func passing(err error) bool {
 func (c *Conn) publish(ctx context.Context, msg *nats.Msg, options ...jetstream.PublishOpt) (uint64, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	ack, err := c.js.PublishMsg(ctx, msg, append(options, jetstream.WithRetryAttempts(0))...)
+	ack, err := permitted(ctx, c, msg.Subject, func(ctx context.Context) (*jetstream.PubAck, error) {
+		return c.js.PublishMsg(ctx, msg, append(options, jetstream.WithRetryAttempts(0))...)
+	})
 	if err == nil {
 		return ack.Sequence, nil
 	}

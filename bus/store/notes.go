@@ -59,20 +59,20 @@ func (c *Conn) Ring(worker string, ring Ring) {
 func (c *Conn) Place(ctx context.Context, worker string, ring Ring) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	_, err := c.NATS.RequestWithContext(ctx, c.Fleet.Subject("worker", worker, verbRing), ring.encode())
+	_, err := c.request(ctx, c.Fleet.Subject("worker", worker, verbRing), ring.encode())
 	return err
 }
 
 // Drain tells the worker with that id to drain, and returns once it has heard.
 func (c *Conn) Drain(ctx context.Context, worker string) error {
-	_, err := c.NATS.RequestWithContext(ctx, c.Fleet.Subject("worker", worker, verbDrain), nil)
+	_, err := c.request(ctx, c.Fleet.Subject("worker", worker, verbDrain), nil)
 	return err
 }
 
 // Ask makes one attempt at a query and reads the answer into the value that
 // answer points to. A refusal is a *schema.Error.
 func (c *Conn) Ask(ctx context.Context, subject string, body []byte, answer any) error {
-	msg, err := c.NATS.RequestWithContext(ctx, subject, body)
+	msg, err := c.request(ctx, subject, body)
 	if err != nil {
 		return err
 	}
@@ -118,7 +118,7 @@ type Handlers struct {
 }
 
 // Serve calls the handlers for one worker's own subjects and for its share of
-// the fleet's queries, until stop is called.
+// the fleet's queries and uploads, until stop is called.
 func (c *Conn) Serve(worker string, handlers Handlers) (stop func(), err error) {
 	ask := func(forwarded bool) nats.MsgHandler {
 		return func(msg *nats.Msg) {
@@ -145,6 +145,7 @@ func (c *Conn) Serve(worker string, handlers Handlers) (stop func(), err error) 
 			handlers.Drain()
 		},
 		c.OwnerSubject(worker, "*", "*"): ask(true),
+		c.Fleet.Subject("upload", ">"):   c.relayUpload,
 		c.Fleet.AskSubject("*", "*"):     ask(false),
 		c.Fleet.ListSubject():            func(msg *nats.Msg) { handlers.Ask(Question{Body: msg.Data, msg: msg}) },
 	} {

@@ -39,7 +39,7 @@ func call[Reply, Request any](ctx context.Context, c *Conn, verb string, s strea
 	if err != nil {
 		return reply, err
 	}
-	msg, err := c.NATS.RequestWithContext(ctx, "$JS.API.STREAM."+verb+"."+s.name, body)
+	msg, err := c.request(ctx, jetStreamAPI+"STREAM."+verb+"."+s.name, body)
 	if err != nil {
 		return reply, fmt.Errorf("%s: %w", s.name, err)
 	}

@@ -75,7 +75,9 @@ func (c *Conn) Setup(ctx context.Context, sizes Sizes) error {
 		return schema.Errorf(schema.CodeInvalid, "the event age must be at least 1s")
 	}
 	for _, layout := range c.layouts() {
-		if err := Retry(ctx, func() error { return c.setup(ctx, layout, sizes) }); err != nil {
+		if _, err := permitted(ctx, c, jetStreamAPI, func(ctx context.Context) (struct{}, error) {
+			return struct{}{}, Retry(ctx, func() error { return c.setup(ctx, layout, sizes) })
+		}); err != nil {
 			return fmt.Errorf("set up stream %s: %w", layout.config.Name, err)
 		}
 	}

@@ -283,7 +283,10 @@ func (a *attachment) typeKeys(keys string) {
 		}
 		ctx, cancel := context.WithTimeout(a.ctx, typeTimeout)
 		defer cancel()
-		if a.terminal.Type(ctx, []byte(keys)) != nil {
+		if err := a.terminal.Type(ctx, []byte(keys)); schema.CodeOf(err) == schema.CodeForbidden {
+			a.seat.moreKeys()
+			a.seat.mention("your credentials may not type into terminals")
+		} else if err != nil {
 			a.seat.moreKeys()
 			a.seat.mention("the terminal does not take your keys")
 		}

@@ -28,7 +28,7 @@ type brokerFlags struct {
 func (b *brokerFlags) add(flags *pflag.FlagSet, urlUsage string) {
 	flags.StringVar(&b.url, "nats", "", urlUsage)
 	addFleetFlag(flags, &b.fleet)
-	flags.Var(file(&b.creds), "creds", "NATS credentials")
+	flags.Var(file(&b.creds), "creds", "NATS credentials, or an nkey's seed")
 	flags.Var(file(&b.tlsCA), "tls-ca", "the authority that signed the broker's certificate")
 	flags.Var(file(&b.tlsCert), "tls-cert", "a client certificate")
 	flags.Var(file(&b.tlsKey), "tls-key", "the client certificate's key")
@@ -58,7 +58,11 @@ func (b *brokerFlags) options() (bus.Options, error) {
 		return options, exitf(exitRejected, "--tls-cert and --tls-key go together")
 	}
 	if b.creds != "" {
-		options.NATS = append(options.NATS, nats.UserCredentials(b.creds))
+		credentials, err := bus.Credentials(b.creds)
+		if err != nil {
+			return options, exitError{exitRejected, err}
+		}
+		options.NATS = append(options.NATS, credentials)
 	}
 	if b.tlsCA != "" {
 		options.NATS = append(options.NATS, nats.RootCAs(b.tlsCA))
