@@ -3,6 +3,7 @@ package schema
 import (
 	"encoding/json"
 	"fmt"
+	"unsafe"
 )
 
 const previewSize = 4 << 10
@@ -25,7 +26,7 @@ type largeValue struct {
 func largeText(text *string, blob **Blob) largeValue {
 	return largeValue{
 		blob:    blob,
-		encode:  func() ([]byte, error) { return []byte(*text), nil },
+		encode:  func() ([]byte, error) { return unsafe.Slice(unsafe.StringData(*text), len(*text)), nil }, // it may be 64 MiB
 		decode:  func(data []byte) error { *text = string(data); return nil },
 		preview: func(marked string) { *text = marked },
 	}
@@ -79,6 +80,7 @@ func preview(text string) string {
 
 // Spill moves each value over MaxInlineSize into a blob, and leaves a marked
 // preview in its place. If put returns the zero Blob, the preview is all that is kept.
+// It must not change the bytes that it is given.
 func (e *Event) Spill(put func([]byte) (Blob, error)) error { return spill(put, e.largeValues()...) }
 
 func spill(put func([]byte) (Blob, error), values ...largeValue) error {
@@ -97,7 +99,7 @@ func spill(put func([]byte) (Blob, error), values ...largeValue) error {
 		if blob.ID != "" {
 			*value.blob = &blob
 		}
-		value.preview(preview(string(data)))
+		value.preview(Preview(string(data[:previewSize+1]), int64(len(data))))
 	}
 	return nil
 }

@@ -52,6 +52,8 @@ type Options struct {
 	DrainTimeout time.Duration
 	// MaxDisk is the size, in bytes, above which parked sessions' files are evicted.
 	MaxDisk int64
+	// MaxFiles bounds, in bytes, the files of one session that a checkpoint holds.
+	MaxFiles int64
 	// Hide lists files and folders, besides DataDir, that no sandbox may see.
 	Hide []string
 	// Console is the address of the web console, for terminals' links.
@@ -78,7 +80,7 @@ func (o Options) validate() error {
 		return fmt.Errorf("the name %q must be at most 64 letters, digits, - and _", o.Name)
 	case o.Lease < 2*time.Second || o.Lease%time.Second != 0:
 		return fmt.Errorf("the lease is %s; it must be whole seconds, and at least 2s", o.Lease)
-	case o.Slots < 0 || o.ParkAfter < 0 || o.DrainTimeout < 0 || o.MaxDisk < 0:
+	case o.Slots < 0 || o.ParkAfter < 0 || o.DrainTimeout < 0 || o.MaxDisk < 0 || o.MaxFiles < 0:
 		return errors.New("slots, times and sizes cannot be negative")
 	case o.Console != "" && !consoleAddress.MatchString(o.Console):
 		return errors.New("the console's address must have the form http(s)://host[/path]")
@@ -141,6 +143,7 @@ func New(ctx context.Context, options Options) (_ *Worker, err error) {
 	if w.host.Disk, err = workspace.OpenDisk(filepath.Join(w.data.path, "sessions"), options.MaxDisk); err != nil {
 		return nil, err
 	}
+	w.host.Disk.MaxCheckpointBytes = cmp.Or(options.MaxFiles, workspace.DefaultMaxCheckpointBytes)
 	if w.views, err = workspace.OpenDisk(filepath.Join(w.data.path, "views"), options.MaxDisk); err != nil {
 		return nil, err
 	}

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/drover/drover/schema"
+	"github.com/drover/drover/worker/config"
 )
 
 func TestEachMessageIsPrintedOnceWhateverBecomesOfItsDeltas(t *testing.T) {
@@ -50,7 +51,7 @@ func TestSizesTakeUnits(t *testing.T) {
 		"20GiB": 20 << 30, "1.5 gb": 1.5e9, "512M": 512 << 20, "7": 7,
 		"": 0, "GiB": 0, "0": 0, "-1": 0, "1XB": 0, "NaN": 0, "NaN ": 0, "99999999TiB": 0,
 	} {
-		if got, err := parseSize(text); got != want || (err != nil) != (want == 0) {
+		if got, err := config.ParseSize(text); got != want || (err != nil) != (want == 0) {
 			t.Errorf("%q is %d, want %d: %v", text, got, want, err)
 		}
 	}

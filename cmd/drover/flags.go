@@ -3,13 +3,11 @@ package main
 import (
 	"errors"
 	"fmt"
-	"math"
 	"os"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
-	"unicode"
 
 	"github.com/spf13/cobra"
 )
@@ -111,23 +109,6 @@ func pairs(kind string, add func(key, value string)) *flagValue {
 func labels[M ~map[string]string](target *M) *flagValue {
 	*target = M{}
 	return pairs("key=value", func(key, value string) { (*target)[key] = value })
-}
-
-var sizeUnits = map[string]float64{
-	"": 1, "b": 1,
-	"kb": 1e3, "mb": 1e6, "gb": 1e9, "tb": 1e12,
-	"kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30, "tib": 1 << 40,
-	"k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40,
-}
-
-func parseSize(text string) (int64, error) {
-	digits := strings.TrimRightFunc(text, unicode.IsLetter)
-	number, err := strconv.ParseFloat(strings.TrimSpace(digits), 64)
-	size := number * sizeUnits[strings.ToLower(text[len(digits):])]
-	if inRange := size >= 1 && size < math.MaxInt64; err != nil || !inRange {
-		return 0, errors.New("must be a size above zero, such as 500MB or 20GiB")
-	}
-	return int64(size), nil
 }
 
 func formatSize(bytes int64) string {

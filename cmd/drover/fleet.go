@@ -10,6 +10,7 @@ import (
 
 	"github.com/drover/drover/bus"
 	"github.com/drover/drover/schema"
+	"github.com/drover/drover/worker/config"
 )
 
 func workersCommand(out *console) *cobra.Command {
@@ -96,7 +97,7 @@ func setupCommand(out *console) *cobra.Command {
 		if text == unlimited {
 			return -1, nil
 		}
-		return parseSize(text)
+		return config.ParseSize(text)
 	}), "max-bytes", "the size of all streams together (at first "+unlimited+")")
 	flags.Var(duration(&sizes.EventAge, 0), "event-age", "how long the event stream keeps an event (at first 168h)")
 

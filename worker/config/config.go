@@ -52,6 +52,8 @@ type Agent struct {
 	Secrets        []string
 	TrustWorkspace bool
 	Timeouts       Timeouts
+	// MaxOutput bounds, in bytes, what it reports from one message to the next.
+	MaxOutput int64
 }
 
 // Provider is where the proxy sends an agent's model calls.

@@ -76,6 +76,7 @@ func (o Options) newAgent(name string, driver harness.Driver) Agent {
 		Network:    o.Network,
 		Secrets:    o.Secrets,
 		Timeouts:   DefaultTimeouts(),
+		MaxOutput:  DefaultMaxOutput,
 	}
 	for _, root := range o.Roots {
 		if root, err := realFolder(root); err == nil {

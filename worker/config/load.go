@@ -69,7 +69,7 @@ func (l loader) agent(name string, v value) Agent {
 	field := v.fields([]string{
 		"harness", "command", "model", "effort", "instructions", "provider", "approvals", "sandbox", "env",
 		"mounts", "models", "args", "trust_workspace", "timeouts", "workspace", "bundle", "skills", "mcp", "state_files",
-		"mode", "screen", "terminals", "tools", "subagents", "budget", "prices",
+		"mode", "screen", "terminals", "tools", "subagents", "budget", "prices", "max_output",
 	})
 	driver := l.driver(field, name)
 	if driver == nil {
@@ -89,7 +89,7 @@ func (l loader) agent(name string, v value) Agent {
 	agent.Env = readEnv(field("env"), agent.Provider)
 	agent.Mounts = l.mounts(field("mounts"), sandboxed)
 	agent.TrustWorkspace = field("trust_workspace").boolean()
-	agent.Timeouts = readTimeouts(field("timeouts"))
+	agent.Timeouts, agent.MaxOutput = readTimeouts(field("timeouts")), readMaxOutput(field("max_output"))
 	l.workspace(field("workspace"), &agent)
 
 	for _, item := range field("state_files").items() {

@@ -28,7 +28,7 @@ func TestTheDocumentedExampleLoadsHoweverItIsSaved(t *testing.T) {
 	bash, claude, spec := m.dir+"/bin/bash", m.dir+"/bin/claude", drivers["claude"].Spec()
 	want := []Agent{{
 		Offer: schema.Offer{Name: "shell"}, Driver: drivers["shell"], Command: []string{bash}, Approvals: ApprovalsAsk,
-		Sandboxed: true, Mounts: []sandbox.Mount{{Source: bash, Target: bash}}, Timeouts: DefaultTimeouts(),
+		Sandboxed: true, Mounts: []sandbox.Mount{{Source: bash, Target: bash}}, Timeouts: DefaultTimeouts(), MaxOutput: DefaultMaxOutput,
 	}, {
 		Offer: schema.Offer{
 			Name: "reviewer", Abilities: spec.Abilities, Efforts: spec.Efforts,
@@ -37,7 +37,7 @@ func TestTheDocumentedExampleLoadsHoweverItIsSaved(t *testing.T) {
 		Driver: drivers["claude"], Command: []string{claude}, Model: "sonnet",
 		Instructions: "Review the change. Do not edit files.\n",
 		Provider:     &Provider{URL: "https://api.anthropic.com", TokenEnv: "ANTHROPIC_API_KEY"},
-		Approvals:    ApprovalsDeny, Sandboxed: true, Env: []string{"CI=true", "GOMAXPROCS=2"}, Timeouts: timeouts,
+		Approvals:    ApprovalsDeny, Sandboxed: true, Env: []string{"CI=true", "GOMAXPROCS=2"}, Timeouts: timeouts, MaxOutput: DefaultMaxOutput,
 		Mounts: []sandbox.Mount{
 			{Source: m.dir + "/home/toolchains", Target: m.dir + "/home/toolchains"},
 			{Source: m.dir + "/cache", Target: "/cache", Writable: true},

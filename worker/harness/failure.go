@@ -18,3 +18,8 @@ func Lasting(format string, args ...any) *schema.Error {
 	err.Retryable = false
 	return err
 }
+
+// TooMuchOutput is the failure of an agent that has passed Launch.MaxOutput.
+func TooMuchOutput(limit int64) *schema.Error {
+	return schema.Errorf(schema.CodeTooLarge, "the agent was stopped for writing more than its max_output of %d MiB after one message", limit>>20)
+}

@@ -108,6 +108,9 @@ type Launch struct {
 	// NoWorkspace says that the working folder is empty and read-only, and that the
 	// agent is to have no tools for files.
 	NoWorkspace bool
+	// MaxOutput is how many bytes the worker lets the agent emit after a message. A
+	// driver that discards output counts that itself. Zero is no limit.
+	MaxOutput int64
 	// Resume is the id from the last Conversation event. Empty starts afresh,
 	// whatever lies in the home.
 	Resume string

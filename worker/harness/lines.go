@@ -6,10 +6,13 @@ import (
 	"errors"
 	"io"
 	"iter"
+	"runtime/debug"
 )
 
 // MaxLineSize bounds one line of an agent's protocol.
 const MaxLineSize = 64 << 20
+
+const pieceSize = 64 << 10
 
 // Line is one line, without its end.
 type Line struct {
@@ -22,7 +25,7 @@ type Line struct {
 // It holds no more than limit bytes of any.
 func Lines(r io.Reader, limit int) iter.Seq[Line] {
 	return func(yield func(Line) bool) {
-		buffered := bufio.NewReaderSize(r, 64<<10)
+		buffered := bufio.NewReaderSize(r, pieceSize)
 		var pieces [][]byte
 		size := 0
 		for {
@@ -36,10 +39,26 @@ func Lines(r io.Reader, limit int) iter.Seq[Line] {
 			if errors.Is(err, bufio.ErrBufferFull) {
 				continue
 			}
-			if size > 0 && !yield(Line{Data: bytes.Join(pieces, nil), TooLong: size > limit}) || err != nil {
+			if size > 0 && !yield(Line{Data: join(pieces), TooLong: size > limit}) || err != nil {
 				return
 			}
 			pieces, size = nil, 0
 		}
+	}
+}
+
+// join empties the pieces.
+func join(pieces [][]byte) []byte {
+	defer clear(pieces)
+	reclaim(len(pieces) * pieceSize)
+	return bytes.Join(pieces, nil)
+}
+
+// reclaim comes before a line is copied. At the collector's own pace, the worker would
+// come to hold six times the size of a huge one.
+func reclaim(size int) {
+	const huge = 8 << 20
+	if size > huge {
+		debug.FreeOSMemory()
 	}
 }

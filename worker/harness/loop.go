@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
@@ -78,9 +79,19 @@ func (l *Loop[Frame]) start(name string, launch Launch, run func() (*Peer, error
 	l.onReply, l.close = map[string]func(*Frame){}, sync.OnceFunc(func() { close(l.closing) })
 	go func() {
 		defer close(l.ended)
+		defer l.contain()
 		l.cause = l.loop(handle)
 	}()
 	return nil
+}
+
+// contain keeps a frame that the driver cannot cope with from ending the worker.
+func (l *Loop[Frame]) contain() {
+	if cause := recover(); cause != nil {
+		l.launch.Log.Error().Msgf("panic in a driver: %v\n%s", cause, debug.Stack())
+		l.cause = errors.New("wrote something that its driver could not follow")
+		l.Emit(Exited{Message: l.name + " " + l.cause.Error()})
+	}
 }
 
 func (l *Loop[Frame]) loop(handle func(*Frame)) error {
@@ -105,6 +116,7 @@ func (l *Loop[Frame]) loop(handle func(*Frame)) error {
 
 func (l *Loop[Frame]) read(line Line, handle func(*Frame)) {
 	var frame Frame
+	reclaim(len(line.Data))
 	switch {
 	case line.TooLong:
 		l.Problem(schema.Errorf(schema.CodeTooLarge, "skipped output of %s that was over %d MiB", l.name, MaxLineSize>>20))

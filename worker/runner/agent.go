@@ -52,6 +52,7 @@ type agentRun struct {
 	ops    chan session.Effect
 	// exited is known here before its turn comes among the events.
 	exited atomic.Pointer[harness.Exited]
+	output allowance
 
 	// reading keeps two calls from being given the same results.
 	reading sync.Mutex
@@ -175,6 +176,7 @@ func (a *agentRun) startProcesses(ctx context.Context) error {
 			return conversation(ctx, r.host.Conn, r.id, a.sandbox.Home(), profile.Prologue, span{after: a.launch.Saved.ContextAfter})
 		},
 		NoWorkspace: a.config.NoWorkspace,
+		MaxOutput:   a.config.MaxOutput,
 		Screen:      a.openScreen,
 		Emit:        a.emit,
 		Commit:      a.commit,
@@ -218,6 +220,10 @@ func (a *agentRun) serveModel() (harness.Endpoint, error) {
 }
 
 func (a *agentRun) emit(event harness.Event) {
+	if !a.output.admits(event, a.config.MaxOutput) {
+		a.pass(session.Runaway{Error: harness.TooMuchOutput(a.config.MaxOutput)})
+		return
+	}
 	event, err := bound(a.running, a.owner().values, a.config.Prices, event)
 	if err != nil {
 		event = harness.Exited{Message: "the agent's output could not be stored"}
@@ -266,7 +272,7 @@ func (a *agentRun) do(effect session.Effect) session.Done {
 	}
 	switch op := done.Op.(type) {
 	case harness.Send:
-		if !op.Continues {
+		if a.output.renew(); !op.Continues {
 			op.Content, done.Err = a.deliver(ctx, op.Turn, op.Content)
 			done.Op = op
 		}

@@ -69,7 +69,7 @@ func (r *Runner) checkpoint(effect session.Checkpoint) {
 }
 
 func (r *Runner) save(ctx context.Context, blobs store.Blobs, saved session.Saved, selection workspace.Selection) session.Checkpointed {
-	cause := "the worker's log says why"
+	cause, tooLarge := "the worker's log says why", false
 	for attempt := 0; attempt < checkpointAttempts && ctx.Err() == nil; attempt++ {
 		layers, err := r.files.Save(ctx, blobs, saved.Layers, selection)
 		if err == nil {
@@ -82,10 +82,10 @@ func (r *Runner) save(ctx context.Context, blobs store.Blobs, saved session.Save
 			cause = store.ErrFull.Error()
 			break
 		}
-		if errors.Is(err, workspace.ErrTooLarge) {
+		if tooLarge = errors.Is(err, workspace.ErrTooLarge); tooLarge {
 			cause = "they are too large or too many; remove some"
 			break
 		}
 	}
-	return session.Checkpointed{Error: schema.Errorf(schema.CodeCheckpointFailed, "the session's files are only on this worker and could not be saved: %s", cause)}
+	return session.Checkpointed{TooLarge: tooLarge, Error: schema.Errorf(schema.CodeCheckpointFailed, "the session's files are only on this worker and could not be saved: %s", cause)}
 }

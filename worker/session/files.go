@@ -71,6 +71,9 @@ func (c Checkpointed) applyTo(m *Machine) {
 		m.state.Saved.Layers, m.state.Saved.At = c.Layers, m.files.savedAt.UTC()
 	}
 	m.files.saving, m.files.savedAt, m.files.failure, m.turn.patch = false, m.now, c.Error, c.Patch
+	if c.TooLarge && !m.Closing() {
+		m.cutTurn(outcome{err: c.Error})
+	}
 }
 
 // checkpointDue is when the next checkpoint that no ending asks for begins.

@@ -120,6 +120,8 @@ type Checkpointed struct {
 	Layers []schema.Blob
 	Patch  *Patch
 	Error  *schema.Error
+	// TooLarge says that the files are over their cap, which more work could only make worse.
+	TooLarge bool
 }
 
 // Tick comes when the Deadline has passed.

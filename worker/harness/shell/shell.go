@@ -97,8 +97,7 @@ func (a *agent) Do(_ context.Context, op harness.Op) error {
 		return a.send(op)
 	case harness.Interrupt:
 		if a.latest != nil {
-			close(a.latest.interrupted)
-			a.latest = nil
+			a.latest.interrupt()
 		}
 		return nil
 	default:
@@ -118,7 +117,8 @@ func (a *agent) send(op harness.Send) error {
 	case !a.busy.CompareAndSwap(false, true):
 		return schema.Errorf(schema.CodeBusy, "a script is still running")
 	}
-	a.latest = &turn{id: op.Turn, script: script, interrupted: make(chan struct{})}
+	interrupted := make(chan struct{})
+	a.latest = &turn{id: op.Turn, script: script, interrupted: interrupted, interrupt: sync.OnceFunc(func() { close(interrupted) })}
 	a.turns <- a.latest
 	return nil
 }

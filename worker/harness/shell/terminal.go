@@ -37,7 +37,7 @@ type terminal struct {
 }
 
 // record starts to collect a script's output on a.terminal, which it opens if need be.
-func (a *agent) record(delta func(offset int, text string)) error {
+func (a *agent) record(script *turn, delta func(offset int, text string)) error {
 	if a.terminal == nil {
 		pty, err := a.Sandbox.OpenPTY(terminalSize)
 		if err != nil {
@@ -52,7 +52,11 @@ func (a *agent) record(delta func(offset int, text string)) error {
 	_ = t.Master.SetReadDeadline(time.Time{})
 	a.goroutines.Go(func() {
 		text := &transcript{delta: delta}
-		t.collect(text)
+		t.collect(func(data []byte) {
+			if text.write(data); a.isTooMuch(script.written.Add(int64(len(data)))) {
+				script.interrupt()
+			}
+		})
 		t.texts <- text.finish()
 	})
 	return nil
@@ -89,12 +93,12 @@ func (a *agent) retireTerminal() {
 }
 
 // collect reads until no process holds the terminal, or until its deadline.
-func (t *terminal) collect(text *transcript) {
+func (t *terminal) collect(take func([]byte)) {
 	buffer := readBuffers.Get().(*[16 << 10]byte)
 	defer readBuffers.Put(buffer)
 	for {
 		n, err := t.Master.Read(buffer[:])
-		text.write(buffer[:n])
+		take(buffer[:n])
 		if errors.Is(err, os.ErrDeadlineExceeded) {
 			break
 		} else if err != nil {
@@ -109,7 +113,7 @@ func (t *terminal) collect(text *transcript) {
 				if n <= 0 {
 					return
 				}
-				text.write(buffer[:n])
+				take(buffer[:n])
 				left -= n
 			}
 		})

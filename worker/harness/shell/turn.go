@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/drover/drover/schema"
@@ -18,6 +19,9 @@ const restartTimeout = 30 * time.Second
 type turn struct {
 	id, script  string
 	interrupted chan struct{}
+	interrupt   func()
+	// written counts the script's output, escape codes and what is cut included.
+	written atomic.Int64
 }
 
 // run takes a turn to its TurnEnded. After an error the agent cannot go on.
@@ -37,7 +41,7 @@ func (a *agent) run(t *turn) error {
 	}
 	t.script = ""
 	item := schema.Item{ID: "msg_" + rand.Text(), Type: schema.ItemMessage, Role: schema.RoleAssistant}
-	if err := a.record(func(offset int, text string) { a.Delta(item.ID, offset, text) }); err != nil {
+	if err := a.record(t, func(offset int, text string) { a.Delta(item.ID, offset, text) }); err != nil {
 		return err
 	}
 
@@ -56,7 +60,9 @@ func (a *agent) run(t *turn) error {
 		a.buryBash(false)
 		err = nil
 	case errors.Is(err, errInterrupted):
-		ended.Cancelled = true
+		if ended.Cancelled = !a.isTooMuch(t.written.Load()); !ended.Cancelled {
+			ended.Error = harness.TooMuchOutput(a.MaxOutput)
+		}
 		// Bash goes too: a shell that lived would run the command after the one that was cut.
 		if err = harness.EndAllBut(a.life, a.Sandbox, earlier, a.bash.process.PID); err == nil {
 			a.buryBash(true)
@@ -86,6 +92,8 @@ func (a *agent) run(t *turn) error {
 	a.Emit(ended)
 	return nil
 }
+
+func (a *agent) isTooMuch(written int64) bool { return a.MaxOutput > 0 && written > a.MaxOutput }
 
 func (a *agent) writeScript(script string) error {
 	// Some file systems flush a file that is renamed over another.
