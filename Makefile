@@ -1,8 +1,9 @@
 SEED ?= 3
+FUZZTIME ?= 30s
 LINT_VERSION := v2.15.0
 LINT := .tools/golangci-lint-$(LINT_VERSION)/golangci-lint
 
-.PHONY: build test conformance soak soak-trees bench lint tools
+.PHONY: build test conformance soak soak-trees fuzz bench lint tools
 
 build:
 	CGO_ENABLED=0 go build -o drover ./cmd/drover
@@ -19,6 +20,12 @@ soak: tools
 
 soak-trees: tools
 	go test -timeout 0 -count 1 -v ./testenv/chaos -run Chaos -seed $(SEED) -commands 5000 -handoffs 2000 -faults 100
+
+# Each target in turn; `make test` runs only their seeds.
+fuzz:
+	grep -ro --include='*_test.go' --exclude-dir=.tools '^func Fuzz[A-Za-z]*' . | while IFS=': ' read -r file _ target; do \
+		go test "$$(dirname $$file)" -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) </dev/null || exit 1; \
+	done
 
 bench:
 	go test -run '^$$' -bench . -p 1 ./...

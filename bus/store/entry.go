@@ -78,7 +78,7 @@ func decodeEntry(msg stored) (entry, error) {
 	if e.Version > FormatVersion {
 		return e, fmt.Errorf("%w: %w: the log has format %d and this release reads up to %d", ErrFormat, ErrLater, e.Version, FormatVersion)
 	}
-	if err != nil || e.Version < 1 {
+	if err != nil || e.Version < 1 || e.Seq < uint64(len(e.Events)) {
 		return e, fmt.Errorf("%w: log entry %d is damaged", ErrFormat, msg.Seq)
 	}
 	return e, nil

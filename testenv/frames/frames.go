@@ -1,0 +1,103 @@
+// Package frames fuzzes a driver with what its CLI could write.
+package frames
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+	"testing"
+	"unicode/utf8"
+
+	"github.com/drover/drover/schema"
+	"github.com/drover/drover/worker/harness"
+	"github.com/drover/drover/worker/sandbox"
+)
+
+// Agent is a driver's agent just after its handshake.
+type Agent struct {
+	// Read is from harness.Loop.Replay.
+	Read func(line []byte) ([][]byte, error)
+	// Take does an op, as the loop would.
+	Take func(harness.Op) error
+}
+
+// maxLines keeps a script's ops within what may wait for a CLI.
+const maxLines = 200
+
+var uuid = regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
+
+// Fuzz plays scripts whose lines are the CLI's output, or an op: send, steer, interrupt,
+// compact, allow or deny. UUID stands for the last one that the driver wrote. Each seed
+// must take a turn to its end.
+func Fuzz(f *testing.F, start func(harness.Launch) Agent, seeds ...string) {
+	f.Helper()
+	box, err := sandbox.Start(f.Context(), sandbox.Policy{Home: f.TempDir(), Workspace: f.TempDir()})
+	if err != nil {
+		f.Fatal(err)
+	}
+	f.Cleanup(box.Kill)
+	for _, seed := range seeds {
+		if play(f, box, start, seed) == 0 {
+			f.Fatalf("no turn ends in the seed\n%s", seed)
+		}
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, script string) { play(t, box, start, script) })
+}
+
+func play(t testing.TB, box *sandbox.Sandbox, start func(harness.Launch) Agent, script string) (endings int) {
+	var lastRef, lastUUID string
+	open, items := map[string]bool{}, map[string]bool{}
+	agent := start(harness.Launch{
+		Sandbox: box, Progress: func() {},
+		Delta: func(_ string, _ int, text string) {
+			if !utf8.ValidString(text) {
+				t.Errorf("the delta %q is not UTF-8", text)
+			}
+		},
+		Emit: func(event harness.Event) {
+			switch event := event.(type) {
+			case harness.Output:
+				item := event.Item
+				if item.ID == "" || items[item.ID] || !utf8.ValidString(item.Text+item.Arguments+item.Output) {
+					t.Errorf("the item %+v has no id of its own, or is not UTF-8", item)
+				}
+				items[item.ID] = true
+			case harness.ApprovalAsked:
+				lastRef = event.Ref
+			case harness.TurnEnded:
+				if event.Turn != "" && !open[event.Turn] {
+					t.Errorf("turn %s ended twice, or never began", event.Turn)
+				}
+				delete(open, event.Turn)
+				endings++
+			}
+			if _, err := schema.Encode(event); err != nil {
+				t.Errorf("%+v cannot be stored: %v", event, err)
+			}
+		},
+	})
+	lines := strings.Split(script, "\n")
+	for i, line := range lines[:min(len(lines), maxLines)] {
+		id, line := fmt.Sprint("turn", i), strings.TrimSpace(line)
+		if op, found := map[string]harness.Op{
+			"send": harness.Send{Turn: id, Content: schema.TextContent("go")}, "steer": harness.Steer{Turn: id, Content: schema.TextContent("also")},
+			"interrupt": harness.Interrupt{}, "compact": harness.Compact{},
+			"allow": harness.Answer{Ref: lastRef, Allow: true}, "deny": harness.Answer{Ref: lastRef},
+		}[line]; found {
+			if open[id] = line == "send"; agent.Take(op) != nil {
+				delete(open, id)
+			}
+		}
+		written, err := agent.Read([]byte(strings.ReplaceAll(line, "UUID", lastUUID)))
+		if err != nil {
+			t.Errorf("the driver cannot answer %s: %v", line, err)
+		}
+		for _, message := range written {
+			if found := uuid.Find(message); found != nil {
+				lastUUID = string(found)
+			}
+		}
+	}
+	return endings
+}

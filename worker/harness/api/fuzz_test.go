@@ -1,0 +1,36 @@
+package api
+
+import (
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+	"unicode/utf8"
+)
+
+func FuzzStream(f *testing.F) {
+	f.Add("data: " + `{"model":"m","choices":[{"delta":{"content":"hi","reasoning":"hm"}}]}` + "\n\n: ping\n\ndata: [DONE]\n\n")
+	f.Add("data: " + `{"choices":[{"delta":{"tool_calls":[{"index":0,"id":"c","function":{"name":"f","arguments":"{"}},{"function":{"arguments":{"a":1}}}]},` +
+		`"finish_reason":"tool_calls"}],"usage":{"prompt_tokens":3,"prompt_tokens_details":{"cached_tokens":5}}}` + "\r\n\r\n")
+	f.Add("event: error\ndata: " + `{"error":{"code":429,"message":"slow down"}}` + "\n\n")
+	f.Fuzz(func(t *testing.T, stream string) {
+		var shown string
+		a := answer{progress: func() {}, show: func(offset int, text string) {
+			if offset != len(shown) {
+				t.Errorf("a delta at %d follows %q", offset, shown)
+			}
+			shown += text
+		}}
+		if failed := a.read(&http.Response{Body: io.NopCloser(strings.NewReader(stream))}); failed != nil && failed.Error.Code == "" {
+			t.Errorf("the failure %+v has no code", failed)
+		}
+		if shown != a.text.String() || !utf8.ValidString(shown+a.reasoning.String()) {
+			t.Errorf("%q was shown of %q", shown, a.text.String())
+		}
+		for _, c := range a.calls {
+			if !utf8.Valid(c.arguments) {
+				t.Errorf("the arguments %q are not UTF-8", c.arguments)
+			}
+		}
+	})
+}
