@@ -1,6 +1,9 @@
 package schema
 
-import "slices"
+import (
+	"math"
+	"slices"
+)
 
 // ItemType says which of an Item's fields are set.
 type ItemType string
@@ -81,7 +84,8 @@ func SumUsage(total, more []Usage) []Usage {
 		sum.CachedInputTokens += usage.CachedInputTokens
 		sum.CacheWriteTokens += usage.CacheWriteTokens
 		sum.OutputTokens += usage.OutputTokens
-		if sum.CostUSD != nil && usage.CostUSD != nil {
+		// An agent may report any cost, and JSON has no infinity.
+		if sum.CostUSD != nil && usage.CostUSD != nil && !math.IsInf(*sum.CostUSD+*usage.CostUSD, 0) {
 			sum.CostUSD = new(*sum.CostUSD + *usage.CostUSD)
 		} else {
 			sum.CostUSD = nil

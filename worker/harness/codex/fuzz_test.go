@@ -33,5 +33,11 @@ func FuzzFrames(f *testing.F) {
 		interrupt
 		{"id":"3","result":{}}
 		{"method":"turn/completed","params":{"threadId":"h","turn":{"id":"t","status":"failed","error":{"codexErrorInfo":{"x":{"httpStatusCode":429}}}}}}
-		compact`)
+		compact`, `send
+		{"id":"1","result":{}}
+		{"method":"turn/started","params":{"threadId":"h","turn":{"id":"t"}}}
+		{"method":"item/started","params":{"threadId":"h","turnId":"t","item":{"type":"commandExecution","id":"c","command":"sleep 9"}}}
+		{"method":"turn/completed","params":{"threadId":"h","turn":{"id":"t","status":"completed"}}}
+		{"id":8,"method":"mcpServer/elicitation/request","params":{"_meta":{"codex_approval_kind":"mcp_tool_call"}}}
+		{"method":"item/completed","params":{"threadId":"h","turnId":"t","item":{"type":"commandExecution","id":"c"}}}`)
 }

@@ -18,6 +18,7 @@ func FuzzFrames(f *testing.F) {
 		{"type":"message_start","message":{"role":"assistant"}}
 		{"type":"message_update","assistantMessageEvent":{"type":"text_delta","delta":"hi"}}
 		{"type":"message_end","message":{"role":"assistant","content":[{"type":"text","text":"hi"}],"usage":{"input":1,"cost":{"total":1e308}}}}
+		{"type":"message_end","message":{"role":"assistant","content":[{"type":"text","text":"hi"}],"usage":{"input":1,"cost":{"total":1e308}}}}
 		{"type":"tool_execution_start","toolCallId":"t","toolName":"bash","args":{}}
 		{"type":"extension_ui_request","id":"r","title":"drover-approval","placeholder":"{\"tool\":\"bash\",\"input\":{}}"}
 		allow
