@@ -220,3 +220,11 @@ func (m *machine) refuses(text, want string) {
 		m.t.Fatalf("got  %s\nwant %s", got, want)
 	}
 }
+
+func TestANoBreakSpaceIsNamedAsTheCause(t *testing.T) {
+	for _, line := range []string{"    model:\u00a0m", "\u00a0\u00a0\u00a0\u00a0model: m"} {
+		if _, err := newMachine(t).tryLoad("agents:\n  claude:\n" + line); err == nil || !strings.Contains(err.Error(), "line 3 has a no-break space") {
+			t.Errorf("%q: %v", line, err)
+		}
+	}
+}

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -18,12 +19,17 @@ import (
 	"github.com/drover/drover/schema"
 )
 
+// hardSpace finds what a copy from a web page leaves in an indent or after a key.
+var hardSpace = regexp.MustCompile(`(^ *-?|:)\x{a0}`)
+
 // document is a YAML file being read. It keeps the first fault, so that its
 // readers need not stop at each step.
 type document struct {
 	name    string
 	anchors []*ast.AnchorNode
 	err     error
+	// hint is a likely cause of any fault, which cannot be seen in an editor.
+	hint string
 }
 
 // value is one place in a document. One that the file leaves out has no node,
@@ -43,6 +49,9 @@ func parseDocument(name string, data []byte) value {
 		if !utf8.ValidString(line) || strings.ContainsRune(line, 0) {
 			root.fail("the file must be saved as UTF-8")
 			return root
+		}
+		if doc.hint == "" && hardSpace.MatchString(line) {
+			doc.hint = fmt.Sprintf(" (line %d has a no-break space, which YAML does not take for a space)", root.line)
 		}
 		root.line++
 	}
@@ -94,7 +103,7 @@ func (v value) fail(format string, args ...any) {
 	if v.key != "" {
 		place += ": " + v.key
 	}
-	v.doc.err = fmt.Errorf("%s: %s", place, fmt.Sprintf(format, args...))
+	v.doc.err = fmt.Errorf("%s: %s%s", place, fmt.Sprintf(format, args...), v.doc.hint)
 }
 
 func (v value) given() bool { return v.node != nil }
