@@ -68,8 +68,8 @@ func TestAHundredMegabytesInOneTurnLeaveTheWorkerSmallAndItsNeighbourRunning(t *
 		always        bool
 	}{
 		"a script":          {"shell", `head -c 100000000 /dev/zero | tr '\0' x`, true},
-		"many items":        {"claude", "for i in {1..8}; do say fill 12500000; done", false},
-		"the largest items": {"claude", "say fill 33000000; say escaped 67000000", true},
+		"many items":        {"claude", "for i in {1..8}; do say fill 12500000; done", true},
+		"the largest items": {"claude", "say fill 33000000; say escaped 67000000", false},
 		"one line":          {"claude", "say fill 100000000", false},
 	} {
 		t.Run(name, func(t *testing.T) {
