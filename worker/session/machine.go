@@ -124,6 +124,10 @@ func (m *Machine) advance() bool {
 		return m.advanceControl()
 	case activity.Compacting:
 		return false
+	case m.process.forbidden != nil:
+		// The next launch has the session's own settings.
+		m.kill(m.process.forbidden)
+		return true
 	case m.leaving != "":
 		return m.advanceLeave()
 	}

@@ -31,8 +31,10 @@ type process struct {
 	// trial is the key of a change that the launch includes before it is confirmed.
 	trial uint64
 	// maxUSD is what the agent was launched with.
-	maxUSD   float64
-	lastSign time.Time
+	maxUSD float64
+	// forbidden is set once a person has picked on the screen what the session may not use.
+	forbidden *schema.Error
+	lastSign  time.Time
 	// blockedAt is set while the agent's screen waits for a person.
 	blockedAt time.Time
 	// survived is set if the last kill may have left something.
@@ -262,8 +264,10 @@ func (m *Machine) agentWorked(event harness.Event) {
 		profile := m.state.Profile
 		settings := &profile.Settings
 		settings.Model, settings.Effort = cmp.Or(event.Model, settings.Model), cmp.Or(event.Effort, settings.Effort)
-		// A choice that the operator does not allow would fail every later launch.
-		if m.process.grant.Offer.Check(*settings) == nil {
+		if err := m.process.grant.Offer.Check(schema.Settings{Model: event.Model, Effort: event.Effort}); err != nil {
+			m.process.forbidden = err
+			m.note(schema.Item{Type: schema.ItemError, Error: err})
+		} else {
 			m.update(profile, schema.ActorTerminal)
 		}
 	case harness.CompactionStarted:

@@ -107,6 +107,30 @@ func TestWhatAPersonDoesOnTheScreenIsLoggedAndHoldsForTheNextLaunch(t *testing.T
 	equal(t, launch.Profile.Settings.Model+"/"+launch.Saved.Conversation, "large/")
 }
 
+func TestAChoiceOnTheScreenThatIsNotAllowedEndsTheAgentBeforeTheNextTurn(t *testing.T) {
+	r := withScreen(t, "s")
+	r.grant.Offer.Models, r.grant.Offer.Efforts = []string{"small"}, []string{"low"}
+	r.message("a")
+	r.openScreen()
+	r.agent(harness.Switched{Model: "small"})
+	r.message("b")
+	r.skip()
+	r.agent(harness.Switched{Model: "large"})
+	equal(t, r.saw("response.output_item.done error")[0].Item.Error.Code, schema.CodeInvalid)
+	r.did()
+	r.agent(harness.TurnEnded{Turn: "a"})
+	r.did("Kill")
+	r.give(session.Killed{})
+	equal(t, r.did("Launch")[0].(session.Launch).Profile.Settings.Model, "small")
+	r.openScreen()
+	r.agent(harness.TurnEnded{Turn: "b"})
+	r.did("Send")
+
+	r.agent(harness.Switched{Effort: "high"})
+	r.did("Kill")
+	equal(t, r.machine.State().Profile.Settings.Effort, "")
+}
+
 func TestTheAgentsTerminalTakesItsRoleStatusAndConversationToAnotherSession(t *testing.T) {
 	source, target := atScreen(t), withScreen(t, "to")
 	source.agent(harness.Conversation{ID: "c"}, harness.Blocked{Active: true})
