@@ -11,16 +11,16 @@ import (
 
 //go:generate go test -run TestTheTableOfAgentsIsCurrent -update
 
-var update = flag.Bool("update", false, "write the table in docs/agents.md")
+var update = flag.Bool("update", false, "write the tables in docs/agents.md")
 
 func TestTheTableOfAgentsIsCurrent(t *testing.T) {
 	const path = "../../docs/agents.md"
 	page, err := os.ReadFile(path)
-	table := regexp.MustCompile(`(?m)^\| Harness .*\n(\|.*\n)*`)
-	if err != nil || !table.Match(page) {
-		t.Fatalf("%s has no table: %v", path, err)
+	prose := regexp.MustCompile(`(?m)^\| Harness .*\n(\|.*\n)*`).Split(string(page), -1)
+	if err != nil || len(prose) != 3 {
+		t.Fatalf("%s must have a table for each mode: %v", path, err)
 	}
-	want := table.ReplaceAllLiteralString(string(page), conformance.Table(drivers))
+	want := prose[0] + conformance.Table(drivers) + prose[1] + conformance.Table(terminalDrivers) + prose[2]
 	if *update {
 		err = os.WriteFile(path, []byte(want), 0o644)
 	}
