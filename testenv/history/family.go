@@ -36,6 +36,9 @@ func CheckFamilies(events []schema.Event) error {
 			families[event.Session], whole[event.Session] = f, event.Type == schema.EventSessionCreated
 			deleted[event.Session] = deleted[event.Session] || event.Type == schema.EventSessionDeleted
 		}
+		if event.Child != nil && event.Child.Deleted {
+			deleted[event.Child.ID] = true
+		}
 		if event.Type.IsEnding() && event.Parent != "" {
 			endings[task{event.Session, event.Turn}] = event
 		}
