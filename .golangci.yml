@@ -37,7 +37,7 @@ linters:
           deny:
             - pkg: github.com/drover/drover/worker
         broker-free:
-          files: ["**/worker/session/*.go", "**/worker/harness/**/*.go", "**/worker/sandbox/*.go", "**/worker/workspace/*.go", "**/worker/proxy/*.go"]
+          files: ["!$test", "**/worker/session/*.go", "**/worker/harness/**/*.go", "**/worker/sandbox/*.go", "**/worker/workspace/*.go", "**/worker/proxy/*.go"]
           deny:
             - pkg: github.com/nats-io
               desc: only bus speaks NATS

@@ -8,9 +8,9 @@ import (
 
 // Limits on sub-agents and waits.
 const (
-	// DefaultMaxDepth is how many generations may lie below a root, and
-	// DefaultMaxChildren how many children one session may have.
-	DefaultMaxDepth, DefaultMaxChildren = 3, 8
+	// DefaultMaxDepth is how many generations may lie below a root.
+	DefaultMaxDepth    = 3
+	DefaultMaxChildren = 8
 	// MaxTaskSize bounds a task's text, as JSON.
 	MaxTaskSize = 256 << 10
 	// MaxResults bounds a session's open tasks and unread results together.

@@ -22,9 +22,11 @@ const PrimaryEnvironment = "environment_primary"
 
 // Limits on terminals.
 const (
-	MaxTerminals             = 16
-	MaxRows, MaxCols         = 200, 500
-	DefaultRows, DefaultCols = 40, 120
+	MaxTerminals = 16
+	MaxRows      = 200
+	MaxCols      = 500
+	DefaultRows  = 40
+	DefaultCols  = 120
 )
 
 var (

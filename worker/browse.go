@@ -41,7 +41,9 @@ func browse[Answer any](ctx context.Context, t *tenure, q asked, look func(*sand
 		}
 	}
 	agent, offered := t.host.Agents[settings.Agent]
-	if !offered {
+	if !offered && !t.worker.sandboxed && q.Query == schema.QueryDiff {
+		return answer, schema.Errorf(schema.CodeNotReady, "this worker has no sandbox in which to run git on the files of agent %q", settings.Agent)
+	} else if !offered {
 		agent = config.Agent{Sandboxed: t.worker.sandboxed, Timeouts: config.DefaultTimeouts()}
 	}
 	inspect := func(dir string) error {

@@ -94,11 +94,11 @@ func TestAChildOnAnotherWorkerStartsFromItsParentsFilesAndWakesItWithAPatch(t *t
 	f.Config = strings.Replace(leadConfig, "shell: {}", "", 1)
 	f.StartWorker(worker.Options{ParkAfter: time.Millisecond})
 	s := f.Session("s", "puppet")
-	s.Send(&schema.Message{Text: "go", Settings: schema.Settings{Labels: map[string]string{"team": "a"}}})
+	s.Send(&schema.Message{Text: "go", Settings: schema.Settings{Labels: map[string]string{"team": "a"}, Workspace: schema.Workspace{Exclude: []string{"cache"}}}})
 	l := nextLead(t, f)
 	l.shell(`git init -q; echo '*.log' > .gitignore; echo one | tee kept gone forced.log; git add -f .; git -c user.name=n -c user.email=e commit -qm m; echo unsaved >> kept`)
 	child := f.Session(l.delegate("shell", `until [ -e /tmp/go ]; do sleep 0.02; done
-		cat kept; echo two | tee -a kept forced.log junk.log >/dev/null; rm gone; printf '\0\1' > 'new bin'; git -c user.name=n -c user.email=e commit -qam m; (exit 3)`), "")
+		cat kept; echo two | tee -a kept forced.log junk.log >/dev/null; rm gone; printf '\0\1' > 'new bin'; git -c user.name=n -c user.email=e commit -qam m; touch cache; (exit 3)`), "")
 	l.shell("echo later > mine")
 	l.end()
 	started := s.Await(schema.EventChildUpdated).Child
@@ -234,6 +234,22 @@ func TestStopAndDeleteReachEveryDescendantAndWakeNobody(t *testing.T) {
 		}
 		return nil
 	})
+}
+
+func TestASessionThatIsDeletedAndMadeAgainGivesItsChildrenItsNewFiles(t *testing.T) {
+	f := newLeadFleet(t)
+	f.StartWorker(worker.Options{})
+	s := f.Session("s", "puppet")
+	s.Say("go")
+	for _, word := range []string{"old", "new"} {
+		l := nextLead(t, f)
+		l.shell("echo " + word + " > file")
+		l.delegate("shell", "cat file")
+		equal(t, s.Await(schema.EventChildCompleted).Output, word+"\n")
+		s.Send(&schema.Delete{})
+		s.Say("again")
+	}
+	nextLead(t, f).end()
 }
 
 func TestAChildThatIsStoppedDeletedOrLostHandsThatOver(t *testing.T) {
@@ -448,6 +464,7 @@ func TestAForkHasItsOwnConversationAndFilesWhateverBecomesOfTheSource(t *testing
 	last := source.Info().LastSeq
 
 	fork.Do(&schema.Create{Settings: schema.Settings{ForkOf: "source"}}, schema.OutcomeApplied)
+	fork.Do(&schema.Create{Settings: schema.Settings{ForkOf: "source"}}, schema.OutcomeNoop)
 	contains(t, fork.Turn(model.Shell("cat file; echo two > file")), "one")
 	conversation := server.Last(t).Conversation
 	equal(t, fmt.Sprint(strings.Contains(conversation, "plum"), strings.Contains(conversation, "pear")), "false true")

@@ -47,8 +47,8 @@ func BenchmarkKeyEcho(b *testing.B) {
 
 	echoed := make(chan time.Time, 1)
 	go func() {
-		for frame := range terminal.View(ctx) {
-			if len(frame.Data) > 0 {
+		for frame, err := range terminal.View(ctx) {
+			if err == nil && len(frame.Data) > 0 {
 				echoed <- time.Now()
 			}
 		}

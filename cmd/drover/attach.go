@@ -73,7 +73,7 @@ func (k controlKey) String() string { return "Ctrl-" + string(rune(k|0x40)) }
 func parseControlKey(text string) (controlKey, error) {
 	key, found := strings.CutPrefix(strings.ToUpper(text), "CTRL-")
 	// The others are Backspace, Tab, Enter and Escape.
-	if !found || len(key) != 1 || key[0] < '@' || key[0] > '_' || strings.Contains("HIJM[", key) {
+	if !found || len(key) != 1 || key[0] < '@' || key[0] > '_' || strings.ContainsAny(key, "HIJM[") {
 		return 0, errors.New(`must be Ctrl and a letter or one of @\]^_, such as ctrl-q, and not H, I, J or M`)
 	}
 	return controlKey(key[0] & 0x1f), nil

@@ -129,11 +129,12 @@ func (c *chat) converse(open []schema.ApprovalRequest, seen uint64, lines <-chan
 		case <-interrupts:
 			err = c.interrupt()
 		case update := <-updates:
-			if update.Event != nil {
+			switch {
+			case update.Event != nil:
 				seen, err = update.Event.Seq, c.showEvent(*update.Event)
-			} else if c.current != nil && c.current.shown == update.Delta.Turn {
+			case c.current != nil && c.current.shown == update.Delta.Turn:
 				err = c.current.show(update)
-			} else {
+			default:
 				c.early = append(c.early, update)
 			}
 		}

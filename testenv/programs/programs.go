@@ -74,8 +74,8 @@ func binDir() string {
 		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil || dir == filepath.Dir(dir) {
 			bin := filepath.Join(dir, ".tools", "bin")
 			// A sandbox is given the real folder, which several checkouts may share.
-			if real, err := filepath.EvalSymlinks(bin); err == nil {
-				return real
+			if shared, err := filepath.EvalSymlinks(bin); err == nil {
+				return shared
 			}
 			return bin
 		}

@@ -92,20 +92,17 @@ func (s secrets) maskError(err error) error {
 	return err
 }
 
-// begun is the length of the longest end of data that a secret starts with.
+// begun is the length of the end of data in which a secret may have begun. It must not
+// depend on what the secrets are: an agent that has a guess echoed would see it held back.
 func (s secrets) begun(data []byte) (longest int) {
 	for _, secret := range s {
-		for size := min(len(secret)-1, len(data)); size > longest; size-- {
-			if bytes.HasSuffix(data, secret[:size]) {
-				longest = size
-			}
-		}
+		longest = max(longest, len(secret)-1)
 	}
-	return longest
+	return min(longest, len(data)-1-bytes.LastIndexByte(data, '\n'))
 }
 
-// maskedBody holds back only what may be the start of a secret, so a stream's
-// events are not delayed.
+// maskedBody holds back only the end of an unfinished line, so a stream's events are
+// not delayed.
 type maskedBody struct {
 	io.ReadCloser
 	secrets secrets

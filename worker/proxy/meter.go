@@ -23,12 +23,10 @@ const (
 
 // Meter holds an agent's model calls to a budget.
 type Meter interface {
-	// Admit comes before each call. The agent sees its error.
-	Admit(context.Context) error
+	// Admit comes before each call, and done after it. The agent sees the error.
+	Admit(context.Context) (done func(), err error)
 	// Count adds what a call has used, before the agent can read that part of the answer.
 	Count(schema.Usage)
-	// Done follows each call that was counted.
-	Done()
 }
 
 // metered is a transport that counts tokens in the answers of any vendor's API. So what a
@@ -49,6 +47,9 @@ func (m metered) RoundTrip(request *http.Request) (*http.Response, error) {
 	if err == nil && response.StatusCode/100 == 2 {
 		streamed := strings.HasPrefix(response.Header.Get("Content-Type"), "text/event-stream")
 		response.Body = &meteredBody{ReadCloser: response.Body, meter: m.meter, sent: sent, streamed: streamed}
+	} else if err != nil && request.Context().Err() != nil {
+		// The provider may bill a call that the agent has hung up on.
+		m.meter.Count(schema.Usage{InputTokens: sent.size.Load() / requestBytesPerToken})
 	}
 	return response, err
 }
@@ -100,7 +101,6 @@ func (b *meteredBody) Close() error {
 		}
 		b.raise(estimate)
 	}
-	b.meter.Done()
 	return b.ReadCloser.Close()
 }
 

@@ -14,9 +14,8 @@ import (
 
 type sum struct{ usage []schema.Usage }
 
-func (*sum) Admit(context.Context) error { return nil }
-func (s *sum) Count(u schema.Usage)      { s.usage = schema.SumUsage(s.usage, []schema.Usage{u}) }
-func (*sum) Done()                       {}
+func (*sum) Admit(context.Context) (func(), error) { return func() {}, nil }
+func (s *sum) Count(u schema.Usage)                { s.usage = schema.SumUsage(s.usage, []schema.Usage{u}) }
 
 type canned struct{ contentType, body string }
 

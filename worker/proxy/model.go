@@ -112,10 +112,12 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, user *url.Userin
 		return
 	}
 	if p.meter != nil && r.Method != http.MethodGet {
-		if err := p.meter.Admit(r.Context()); err != nil {
+		done, err := p.meter.Admit(r.Context())
+		if err != nil {
 			refuse(w, http.StatusForbidden, "permission_error", err.Error())
 			return
 		}
+		defer done()
 	}
 	secret, err := p.secret()
 	if err != nil {

@@ -204,7 +204,7 @@ func (a *agentRun) serveModel() (harness.Endpoint, error) {
 	}
 	listener, err := listen()
 	if err == nil {
-		a.proxy, err = proxy.Serve(listener, proxy.Model{URL: provider.URL, Routes: provider.API.Routes, Secret: provider.Secret, Meter: meter{a}}, a.owner().log)
+		a.proxy, err = proxy.Serve(listener, proxy.Model{URL: provider.URL, Routes: provider.API.Routes, Secret: provider.Secret, Meter: meter{a, make(chan struct{}, maxCappedCalls)}}, a.owner().log)
 	}
 	if err != nil {
 		return harness.Endpoint{}, err

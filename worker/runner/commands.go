@@ -85,6 +85,9 @@ func (r *Runner) admitOne(ctx context.Context, command store.Command) error {
 			return err
 		}
 	} else if settings.Agent != "" {
+		if again := input.Settings(); again.ForkOf != "" {
+			input.Fork = &session.Origin{Settings: inherit(again, settings)}
+		}
 		if input.Offer, err = r.host.Worker.Offer(ctx, settings); err != nil {
 			return err
 		}

@@ -42,7 +42,9 @@ for depth in 1 2 3 4; do
 	printf '%s\n' "$inner" | sed "s|^|100644 $(git hash-object /dev/null)	|" | git update-index --index-info
 done
 git update-index -q --unmerged --refresh >/dev/null
-GIT_ALTERNATE_OBJECT_DIRECTORIES= git add --all --intent-to-add --no-warn-embedded-repo
+# Git would look into a submodule with that one's own settings, which can run commands.
+{ echo .; git ls-files --stage | sed -n 's|^160000 [^	]*	\("*\)|\1:(exclude,literal)|p'; } |
+	GIT_ALTERNATE_OBJECT_DIRECTORIES= git add --all --intent-to-add --no-warn-embedded-repo --pathspec-from-file=-
 git diff -z --raw --patch --binary --no-renames --ignore-submodules=dirty "$1" --`
 
 var errDiffTooLarge = schema.Errorf(schema.CodeTooLarge, "the diff is over the limit of %d MiB, or has too many files", schema.MaxPatchSize>>20)
@@ -73,15 +75,15 @@ func Diff(ctx context.Context, box *sandbox.Sandbox, base string, blobs store.Bl
 func readChangedFiles(output *bufio.Reader) ([]string, error) {
 	files := []string{}
 	for size := 0; size <= maxDiffFiles; {
-		change, err := output.ReadString(0)
-		if errors.Is(err, io.EOF) || change == "\x00" {
+		change, err := output.ReadSlice(0)
+		if errors.Is(err, io.EOF) || string(change) == "\x00" {
 			return files, nil
 		}
-		path, err := output.ReadString(0)
+		path, err := output.ReadSlice(0)
 		if err != nil {
 			return nil, err
 		}
-		files, size = append(files, strings.TrimSuffix(path, "\x00")), size+len(path)
+		files, size = append(files, strings.TrimSuffix(string(path), "\x00")), size+len(path)
 	}
 	return nil, errDiffTooLarge
 }

@@ -33,21 +33,38 @@ func (r *Runner) bookSpending() {
 }
 
 // meter is a proxy.Meter.
-type meter struct{ run *agentRun }
+type meter struct {
+	run *agentRun
+	// calls holds a token for each that is under way in a session with a budget.
+	calls chan struct{}
+}
 
-func (m meter) Admit(ctx context.Context) error {
+// maxCappedCalls bounds how far one session can overshoot its budget.
+const maxCappedCalls = 8
+
+func (m meter) Admit(ctx context.Context) (done func(), err error) {
 	r := m.run.owner()
 	if !r.tally.capped.Load() {
-		return nil
+		return r.Nudge, nil
+	}
+	select {
+	case m.calls <- struct{}{}:
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	done = func() {
+		<-m.calls
+		r.Nudge()
 	}
 	if err := r.inLoop(ctx, func() *schema.Error {
 		r.bookSpending()
 		_, err := session.Ask(r.machine, time.Now(), session.CallModel{})
 		return err
 	}); err != nil {
-		return err
+		done()
+		return nil, err
 	}
-	return nil
+	return done, nil
 }
 
 func (m meter) Count(usage schema.Usage) {
@@ -56,5 +73,3 @@ func (m meter) Count(usage schema.Usage) {
 	defer t.mu.Unlock()
 	t.spent = t.spent.Plus(schema.Budget{USD: m.run.config.Prices.Most(usage), Tokens: usage.Tokens()})
 }
-
-func (m meter) Done() { m.run.owner().Nudge() }

@@ -7,11 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"path"
 	"strconv"
+	"strings"
 
 	"github.com/drover/drover/bus/store"
 	"github.com/drover/drover/schema"
-	"github.com/drover/drover/worker/harness"
 	"github.com/drover/drover/worker/sandbox"
 	"github.com/drover/drover/worker/session"
 )
@@ -23,7 +24,14 @@ const shadowDir = ".drover/shadow"
 //go:embed patch.sh
 var patchScript string
 
-var errPatchSize = fmt.Errorf("it would be over %d MiB", schema.MaxBlobSize>>20)
+// After these two, the next patch starts from the files as they are.
+var (
+	errPatchSize  = fmt.Errorf("it would be over %d MiB", schema.MaxBlobSize>>20)
+	errNoBaseline = errors.New("the files before the task are not known")
+)
+
+// noBaseline is the script's word for errNoBaseline.
+const noBaseline = "no baseline"
 
 // markBaseline notes the files that a child begins with, unless that has been done.
 func (r *Runner) markBaseline(ctx context.Context, settings schema.Settings) {
@@ -43,11 +51,11 @@ func (r *Runner) patch(ctx context.Context, blobs store.Blobs, settings schema.S
 	switch {
 	case err == nil:
 		return &patch
-	case errors.Is(err, errPatchSize):
+	case errors.Is(err, errPatchSize), errors.Is(err, errNoBaseline):
 		return &session.Patch{Error: err.Error()}
 	default:
 		r.log.Warn().Err(err).Msg("cannot make a patch")
-		return &session.Patch{Error: "it could not be made; the worker's log says why"}
+		return &session.Patch{Error: "it could not be made, and the changes will come with the next; the worker's log says why", Deferred: true}
 	}
 }
 
@@ -69,26 +77,24 @@ func (r *Runner) shadow(ctx context.Context, settings schema.Settings, number in
 	defer box.Close()
 	defer box.Kill()
 	defer context.AfterFunc(ctx, box.Kill)()
-	git, err := box.Run(sandbox.Command{Args: []string{"sh", "-c", patchScript, "patch", box.Home() + "/" + shadowDir, strconv.Itoa(number)}})
-	if err != nil {
-		return nil, err
+	args := []string{box.Home() + "/" + shadowDir, strconv.Itoa(number)}
+	for _, pattern := range settings.Workspace.Exclude {
+		// Unlike git's patterns, these all start at the top.
+		name, exception := strings.CutPrefix(strings.TrimSpace(pattern), "!")
+		if pattern = path.Join("/", name); exception {
+			pattern = "!" + pattern
+		}
+		args = append(args, pattern)
 	}
-	logged := make(chan struct{})
-	go func() {
-		defer close(logged)
-		harness.LogErrors(git.Stderr, r.log)
-	}()
-	defer func() {
-		git.Close()
-		<-logged
-	}()
-	patch, err := io.ReadAll(io.LimitReader(git.Stdout, schema.MaxBlobSize+1))
-	if len(patch) > schema.MaxBlobSize {
-		return nil, errPatchSize
-	}
-	if code := git.ExitCode(); err == nil && code != 0 {
-		<-logged
-		err = fmt.Errorf("git exited with status %d", code)
+	var patch []byte
+	err = runGit(box, patchScript, args, func(stdout io.Reader) (err error) {
+		if patch, err = io.ReadAll(io.LimitReader(stdout, schema.MaxBlobSize+1)); len(patch) > schema.MaxBlobSize {
+			return errPatchSize
+		}
+		return err
+	})
+	if string(patch) == noBaseline {
+		return nil, errNoBaseline
 	}
 	return patch, err
 }

@@ -1,14 +1,16 @@
-# Usage: SHADOW NUMBER, in the workspace. Notes its files as SHADOW/tree-NUMBER, and prints
+# Usage: SHADOW NUMBER [IGNORED...], in the workspace. Notes its files as SHADOW/tree-NUMBER, and prints
 # their changes since the number before. The workspace's own repository is only read.
 set -eu
 shadow=$1 number=$2 before=$(($2 - 1))
+shift 2
 [ "$number" != 0 ] || [ ! -e "$shadow/tree-0" ] || exit 0
 export GIT_CONFIG_GLOBAL=/dev/null GIT_CONFIG_NOSYSTEM=1 GIT_ALTERNATE_OBJECT_DIRECTORIES=
 # What the repository has already is not stored again.
 [ ! -d .git/objects ] || GIT_ALTERNATE_OBJECT_DIRECTORIES=$PWD/.git/objects
 in_shadow() { git --git-dir="$shadow" --work-tree=. -c core.excludesFile="$PWD/.git/info/exclude" "$@"; }
 
-mkdir -p "$shadow"
+mkdir -p "$shadow/info"
+printf '%s\n' "$@" >"$shadow/info/exclude"
 # After a failure the tree is unknown. A later launch must not note changed files in its place.
 trap '[ -e "$shadow/tree-$number" ] || : >"$shadow/tree-$number"' EXIT
 rm -f "$shadow/index.lock" "$shadow/tree-$number" "$shadow/tree-$((before - 1))"
@@ -21,4 +23,10 @@ fi
 in_shadow -c advice.addEmbeddedRepo=false add --all --ignore-errors || [ $? = 1 ]
 tree=$(in_shadow write-tree)
 echo "$tree" >"$shadow/tree-$number"
-[ "$number" = 0 ] || in_shadow diff-tree -p --binary --full-index --ignore-submodules "$(cat "$shadow/tree-$before")" "$tree"
+if [ "$number" = 0 ]; then
+	:
+elif old=$(cat "$shadow/tree-$before") && in_shadow ls-tree -r "$old" >/dev/null; then
+	in_shadow diff-tree -p --binary --full-index --ignore-submodules "$old" "$tree"
+else
+	printf 'no baseline'
+fi

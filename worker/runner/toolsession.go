@@ -27,6 +27,8 @@ type seeds struct {
 	// mu is held until a copy is in the log, so that it is not collected before.
 	mu        sync.Mutex
 	snapshots workspace.Snapshots
+	// epoch is that of the snapshots, which a deletion erases.
+	epoch uint64
 }
 
 // inLoop runs a step of the session's loop, after all that the agent has reported.
@@ -81,7 +83,9 @@ func (s toolSession) Delegate(ctx context.Context, child string, settings schema
 	}
 	if !s.run.config.NoWorkspace && !delegate.Offer.NoWorkspace && delegate.Offer.Folder == "" {
 		blobs, snapshots := r.layers, &r.seeds.snapshots
-		blobs.Kind = store.BlobSeed
+		if blobs.Kind = store.BlobSeed; r.seeds.epoch != blobs.Epoch {
+			r.seeds.epoch, *snapshots = blobs.Epoch, workspace.Snapshots{}
+		}
 		if err := blobs.Collect(ctx, slices.Concat(inUse, snapshots.Layers)); err != nil {
 			r.log.Warn().Err(err).Msg("old copies for children are left for the next collection")
 		}

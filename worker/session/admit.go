@@ -19,6 +19,9 @@ func (c Command) applyTo(m *Machine) {
 	if c.Error == nil && m.answerRepeat(ref) {
 		return
 	}
+	if c.Offer != nil && m.state.Exists() && m.process.grant == nil {
+		m.state.Spending.Ceiling = c.Offer.Budget
+	}
 	err := c.Error
 	if err == nil {
 		err = m.admit(ref, c)

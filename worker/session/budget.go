@@ -15,7 +15,7 @@ type Spending struct {
 	// Metered is what the proxy has counted, and Departed what deleted children spent.
 	Metered  schema.Budget `json:"metered,omitzero"`
 	Departed schema.Budget `json:"departed,omitzero"`
-	// Ceiling is the operator's, as of the last launch.
+	// Ceiling is the operator's, as of the last command or launch.
 	Ceiling *schema.Budget `json:"ceiling,omitempty"`
 	// Given is the parent's last word, and Shared the session's own when it last told
 	// its children.
@@ -41,6 +41,7 @@ func (s Metered) applyTo(m *Machine) {
 	}
 }
 
+//nolint:unparam // a Request has an answer
 func (CallModel) answer(m *Machine) (_ struct{}, err *schema.Error) {
 	if err = m.overBudget(); err != nil {
 		Abort{err}.applyTo(m)

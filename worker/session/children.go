@@ -32,6 +32,8 @@ type Child struct {
 	Tasks []Task `json:"tasks,omitempty"`
 	// Owes says that a follow-up is awaited.
 	Owes bool `json:"owes,omitempty"`
+	// Erasing says that one which is Deleted has been told so. It is kept until it answers.
+	Erasing bool `json:"erasing,omitempty"`
 	// Heard is the number of its last letter.
 	Heard uint64 `json:"heard,omitempty"`
 	// Seed is the copy of the parent's files that its checkpoints may build on.
@@ -72,7 +74,9 @@ func (s *State) child(id string) *Child {
 // Children describes them, oldest first.
 func (s *State) Children() (children []schema.Child) {
 	for _, child := range s.Family.Children {
-		children = append(children, child.Child)
+		if !child.Deleted {
+			children = append(children, child.Child)
+		}
 	}
 	return children
 }
@@ -110,7 +114,7 @@ func (m *Machine) requireAgent() *schema.Error {
 }
 
 func (m *Machine) requireChild(id string) *schema.Error {
-	if m.state.child(id) == nil {
+	if child := m.state.child(id); child == nil || child.Deleted {
 		return schema.Errorf(schema.CodeUnknownSession, "%q is none of your sub-agents; sys_session_list shows them", schema.Clip(id, 160))
 	}
 	return nil
@@ -136,11 +140,14 @@ func (m *Machine) CheckDelegate(d Delegate) *schema.Error {
 		return schema.Errorf(schema.CodeUnknownAgent, "you cannot start the agent %q; choose one of %q", schema.Clip(d.Settings.Agent, 160), limits.Agents)
 	case len(m.state.Profile.Ancestors) >= limits.MaxDepth:
 		return schema.Errorf(schema.CodeTooLarge, "sub-agents go only %d deep, so you cannot start any; do the work yourself", limits.MaxDepth)
-	case len(family.Children) >= limits.MaxChildren:
+	case len(m.state.Children()) >= limits.MaxChildren || len(family.Children) >= limits.MaxChildren+schema.MaxResults:
 		return schema.Errorf(schema.CodeTooLarge, `you have %d sub-agents, which is the limit; give the task to one of them with "session", `+
 			`or remove one with sys_cancel_task and "delete": true`, limits.MaxChildren)
 	case d.Offer == nil:
 		return schema.Errorf(schema.CodeUnknownAgent, "no worker offers the agent %q now; choose another of %q, or do the work yourself", d.Settings.Agent, limits.Agents)
+	case d.Offer.Metering == schema.MeterReported && m.state.Allowance().USD > 0:
+		// Each would be given all that is left, and tell its cost only once it had spent that.
+		return schema.Errorf(schema.CodeUnsupported, "agent %q cannot share a budget in dollars unless the operator sets its prices; do the work yourself", d.Settings.Agent)
 	default:
 		return cmp.Or(d.Offer.Check(d.Settings), d.Offer.CheckBudget(m.state.Allowance().Budget))
 	}
@@ -190,7 +197,11 @@ func (m *Machine) hearChild(child *Child, report Report) {
 	shown := child.Child
 	if report.Gone {
 		child.Standing.Spent = cmp.Or(report.Spent, child.Standing.Spent)
-		m.loseChild(child.ID, report.Cause)
+		m.loseChild(child, report.Cause)
+		return
+	}
+	if child.Deleted {
+		child.Standing.Spent = report.Spent
 		return
 	}
 	switch child.Standing = report.Standing; {
@@ -218,12 +229,24 @@ func (m *Machine) takeResult(child *Child, result schema.Event) {
 	child.Busy, child.Preview = len(child.Tasks) > 0 || child.Standing.Busy, child.Standing.Preview
 	child.TaskStatus, child.TaskError = result.Status, result.Error
 	result.Type, result.Child = schema.EventChildCompleted, new(child.Child)
-	m.enter(Entry{Seq: m.emit(result), Child: child.ID, Title: child.Title, Status: result.Status, Announced: quiet})
+	m.enter(Entry{
+		Seq: m.emit(result), Child: child.ID, Title: child.Title, Status: result.Status, Announced: quiet,
+		Blobs: result.PatchBlob != nil || result.OutputBlob != nil,
+	})
 }
 
-// loseChild closes all that a child had open, and forgets it. A nil cause is a deletion.
-func (m *Machine) loseChild(id string, cause *schema.Error) {
-	child, result := m.state.child(id), schema.Event{Status: schema.TaskCancelled, Error: cause}
+// loseChild forgets one that does not exist. A nil cause is a deletion.
+func (m *Machine) loseChild(child *Child, cause *schema.Error) {
+	if !child.Deleted {
+		m.closeChild(child, cause)
+	}
+	m.state.Spending.Departed = m.state.Spending.Departed.Plus(child.Standing.Spent)
+	take(&m.state.Family.Children, func(c Child) bool { return c.ID == child.ID })
+}
+
+// closeChild ends all that a child has open, and shows it as deleted.
+func (m *Machine) closeChild(child *Child, cause *schema.Error) {
+	id, result := child.ID, schema.Event{Status: schema.TaskCancelled, Error: cause}
 	if cause != nil {
 		result.Status = schema.TaskFailed
 	}
@@ -237,10 +260,20 @@ func (m *Machine) loseChild(id string, cause *schema.Error) {
 		result.Task = task.ID
 		m.takeResult(child, result)
 	}
-	m.state.Spending.Departed = m.state.Spending.Departed.Plus(child.Standing.Spent)
 	child.Deleted, child.TaskError = true, cmp.Or(cause, child.TaskError)
 	m.showChild(child, schema.Child{}, "")
-	take(&m.state.Family.Children, func(c Child) bool { return c.ID == id })
+}
+
+// eraseChildren has each that the agent has deleted erased, once no turn could read its
+// results again. Their patches go with it.
+func (m *Machine) eraseChildren() {
+	family := &m.state.Family
+	for i, child := range family.Children {
+		if child.Deleted && !child.Erasing && !m.step.Released && !slices.ContainsFunc(family.Inbox, func(e Entry) bool { return e.Child == child.ID && e.Blobs }) {
+			family.Children[i].Erasing = true
+			m.post(Letter{To: child.ID, Order: &Order{Delete: true}})
+		}
+	}
 }
 
 func (c Cancel) answer(m *Machine) (schema.Child, *schema.Error) {
@@ -250,14 +283,11 @@ func (c Cancel) answer(m *Machine) (schema.Child, *schema.Error) {
 	if c.Delete && slices.ContainsFunc(m.state.Unread(), func(e Entry) bool { return e.Child == c.Child }) {
 		return schema.Child{}, schema.Errorf(schema.CodeBusy, "%s has results that you have not read; call sys_read_inbox first", c.Child)
 	}
-	child := m.state.child(c.Child).Child
-	if c.Delete {
-		m.post(Letter{To: c.Child, Order: &Order{Delete: true}})
-		m.loseChild(c.Child, nil)
-	} else {
-		m.stopChild(c.Child)
+	child := m.state.child(c.Child)
+	if m.stopChild(c.Child); c.Delete {
+		m.closeChild(child, nil)
 	}
-	return child, nil
+	return child.Child, nil
 }
 
 // stopChild adds no letter to two that say the same, the second of which is not on its

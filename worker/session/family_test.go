@@ -346,3 +346,87 @@ func TestAWaitKeepsASessionFromExpiringAndAStopDropsIt(t *testing.T) {
 	r.saw("command.result stop applied", "session.status idle stopped")
 	equal(t, r.machine.State().Due(), r.now.Add(time.Minute))
 }
+
+func TestADeletedChildIsErasedOnlyOnceItsPatchCannotBeReadAgainAndItsSpendingCounts(t *testing.T) {
+	r, tasks := delegating(t, 1)
+	result := resultOf(tasks[0])
+	result.Report.Result.PatchBlob = &schema.Blob{ID: "patch"}
+	r.give(result)
+	r.readAll()
+	_, _ = ask(r, session.Cancel{Child: tasks[0].To, Delete: true})
+	erasing := func() bool { return slices.ContainsFunc(r.machine.State().Post.Outbox, session.Letter.Deletes) }
+	r.endTurn(errAny)
+	equal(t, erasing(), false)
+	r.readAll()
+	r.endTurn(nil)
+	equal(t, erasing(), true)
+	result.N, result.Report = 2, &session.Report{Gone: true, Standing: session.Standing{Spent: schema.Budget{Tokens: 7}}}
+	r.give(result)
+	equal(t, fmt.Sprint(r.machine.State().Spent().Tokens, len(r.machine.State().Family.Children)), "7 0")
+}
+
+// waitingChild has ended its task with a wait, and runs the turn that the signal began.
+func waitingChild(t failer) *rig {
+	_, tasks := delegating(t, 1)
+	child := newRigOf(t, tasks[0].To)
+	child.give(session.Received{Letter: tasks[0], Offer: &child.grant.Offer})
+	child.give(session.Launched{})
+	_, _ = ask(child, session.Wait{Signal: "ci"})
+	child.endTurn(nil)
+	child.command("signal", `{"name":"ci"}`)
+	return child
+}
+
+func (r *rig) results() (outline string) {
+	for _, letter := range r.machine.State().Post.Outbox {
+		if result := letter.Report.Result; result != nil {
+			outline += fmt.Sprintf("%s %q interim=%t;", result.Status, result.Output, result.Interim)
+		}
+	}
+	return outline
+}
+
+func TestTheFollowUpIsTheEndingOfTheTurnThatWasWokenAndOfNoOtherMessage(t *testing.T) {
+	child := waitingChild(t)
+	child.message("other")
+	child.command("interrupt", `{"turn":"other"}`)
+	child.agent(said("green"))
+	child.endTurn(nil)
+	equal(t, child.results(), `completed "" interim=true;completed "green" interim=false;`)
+}
+
+func TestAPatchThatCouldNotBeMadeLeavesItsChangesToTheNext(t *testing.T) {
+	for deferred, handed := range map[bool]int{true: 0, false: 1} {
+		child := waitingChild(t)
+		child.holdSaves, child.effects = true, nil
+		child.endTurn(nil)
+		equal(t, child.did("Checkpoint")[0].(session.Checkpoint).Patch, true)
+		child.give(session.Checkpointed{Patch: &session.Patch{Error: "no", Deferred: deferred}})
+		equal(t, child.machine.State().Saved.Patches, handed)
+	}
+}
+
+func TestARootDoesNotExpireWhileAChildThatACallerMessagedIsAtWork(t *testing.T) {
+	r, tasks := delegating(t, 1)
+	r.command("update", `{"ttl":60}`)
+	result := resultOf(tasks[0])
+	result.Report.Busy = true
+	r.give(result)
+	r.readAll()
+	r.endTurn(nil)
+	equal(t, r.machine.State().Expiry().IsZero(), true)
+}
+
+func TestARaisedCeilingReachesASessionThatHadUsedUpTheOldOne(t *testing.T) {
+	r := newRig(t)
+	r.grant.Offer.Metering, r.grant.Offer.Budget = schema.MeterTokens, &schema.Budget{Tokens: 5}
+	r.start("first")
+	r.give(session.Metered{Spent: schema.Budget{Tokens: 5}})
+	r.endTurn(nil)
+	r.claim(true)
+	r.message("refused")
+	r.did()
+	r.grant.Offer.Budget = &schema.Budget{Tokens: 6}
+	r.message("runs")
+	r.did("Launch")
+}

@@ -27,6 +27,8 @@ type Entry struct {
 	Child  string        `json:"child"`
 	Title  string        `json:"title,omitempty"`
 	Status schema.Status `json:"status"`
+	// Blobs says that parts of it are stored with the child.
+	Blobs bool `json:"blobs,omitempty"`
 	// Announced says that no wake is due for it, and Wakes how many it has had.
 	Announced bool `json:"announced,omitempty"`
 	Wakes     int  `json:"wakes,omitempty"`

@@ -194,6 +194,8 @@ type Checkpoint struct {
 type Patch struct {
 	Blob  *schema.Blob
 	Error string
+	// Deferred says that the next patch will have what this one lacks.
+	Deferred bool
 }
 
 func (Answered) isEffect()      {}

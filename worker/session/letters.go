@@ -111,7 +111,7 @@ func (d Delivered) applyTo(m *Machine) {
 		switch child := m.state.child(letter.To); {
 		case d.Error == nil || !m.state.Exists():
 		case child != nil:
-			m.loseChild(child.ID, d.Error)
+			m.loseChild(child, d.Error)
 		case letter.Report != nil && letter.Report.Result != nil:
 			m.note(schema.Item{Type: schema.ItemError, Error: schema.Errorf(d.Error.Code,
 				"the result of %s did not reach session %q: %s", letter.Report.Result.Task, letter.To, d.Error.Message)})

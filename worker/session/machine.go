@@ -83,6 +83,7 @@ func (m *Machine) Handle(now time.Time, input Input) {
 		m.state.Activity.ActiveAt = now.UTC()
 	}
 	m.settle()
+	m.eraseChildren()
 	m.shareBudget()
 	m.tellParent()
 	m.state.Activity.Unsaved = m.unsaved()

@@ -76,16 +76,19 @@ func (m *Machine) obey(r Received) {
 }
 
 // answersParent reports whether the ending of a message may be a result for the parent.
-func (m *Machine) answersParent(job Job) bool { return job.isTask() || m.state.Family.Owes }
+func (m *Machine) answersParent(job Job) bool {
+	return job.isTask() || m.state.Family.Owes && len(m.state.Waits.Open) == 0 && !slices.ContainsFunc(m.state.Family.Children, Child.awaited)
+}
 
 // expectsWake reports that the agent is not done, though its turn may be.
 func (m *Machine) expectsWake() bool {
-	return m.state.awaits() != "" || slices.ContainsFunc(m.state.Jobs, Job.endsWait)
+	return m.state.awaits() != "" || slices.ContainsFunc(m.state.Jobs, func(j Job) bool { return j.endsWait() || j.isWake() })
 }
 
 // handOver reports the ending of a task, or the one that settles what a task left open.
 func (m *Machine) handOver(job Job, ending schema.Event, patch *Patch) {
-	family, interim := &m.state.Family, m.expectsWake()
+	family, turn := &m.state.Family, m.state.Activity.Turn
+	interim := m.expectsWake() || family.Owes && turn != nil && turn.ID != job.ID
 	if ending.Text != "" && m.state.Profile.parent() != "" {
 		m.preview = schema.Clip(ending.Text, previewSize)
 	}
@@ -102,9 +105,10 @@ func (m *Machine) handOver(job Job, ending schema.Event, patch *Patch) {
 	case schema.EventResponseCancelled:
 		result.Status = schema.TaskCancelled
 	}
-	if turn := m.state.Activity.Turn; patch != nil {
-		result.PatchBlob, result.PatchError = patch.Blob, patch.Error
-		m.state.Saved.Patches++
+	if patch != nil {
+		if result.PatchBlob, result.PatchError = patch.Blob, patch.Error; !patch.Deferred {
+			m.state.Saved.Patches++
+		}
 	} else if turn != nil && turn.ID == job.ID && ending.Error != nil && m.state.Profile.Settings.Workspace.Path == "" {
 		result.PatchError = "the turn's files were not saved; any changes that are left come with the next task's patch"
 	}

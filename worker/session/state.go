@@ -337,7 +337,8 @@ func (s *State) inUse() bool { return s.HasWork() || s.Activity.Background || s.
 
 // Expiry is when the session is deleted if nothing happens. It is zero for never.
 func (s *State) Expiry() time.Time {
-	if s.Profile.Settings.TTL == 0 || s.inUse() || s.awaits() != "" {
+	if s.Profile.Settings.TTL == 0 || s.inUse() || s.awaits() != "" || len(s.Family.Requests) > 0 ||
+		slices.ContainsFunc(s.Family.Children, func(c Child) bool { return c.Busy }) {
 		return time.Time{}
 	}
 	return s.Activity.ActiveAt.Add(s.Profile.Settings.TTL.Duration())

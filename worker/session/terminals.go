@@ -90,6 +90,7 @@ type UseTerminal struct {
 	Name    schema.TerminalName
 }
 
+//nolint:unparam // a Request has an answer
 func (u UseTerminal) answer(m *Machine) (_ struct{}, err *schema.Error) {
 	if err = m.requireAgent(); err == nil {
 		err = m.admitTerminal(Waiter{Ref: Ref{ID: u.ID, Command: u.Command}, Terminal: u.Name}, &m.process.grant.Offer)

@@ -46,7 +46,7 @@ func (m *Machine) nextTimer() (next timer) {
 			Abort{schema.Errorf(schema.CodeStalled, "the agent gave no sign of life for %s", limit)}.applyTo(m)
 		})
 	}
-	if !m.process.blockedAt.IsZero() && len(m.state.Jobs) > 0 && uncut {
+	if !m.process.blockedAt.IsZero() && len(m.state.Jobs) > 0 && uncut && m.transfer.phase == 0 {
 		at(m.process.blockedAt.Add(m.process.grant.Timeouts.Approval), m.giveUpOnDialog)
 	}
 	for _, wait := range m.state.Waits.Open {

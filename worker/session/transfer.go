@@ -152,6 +152,7 @@ func (h HandedOver) applyTo(m *Machine) {
 	m.endTransfer(outcome, h.Error)
 }
 
+//nolint:unparam // a Request has an answer
 func (e Expect) answer(m *Machine) (_ struct{}, err *schema.Error) {
 	own, theirs, id := m.state.Profile.Settings, e.Cargo.profile.Settings, e.Cargo.Terminal.ID
 	refuse := func(format string, args ...any) *schema.Error {
@@ -185,6 +186,7 @@ func (a Adopt) answer(m *Machine) (token string, err *schema.Error) {
 	}
 	t, environment := a.Cargo.Terminal, "environment_"+a.Cargo.Terminal.ID
 	m.transfer, m.process.grant, m.process.denied = transfer{}, cmp.Or(m.process.grant, &a.Grant), ""
+	m.state.Spending.Ceiling = m.process.grant.Offer.Budget
 	if a.Cargo.Whole {
 		m.holdFiles()
 		m.state.Saved.Base, m.files.stale, environment = a.Cargo.base, true, schema.PrimaryEnvironment

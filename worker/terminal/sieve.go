@@ -45,16 +45,17 @@ type state struct {
 
 // style leads from plainText to the way that text is drawn now.
 func (s state) style() string {
-	style := s.pen.String()
+	var style strings.Builder
+	style.WriteString(s.pen.String())
 	for i, sequence := range []string{"\x1b(0", "\x1b)0"} {
 		if s.lineDrawing[i] {
-			style += sequence
+			style.WriteString(sequence)
 		}
 	}
 	if s.shifted {
-		style += "\x0e"
+		style.WriteString("\x0e")
 	}
-	return style
+	return style.String()
 }
 
 // sieve rewrites a program's output so that it holds only whole characters and

@@ -6,8 +6,11 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"os"
 	"path"
+	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/drover/drover/schema"
 	"github.com/drover/drover/worker/config"
@@ -19,6 +22,8 @@ const (
 	// maxInboxAnswer is below the size at which any agent cuts a tool's output.
 	maxInboxAnswer = 9 << 10
 	maxShownOutput = 6 << 10
+	// maxKept bounds the files of earlier results, which every checkpoint holds.
+	maxKept = 256 << 20
 )
 
 func (o own) inboxTool() harness.Tool {
@@ -29,6 +34,7 @@ func (o own) inboxTool() harness.Tool {
 }
 
 func (o own) readInbox(ctx context.Context, _ struct{}) (string, error) {
+	o.pruneInbox()
 	var text strings.Builder
 	left, err := o.session.ReadInbox(ctx, func(result schema.Event) (bool, error) {
 		told, err := o.tell(ctx, result)
@@ -51,6 +57,24 @@ func (o own) readInbox(ctx context.Context, _ struct{}) (string, error) {
 		}
 	}
 	return text.String() + "No more results wait, and no task is open.", nil
+}
+
+// pruneInbox removes the oldest files of results until the rest fit. What it cannot, stays.
+func (o own) pruneInbox() {
+	home := o.box.HomeFiles()
+	dir, err := home.OpenFile(harness.InboxDir, os.O_RDONLY|syscall.O_DIRECTORY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return
+	}
+	defer dir.Close()
+	files, _ := dir.Readdir(100_000)
+	slices.SortFunc(files, func(a, b fs.FileInfo) int { return b.ModTime().Compare(a.ModTime()) })
+	var size int64
+	for _, file := range files {
+		if size += file.Size(); size > maxKept {
+			_ = home.Remove(path.Join(harness.InboxDir, file.Name()))
+		}
+	}
 }
 
 // tell puts a result into words, and its long parts into files.

@@ -96,13 +96,13 @@ func (o own) typeInto(ctx context.Context, a typeArguments) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	typed := a.Text
+	typed := []byte(a.Text)
 	for _, key := range a.Keys {
 		sequence := namedKeys[strings.ToLower(key)]
 		if letter, is := strings.CutPrefix(strings.ToLower(key), "ctrl-"); is && len(letter) == 1 && letter >= "a" && letter <= "z" {
 			sequence = string(rune(letter[0] - 'a' + 1))
 		}
-		if typed += sequence; sequence == "" {
+		if typed = append(typed, sequence...); sequence == "" {
 			return "", invalid("there is no key %q; nothing was typed", schema.Clip(key, 64))
 		}
 	}
@@ -112,8 +112,8 @@ func (o own) typeInto(ctx context.Context, a typeArguments) (string, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, longestWatch)
 	defer cancel()
-	if typed != "" {
-		if err := t.Type(ctx, typed); err != nil {
+	if len(typed) > 0 {
+		if err := t.Type(ctx, string(typed)); err != nil {
 			return "", schema.Errorf(schema.CodeNotReady, "the terminal may not have taken all the keys: %v", err)
 		}
 	}

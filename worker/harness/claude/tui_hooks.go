@@ -92,9 +92,10 @@ func (a *tui) listen() (url string, err error) {
 		Handler: routes, ReadHeaderTimeout: time.Minute, ErrorLog: stdlog.New(io.Discard, "", 0),
 		BaseContext: func(net.Listener) context.Context { return a.life },
 		ConnState: func(_ net.Conn, state http.ConnState) {
-			if state == http.StateNew {
+			switch state {
+			case http.StateNew:
 				a.running.Add(1)
-			} else if state == http.StateClosed {
+			case http.StateClosed:
 				a.running.Done()
 			}
 		},

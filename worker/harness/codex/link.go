@@ -73,9 +73,10 @@ func listen(box *sandbox.Sandbox, hear func(context.Context, *client, []byte) er
 
 // count keeps running above zero from a connection's start, so that Close misses no handler.
 func (l *link) count(_ net.Conn, state http.ConnState) {
-	if state == http.StateNew {
+	switch state {
+	case http.StateNew:
 		l.running.Add(1)
-	} else if state == http.StateClosed || state == http.StateHijacked {
+	case http.StateClosed, http.StateHijacked:
 		l.running.Done()
 	}
 }

@@ -289,7 +289,7 @@ func (a *agent) endWork() {
 		if w.onlyCompacts {
 			compaction.Usage = ended.Usage
 		}
-		if ended.Error == nil && !(w.onlyCompacts && w.compacted) {
+		if ended.Error == nil && (!w.onlyCompacts || !w.compacted) {
 			compaction.Error = schema.Errorf(schema.CodeCancelled, "the compaction was cancelled")
 		}
 		a.Emit(compaction)

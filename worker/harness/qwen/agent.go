@@ -19,7 +19,7 @@ import (
 // The files are looked at this often.
 const busyPoll, idlePoll = 25 * time.Millisecond, 250 * time.Millisecond
 
-var errEnded = errors.New(title + " has ended")
+var errEnded = errors.New("the CLI has ended")
 
 type agent struct {
 	harness.Items

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/drover/drover/schema"
 	"github.com/drover/drover/worker/harness"
@@ -55,9 +56,14 @@ func (a *agent) send(op harness.Send) error {
 	if err != nil {
 		return err
 	}
-	begins, _, _ := strings.Cut(strings.TrimSpace(text), "@")
-	a.handed = &handed{turn: op.Turn, text: text, begins: strings.TrimSpace(begins[:min(len(begins), 64)])}
+	begins, _, _ := strings.Cut(trim(text), "@")
+	a.handed = &handed{turn: op.Turn, text: text, begins: trim(begins[:min(len(begins), 64)])}
 	return nil
+}
+
+// trim does as the CLI does, which takes a byte order mark for a space.
+func trim(text string) string {
+	return strings.TrimFunc(text, func(r rune) bool { return unicode.IsSpace(r) || r == '\uFEFF' })
 }
 
 // plain is what to submit so that the model gets the content as it is.
@@ -69,7 +75,7 @@ func (a *agent) plain(content schema.Content) (text string, err error) {
 	}
 	switch text = content.Text(); {
 	case !fileMention.MatchString(text):
-		if commandText.MatchString(text) || strings.TrimSpace(text) == "" {
+		if commandText.MatchString(text) || trim(text) == "" {
 			text = "Message:\n" + text
 		}
 	case len(text) > maxQuotedSize || strings.Count(text, "\n") > maxQuotedLines:

@@ -118,9 +118,9 @@ func afterEcho(lines []string, submitted string) (_ []string, found bool) {
 	whole := letters(submitted)
 	// Its start may have scrolled off.
 	for _, sought := range []string{whole, whole[max(0, len(whole)-enough):]} {
-		var seen string
+		var seen strings.Builder
 		for i, line := range lines {
-			if seen += letters(line); sought != "" && strings.Contains(seen, sought) {
+			if seen.WriteString(letters(line)); sought != "" && strings.Contains(seen.String(), sought) {
 				return lines[i+1:], true
 			}
 		}

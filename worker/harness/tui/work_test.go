@@ -19,9 +19,8 @@ func TestAQuotedPromptDoesNotEndATurn(t *testing.T) {
 			r.holds(r.Turn("mimic"), "answer 1")
 			r.AwaitStatus(schema.StatusRunning, "")
 			r.AwaitStatus(schema.StatusIdle, "")
-			outline := testenv.Outline(r.History())
-			r.equal(outline[strings.Index(outline, "session.status running"):],
-				"session.status running\nresponse.created\nresponse.output_item.done message\nresponse.completed\nsession.status idle")
+			_, running, _ := strings.Cut(testenv.Outline(r.History()), "session.status running\n")
+			r.equal(running, "response.created\nresponse.output_item.done message\nresponse.completed\nsession.status idle")
 		})
 	}
 }
@@ -89,7 +88,7 @@ func TestAnIgnoredInterruptLeavesTheSessionRunningUntilTheCLIIsKilled(t *testing
 	r.Do(&schema.Interrupt{}, applied)
 	r.Ending(sent, cancelled)
 	_, after, _ := strings.Cut(testenv.Outline(r.History()), "response.created")
-	if killed := strings.Index(after, "session.resource.deleted"); killed < 0 || strings.Contains(after[:killed], "idle") {
+	if alive, _, killed := strings.Cut(after, "session.resource.deleted"); !killed || strings.Contains(alive, "idle") {
 		t.Fatalf("idle came before the CLI's end:%s", after)
 	}
 	r.equal(r.Turn("next"), "answer 2")
