@@ -177,7 +177,7 @@ func TestADiffRunsNothingThatASubmodulesSettingsName(t *testing.T) {
 	f, server, _ := gitFleet(t, "sandbox: {type: none}", "")
 	f.StartWorker(worker.Options{})
 	s, witness := cloneOf(f, "s", server.URL, ""), filepath.Join(t.TempDir(), "ran")
-	s.Turn(`for sub in sub 'süb 2'; do git init -q "$sub"; touch "$sub/file"; git -C "$sub" add .; git -C "$sub" commit -qm m; git add "$sub"; done
+	s.Turn(`for sub in sub 'süb 2'; do git init -q "$sub"; touch "$sub/file"; git -C "$sub" add .; git -C "$sub" -c user.name=n -c user.email=e commit -qm m; git add "$sub"; done
 		for sub in sub 'süb 2'; do git -C "$sub" config core.fsmonitor 'touch ` + witness + `; false'; done; echo new > added`)
 	equal(t, strings.Join(diffOf(t, f, "s").Files, ","), "added,sub,süb 2")
 	_, err := os.Stat(witness)
