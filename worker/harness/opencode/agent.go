@@ -62,16 +62,15 @@ func (a *agent) inLoop(ctx context.Context, step func()) error {
 	})
 }
 
-// post is for the loop, which does not wait for the server. If the server refuses,
-// the loop runs onRefusal, unless that is nil.
-func (a *agent) post(path string, body any, onRefusal func(error)) {
+// post is for the loop, which does not wait for the server. Once that has answered,
+// the loop runs then, unless it is nil, with the refusal if there is one.
+func (a *agent) post(path string, body any, then func(error)) {
 	a.running.Go(func() {
 		switch err := a.server.post(a.life, path, body, nil); {
-		case err == nil:
-		case !refused(err):
+		case err != nil && !refused(err):
 			a.lost(err)
-		case onRefusal != nil:
-			_ = a.inLoop(a.life, func() { onRefusal(err) }) // an agent that has ended says so itself
+		case then != nil:
+			_ = a.inLoop(a.life, func() { then(err) }) // an agent that has ended says so itself
 		}
 	})
 }

@@ -22,6 +22,9 @@ type work struct {
 	untaken bool
 	// begun says that the server has been busy since, and answered that it has begun an answer.
 	begun, answered bool
+	// returned says that the call which asked for the work is over, and idled that the
+	// server has been idle since it stored the message.
+	returned, idled bool
 	// cut says that an interrupt has taken effect.
 	interrupted, cut bool
 
@@ -80,7 +83,7 @@ func (a *agent) send(op harness.Send) error {
 		return schema.Errorf(schema.CodeBusy, "%s is compacting", title)
 	}
 	w, message := a.work, a.prompt(a.choice)
-	w.turn, w.untaken = op.Turn, true
+	w.turn, w.untaken, w.returned, w.idled = op.Turn, true, false, false
 	message.Parts = append(message.Parts, input{Type: "text", Text: op.Content.Text(), Metadata: mark{op.Turn}})
 	for _, block := range op.Content {
 		if block.Type == schema.BlockImage {
@@ -108,12 +111,26 @@ func (a *agent) compact() error {
 func (a *agent) begin(call string, body any) {
 	w := a.work
 	a.post(sessionPath(a.session, call), body, func(err error) {
-		if a.work == w && (w.untaken || !w.begun) {
+		switch {
+		case a.work != w:
+		case err == nil:
+			w.returned = true
+			a.endIfNeverBegun(w)
+		case w.untaken || !w.begun:
 			w.failure = &failure{}
 			w.failure.Data.Message = title + " refused: " + err.Error()
 			a.endWork()
 		}
 	})
+}
+
+// endIfNeverBegun is for an abort that ends a run before that has said it is busy. The
+// idle alone would not do, since an abort that finds no run yet causes one too.
+func (a *agent) endIfNeverBegun(w *work) {
+	if w.returned && w.idled && !w.begun {
+		w.cut = true
+		a.endWork()
+	}
 }
 
 func (a *agent) interrupt() {
@@ -134,10 +151,18 @@ func (a *agent) statusChanged(session string, busy bool) {
 	if busy {
 		a.follow(session) // the screen tells of a new conversation only after its first message
 		a.becameBusy()
-	} else if w := a.workIn(session); w != nil && w.untaken {
+		return
+	}
+	switch w := a.workIn(session); {
+	case w == nil:
+	case w.untaken:
 		w.begun = false
-	} else if w != nil && w.begun && !w.answering() {
+	case !w.begun:
+		w.idled = true
+		a.endIfNeverBegun(w)
+	case w.failure != nil && w.answering():
 		// After a failure it is also idle once before it has stored the answer.
+	default:
 		a.endWork()
 	}
 }
