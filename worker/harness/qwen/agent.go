@@ -38,6 +38,8 @@ type agent struct {
 	output, hooks, transcript tail
 	transcriptName            string
 	session, announced        string
+	// savedAt is the time of the transcript's newest answer that ended a turn.
+	savedAt time.Time
 	// retold goes in front of each message, until a turn has completed.
 	retold *harness.Retold
 

@@ -37,6 +37,8 @@ func (a *agent) compactionBegan() (asked bool) {
 
 func (a *agent) recorded(r *record) {
 	switch p := r.SystemPayload; {
+	case r.isLastAnswer():
+		a.savedAt = r.Timestamp
 	case r.Subtype == "mid_turn_user_message" && a.turn != nil:
 		a.launch.Emit(harness.TurnStarted{Typed: p.DisplayText})
 	case r.Subtype == "ui_telemetry" && a.compaction != nil:

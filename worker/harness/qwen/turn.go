@@ -20,7 +20,9 @@ const (
 	// quietTime is how long an idle that nothing explains must last to end a turn. The
 	// TUI is also idle for a moment between a turn's steps.
 	quietTime = 5 * time.Second
-	ctrlC     = "\x03"
+	// savePatience is how long a turn's end waits for the transcript.
+	savePatience = 20 * time.Second
+	ctrlC        = "\x03"
 	// pressGap is well over the second within which two of those quit. A TUI that has
 	// not answered one may not have read it, so that is repeated only after retryGap.
 	pressGap, retryGap = 3 * time.Second, 30 * time.Second
@@ -96,10 +98,20 @@ func (a *agent) goesOn() {
 	t.idle, t.stopped, t.failure = time.Time{}, false, ""
 }
 
+// unsaved reports that the transcript lags behind a finished turn. The TUI syncs its
+// records one by one, and goes on meanwhile.
+func (a *agent) unsaved() bool { return a.turn.stopped && a.savedAt.Before(a.turn.prompted) }
+
 func (a *agent) settleTurn() {
 	t := a.turn
 	if t == nil || t.idle.IsZero() {
 		return
+	}
+	if a.unsaved() {
+		if time.Since(t.idle) < savePatience {
+			return
+		}
+		a.Problem(schema.Errorf(schema.CodeCheckpointFailed, "%s has not saved the end of the conversation", title))
 	}
 	// A person's Escape leaves no other sign.
 	quiet := time.Since(t.idle) > quietTime && len(a.OpenCalls()) == 0

@@ -2,6 +2,7 @@ package qwen
 
 import (
 	"encoding/json"
+	"slices"
 	"time"
 
 	"github.com/drover/drover/schema"
@@ -79,7 +80,9 @@ type hook struct {
 
 // record is a line of the transcript.
 type record struct {
-	Subtype       string
+	Type, Subtype string
+	Timestamp     time.Time
+	Message       struct{ Parts []part }
 	SystemPayload struct {
 		Phase, RawCommand, DisplayText string
 		UIEvent                        struct {
@@ -90,4 +93,11 @@ type record struct {
 			Output int64  `json:"output_token_count"`
 		}
 	}
+}
+
+type part struct{ FunctionCall *struct{} }
+
+// isLastAnswer reports an answer that calls no tool.
+func (r *record) isLastAnswer() bool {
+	return r.Type == "assistant" && !slices.ContainsFunc(r.Message.Parts, func(p part) bool { return p.FunctionCall != nil })
 }
