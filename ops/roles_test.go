@@ -116,12 +116,13 @@ func TestTheGoClientNeedsOnlyTheClientRole(t *testing.T) {
 	large := strings.Repeat("long answer ", 100_000)
 	for update, err := range client.Follow(ctx, sent) {
 		check(t, err)
-		if update.Delta != nil {
+		switch {
+		case update.Delta != nil:
 			agent.Say(large)
 			agent.Emit(harness.TurnEnded{Turn: turn})
-		} else if update.Event.Type == schema.EventResponseCreated {
+		case update.Event.Type == schema.EventResponseCreated:
 			agent.Delta("item", 0, "long")
-		} else if update.Event.Type.IsEnding() && update.Event.Text != large {
+		case update.Event.Type.IsEnding() && update.Event.Text != large:
 			t.Errorf("the ending has %d bytes: %v", len(update.Event.Text), update.Event.Error)
 		}
 	}

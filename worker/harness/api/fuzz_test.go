@@ -21,7 +21,7 @@ func FuzzStream(f *testing.F) {
 			}
 			shown += text
 		}}
-		if failed := a.read(&http.Response{Body: io.NopCloser(strings.NewReader(stream))}); failed != nil && failed.Error.Code == "" {
+		if failed := a.read(&http.Response{Body: io.NopCloser(strings.NewReader(stream))}); failed != nil && failed.Code == "" {
 			t.Errorf("the failure %+v has no code", failed)
 		}
 		if shown != a.text.String() || !utf8.ValidString(shown+a.reasoning.String()) {
