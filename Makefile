@@ -8,8 +8,10 @@ LINT := .tools/golangci-lint-$(LINT_VERSION)/golangci-lint
 build:
 	CGO_ENABLED=0 go build -o drover ./cmd/drover
 
+# The state machine has no goroutine, so the race detector would only slow its random tests.
 test: tools
-	go test -race -timeout 20m ./...
+	go test ./worker/session
+	go test -race -timeout 20m $$(go list ./... | grep -v /worker/session$$)
 
 # Every scenario for every agent; `make test` runs only the main ones.
 conformance: tools

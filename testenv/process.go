@@ -71,6 +71,9 @@ func StartWorkerProcess(t testing.TB, options ProcessOptions) *WorkerProcess {
 		AwaitProcesses(t, w.DataDir, 0)
 		if t.Failed() {
 			lines := slices.DeleteFunc(strings.Split(w.Log(), "\n"), func(line string) bool { return strings.HasPrefix(line, `{"level":"info"`) })
+			if _, crash, crashed := strings.Cut(w.Log(), "\npanic: "); crashed {
+				t.Logf("%s panicked: %.4000s", w.Name, crash)
+			}
 			t.Logf("the last warnings of %s:\n%s", w.Name, strings.Join(lines[max(0, len(lines)-15):], "\n"))
 		}
 	})

@@ -78,7 +78,7 @@ func TestBadInputIsRejectedByNameAndBlocksNothing(t *testing.T) {
 		{"s.dance", `{}`, schema.CodeInvalid, `"dance"`},
 		{"s.>", `{}`, schema.CodeInvalid, `">"`},
 		{"s.*", `{}`, schema.CodeInvalid, `"*"`},
-		{"s.signal", `{}`, schema.CodeUnsupported, `"signal"`},
+		{"s.signal", `{}`, schema.CodeInvalid, `"name"`},
 		{"s.compact", ``, schema.CodeUnsupported, "compact"},
 		{"new.message", `{"agent":"nope","text":"x"}`, schema.CodeUnknownAgent, `"nope"`},
 		{"new.create", `{}`, schema.CodeInvalid, `"agent"`},

@@ -26,6 +26,9 @@ type fleet struct {
 	suspects map[string]time.Time
 }
 
+// newFleet can be used before its first refresh, since a ring may come before that.
+func newFleet() fleet { return fleet{placed: map[string]int{}, suspects: map[string]time.Time{}} }
+
 func (f *fleet) refresh(ctx context.Context, conn *store.Conn) error {
 	workers, err := conn.Workers(ctx)
 	if err != nil {

@@ -70,10 +70,10 @@ func (w *Worker) newTenure(ctx, setup context.Context) (*tenure, error) {
 	t := &tenure{
 		worker: w, host: w.host, conn: conn, id: w.host.Name + "-" + strings.ToLower(rand.Text()[:8]),
 		heartbeat: conn.Heartbeat(w.options.Lease), changed: make(chan struct{}, 1), vacated: make(chan struct{}, 1),
-		leases: conn.Leases(), rows: rowIndex{mirror: conn.Rows(), due: map[string]time.Time{}},
+		fleet: newFleet(), leases: conn.Leases(), rows: rowIndex{mirror: conn.Rows(), due: map[string]time.Time{}},
 		routing: make(chan struct{}, 32), answering: make(chan struct{}, 64), sessions: map[string]*attendance{},
 	}
-	t.host.Worker, t.fleet.suspects = t, map[string]time.Time{}
+	t.host.Worker = t
 	t.slots = slots{capacity: w.options.Slots, holders: map[*runner.Runner]*holder{}, changed: t.announce}
 	if err := w.data.storeID(t.id); err != nil {
 		return nil, schema.Errorf(schema.CodeInvalid, "write the data folder: %v", err)

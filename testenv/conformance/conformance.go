@@ -55,6 +55,10 @@ type scenario struct {
 func Run(t *testing.T, agent Agent) {
 	scenarios := slices.Concat(turnScenarios, controlScenarios, budgetScenarios, launchScenarios)
 	if slices.Contains(agent.Driver.Spec().Abilities, schema.AbilityScreen) {
+		// A screen is slow to start, and its typed turn shows much of what the others would.
+		for i := range scenarios {
+			scenarios[i].main = scenarios[i].name == "move"
+		}
 		scenarios = append(scenarios, screenScenarios...)
 	}
 	if slices.Contains(agent.Driver.Spec().Abilities, schema.AbilityMCP) {
