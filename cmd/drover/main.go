@@ -45,6 +45,6 @@ func newRoot(out *console) *cobra.Command {
 	group("Give work:", runCommand(out), sendCommand(out), attachCommand(out), approveCommand(out), signalCommand(out), forkCommand(out))
 	group("Control a session:", append(controlCommands(out), removeCommand(out))...)
 	group("Look at sessions:", listCommand(out), showCommand(out), watchCommand(out), screenCommand(out), filesCommand(out), fileCommand(out), diffCommand(out), modelsCommand(out))
-	group("Run a fleet:", devCommand(out), workerCommand(), workersCommand(out), drainCommand(out), setupCommand(out))
+	group("Run a fleet:", devCommand(out), workerCommand(), workersCommand(out), drainCommand(out), setupCommand(out), secretsCommand(out))
 	return root
 }
