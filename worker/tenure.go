@@ -116,6 +116,8 @@ func (t *tenure) run() error {
 	t.spawn(func() { t.every(sweepEvery, t.watchStorage) })
 	t.spawn(func() { t.every(sweepEvery, t.sweepLeases) })
 	t.spawn(func() { t.every(sweepEvery, t.sweepRows) })
+	t.worker.serving.Store(t)
+	defer t.worker.serving.Store(nil)
 	t.host.Log.Info().Str("id", t.id).Int("slots", t.slots.capacity).Msg("ready")
 	t.worker.markReady()
 

@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -104,6 +105,8 @@ type Worker struct {
 	// spent are earlier identities whose heartbeats may still exist.
 	spent     []string
 	lostLease bool
+	// serving is the tenure that takes commands, if one does.
+	serving atomic.Pointer[tenure]
 
 	ready, draining      chan struct{}
 	markReady, markDrain func()

@@ -31,6 +31,7 @@ func newRoot(out *console) *cobra.Command {
 		Use:           "drover",
 		Short:         "Run coding agents and shells as durable sessions",
 		Example:       "  drover run --agent shell 'uname -a'",
+		Version:       ownVersion(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}

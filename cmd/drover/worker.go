@@ -4,13 +4,17 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"net"
+	"net/http"
 	"os"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/drover/drover/ops/metrics"
 	"github.com/drover/drover/worker"
 	"github.com/drover/drover/worker/config"
 	"github.com/drover/drover/worker/workspace"
@@ -63,22 +67,24 @@ func (w *workerFlags) resolve(ctx context.Context, secrets ...string) (options w
 func workerCommand() *cobra.Command {
 	var broker brokerFlags
 	var settings workerFlags
+	var listen string
 	command := &cobra.Command{
 		Use:   "worker",
 		Short: "Run a fleet's sessions",
 		Long:  "Run a fleet's sessions. SIGTERM or Ctrl-C drains the worker; a second one kills its agents and ends it.",
 		Args:  arguments(0, 0),
-		RunE:  func(*cobra.Command, []string) error { return runWorker(&broker, &settings) },
+		RunE:  func(*cobra.Command, []string) error { return runWorker(&broker, &settings, listen) },
 	}
 	flags := command.Flags()
 	broker.add(flags, natsUsage)
 	settings.add(flags)
 	flags.StringVar(&settings.options.DataDir, "data", "", "the `folder` for sessions' files (default: the first free one in your state folder)")
 	flags.StringVar(&settings.options.Name, "name", "", "the worker's name (default: made of the host's name and --data)")
+	flags.StringVar(&listen, "listen", "", "the `address` for /metrics, /healthz and /readyz, such as 127.0.0.1:7481 (default: none)")
 	return command
 }
 
-func runWorker(broker *brokerFlags, settings *workerFlags) error {
+func runWorker(broker *brokerFlags, settings *workerFlags, listen string) error {
 	signals := catchSignals()
 	options, err := settings.resolve(signals.second, broker.creds, broker.tlsKey)
 	if err != nil {
@@ -86,6 +92,13 @@ func runWorker(broker *brokerFlags, settings *workerFlags) error {
 	}
 	if options.Bus, err = broker.options(); err != nil {
 		return err
+	}
+	var listener net.Listener
+	if listen != "" {
+		if listener, err = net.Listen("tcp", listen); err != nil {
+			return exitf(exitRejected, "--listen: %w", err)
+		}
+		defer listener.Close()
 	}
 	// A trial tells a broker that is away from options that are wrong.
 	trial, err := dial(options.Bus)
@@ -96,6 +109,11 @@ func runWorker(broker *brokerFlags, settings *workerFlags) error {
 	w, err := newWorker(signals.second, options)
 	if err != nil {
 		return exitError{exitRejected, err}
+	}
+	if listener != nil {
+		server := http.Server{Handler: metrics.Handler(w), ReadTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 5 * time.Minute}
+		go server.Serve(listener) //nolint:errcheck // it ends when the listener is closed
+		options.Log.Info().Stringer("address", listener.Addr()).Msg("serving metrics")
 	}
 	defer context.AfterFunc(signals.first, w.Drain)()
 	if err := w.Run(signals.second); err != nil {
