@@ -66,6 +66,9 @@ func Connect(options Options) (*Client, error) {
 // Close drops the connection and ends every call.
 func (c *Client) Close() { c.conn.Close() }
 
+// Connected reports whether the client has a broker at this moment.
+func (c *Client) Connected() bool { return c.conn.NATS.IsConnected() }
+
 // Sizes are the operator's choices for the fleet's streams.
 type Sizes = store.Sizes
 

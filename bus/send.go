@@ -1,15 +1,12 @@
 package bus
 
 import (
-	"bytes"
 	"context"
 	"crypto/rand"
-	"errors"
 	"iter"
 	"strings"
 	"unicode/utf8"
 
-	"github.com/drover/drover/bus/store"
 	"github.com/drover/drover/schema"
 )
 
@@ -62,16 +59,24 @@ func (c *Client) Result(ctx context.Context, sent Sent) (schema.Event, error) {
 	return schema.Event{}, ctx.Err()
 }
 
-// Ending waits for a message's ending: for a repeated message, the first one's.
-// A message that was rejected has none, and its rejection is the error.
-func (c *Client) Ending(ctx context.Context, sent Sent) (ending schema.Event, err error) {
+// Last waits for the last that will be said of a command: a message's ending, and
+// otherwise its result. For a repeated message that is the first one's ending.
+func (c *Client) Last(ctx context.Context, sent Sent) (last schema.Event, err error) {
 	for update, err := range c.follow(ctx, sent, false) {
 		if err != nil {
 			return schema.Event{}, err
 		}
-		ending = *update.Event
+		last = *update.Event
 	}
-	switch {
+	return last, nil
+}
+
+// Ending is Last for a message. One that was rejected has no ending, and its
+// rejection is the error.
+func (c *Client) Ending(ctx context.Context, sent Sent) (schema.Event, error) {
+	switch ending, err := c.Last(ctx, sent); {
+	case err != nil:
+		return schema.Event{}, err
 	case ending.Type.IsEnding():
 		return ending, nil
 	case ending.Error != nil:
@@ -131,24 +136,4 @@ var errErased = schema.Errorf(schema.CodeUnknownSession, "the session was delete
 
 func (u Update) ends(turn string) bool {
 	return u.Event != nil && u.Event.Type.IsEnding() && u.Event.Turn == turn
-}
-
-// Upload stores an attachment that is too large to go inside a message. It is
-// erased with the session.
-func (c *Client) Upload(ctx context.Context, session string, data []byte) (schema.Blob, error) {
-	if err := schema.ValidateSession(session); err != nil {
-		return schema.Blob{}, err
-	}
-	if len(data) > schema.MaxBlobSize {
-		return schema.Blob{}, schema.Errorf(schema.CodeTooLarge, "the attachment is %d bytes; the limit is %d", len(data), schema.MaxBlobSize)
-	}
-	head, err := c.head(ctx, session)
-	if err != nil {
-		return schema.Blob{}, err
-	}
-	blob, err := store.Blobs{Conn: c.conn, Session: session, Kind: store.BlobValue, Epoch: head.Epoch}.Upload(ctx, bytes.NewReader(data))
-	if errors.Is(err, store.ErrFull) {
-		err = schema.Errorf(schema.CodeStorageFull, "%v", err)
-	}
-	return blob, err
 }

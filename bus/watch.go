@@ -14,9 +14,9 @@ import (
 	"github.com/drover/drover/schema"
 )
 
-// pollEvery is how soon a watcher finds an event that it missed and that no
-// later one gives away.
-const pollEvery = time.Second
+// A watcher polls the log for an event that it missed and that no later one gives
+// away: soon after any event or reconnection, and more rarely as the silence lasts.
+const firstPoll, rarestPoll = time.Second, 8 * time.Second
 
 // Update holds either an Event or a Delta.
 type Update struct {
@@ -88,16 +88,23 @@ func (w *watcher) run(ctx context.Context, deltas bool) error {
 		}
 		defer subscription.Unsubscribe() //nolint:errcheck // it fails only on a closed connection
 	}
-	poll := time.NewTicker(pollEvery)
-	defer poll.Stop()
+	tick := time.NewTicker(firstPoll)
+	defer tick.Stop()
+	var silence time.Duration
+	var polled struct{ after, reconnects uint64 }
 
 	err := w.catchUp(ctx)
 	for err == nil && !w.stopped {
 		select {
 		case <-ctx.Done():
 			return context.Cause(ctx)
-		case <-poll.C:
-			err = w.catchUp(ctx)
+		case <-tick.C:
+			if reconnects := conn.NATS.Stats().Reconnects; w.after != polled.after || reconnects != polled.reconnects {
+				silence, polled.after, polled.reconnects = 0, w.after, reconnects
+			}
+			if silence += firstPoll; silence <= 2*firstPoll || silence%rarestPoll == 0 {
+				err = w.catchUp(ctx)
+			}
 		case msg := <-messages:
 			if msg.Subject == live {
 				w.deliverDelta(msg.Data)

@@ -15,6 +15,7 @@ const (
 	CodeIDConflict             Code = "id_conflict"
 	CodeBusy                   Code = "busy"
 	CodeQueueFull              Code = "queue_full"
+	CodeUnauthorized           Code = "unauthorized"
 	CodeForbidden              Code = "forbidden"
 	CodeUnsupported            Code = "unsupported"
 	CodeUnknownSession         Code = "unknown_session"

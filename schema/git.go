@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net/url"
 	"regexp"
+	"unicode/utf8"
 )
 
 // QueryDiff asks what has changed in a git workspace.
@@ -20,9 +21,21 @@ type Diff struct {
 	// UTF-8, is in PatchBlob.
 	Patch     string `json:"patch"`
 	PatchBlob *Blob  `json:"patch_blob,omitempty"`
+	// PatchData takes the place of Patch in JSON that would damage it.
+	PatchData []byte `json:"patch_data,omitempty"`
 	// Files are the paths that the patch adds, changes or removes.
 	Files     []string `json:"files"`
 	FilesBlob *Blob    `json:"files_blob,omitempty"`
+}
+
+// MarshalJSON moves a patch that is not UTF-8 to PatchData, and leaves a line that
+// git refuses to apply.
+func (d Diff) MarshalJSON() ([]byte, error) {
+	if d.PatchBlob == nil && !utf8.ValidString(d.Patch) {
+		d.Patch, d.PatchData = "[the patch is not UTF-8; patch_data has it in base64]\n", []byte(d.Patch)
+	}
+	type plain Diff
+	return Encode(plain(d))
 }
 
 func (d *Diff) largeFiles() largeValue {

@@ -32,6 +32,7 @@ func generate(t *testing.T) *jsonschema.Schema {
 		reflect.TypeFor[Seconds]():         {Type: "number", Minimum: new(0.0), Maximum: new(float64(MaxSeconds))},
 		reflect.TypeFor[IfBusy]():          enum(IfBusyQueue, IfBusySteer, IfBusyReject),
 		reflect.TypeFor[OnCrash]():         enum(OnCrashFail, OnCrashContinue),
+		reflect.TypeFor[Scope]():           enum(ScopeRead, ScopeWrite),
 		reflect.TypeFor[BlockType]():       enum(BlockText, BlockImage, BlockFile),
 		reflect.TypeFor[LabelFilter]():     {Types: []string{"object", "string"}, AdditionalProperties: &jsonschema.Schema{Type: "string"}},
 	}}
@@ -55,11 +56,13 @@ func generate(t *testing.T) *jsonschema.Schema {
 	define("query.screen", &ScreenQuery{})
 	define("query.files", &FilesQuery{})
 	define("query.file", &FileQuery{})
+	define("http.ticket_request", &TicketRequest{})
 	for name, value := range map[string]any{
 		"event": &Event{}, "delta": &Delta{}, "answer.info": &Info{}, "answer.history": &History{},
 		"answer.models": &Models{}, "answer.list": &List{}, "answer.failure": &Failure{},
 		"answer.resources": &Resources{}, "answer.screen": &Screen{}, "answer.files": &Files{}, "answer.file": &File{},
-		"answer.diff": &Diff{},
+		"answer.diff": &Diff{}, "http.receipt": &Receipt{}, "http.workers": &Workers{}, "http.ticket": &Ticket{},
+		"http.blob": &Blob{}, "http.notice": &Notice{},
 	} {
 		allowUnknownFields(define(name, value))
 	}

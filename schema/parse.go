@@ -131,7 +131,7 @@ func Decode(body []byte, into any) error {
 	decoder.DisallowUnknownFields()
 	err := decoder.Decode(into)
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		field := strings.NewReplacer("Header.", "", "Settings.", "", "TerminalName.", "", "Size.", "").Replace(wrong.Field)
+		field := strings.NewReplacer("Header.", "", "Settings.", "", "TerminalName.", "", "Size.", "", "Access.", "").Replace(wrong.Field)
 		return Errorf(CodeInvalid, "%q must be %s, got %s", field, jsonKind(wrong.Type), Clip(wrong.Value, 64))
 	}
 	if err != nil {

@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"cmp"
 	"encoding/json"
 	"strings"
 	"time"
@@ -115,6 +116,8 @@ type Models struct {
 
 // ListQuery selects sessions that match every field it sets.
 type ListQuery struct {
+	// Prefix is how a session's id must begin.
+	Prefix string `json:"prefix,omitempty"`
 	// Label holds labels that a session must all have.
 	Label  LabelFilter `json:"label,omitempty"`
 	Title  string      `json:"title,omitempty"`
@@ -128,8 +131,8 @@ type ListQuery struct {
 
 // Validate reports a field that no session could match.
 func (q ListQuery) Validate() error {
-	return checkChoice("status", q.Status,
-		StatusQueued, StatusStarting, StatusRunning, StatusWaiting, StatusIdle, StatusFailed)
+	return cmp.Or(validatePrefix(q.Prefix), checkChoice("status", q.Status,
+		StatusQueued, StatusStarting, StatusRunning, StatusWaiting, StatusIdle, StatusFailed))
 }
 
 // Matches reports whether the query selects the session.
@@ -139,7 +142,7 @@ func (q ListQuery) Matches(session Summary) bool {
 			return false
 		}
 	}
-	return (q.Hidden || !session.Hidden) &&
+	return (q.Hidden || !session.Hidden) && strings.HasPrefix(session.Session, q.Prefix) &&
 		(q.Title == "" || q.Title == session.Title) &&
 		(q.Status == "" || q.Status == session.Status) &&
 		(q.Parent == "" || q.Parent == session.Parent)

@@ -196,6 +196,8 @@ type ScreenQuery struct {
 	Terminal string `json:"terminal"`
 	// Paint asks for the bytes that draw the screen, and marks the terminal as watched.
 	Paint bool `json:"paint,omitempty"`
+	// Cells asks for the screen's colours and cursor.
+	Cells bool `json:"cells,omitempty"`
 	// Unless is where a viewer stands. If that is the end of the output, the answer
 	// holds only the position and the size.
 	Unless Position `json:"unless,omitzero"`
@@ -212,6 +214,7 @@ type Position struct {
 type Screen struct {
 	Text  string `json:"text"`
 	Paint string `json:"paint,omitempty"`
+	Cells *Cells `json:"cells,omitempty"`
 	Size
 	Position
 }

@@ -12,7 +12,10 @@ type Worker struct {
 	// ID is new at each start, and after a lost lease.
 	ID string `json:"id"`
 	// Name lasts as long as the worker's data folder stays where it is.
-	Name   string  `json:"name"`
+	Name string `json:"name"`
+	// Host and PID find its process.
+	Host   string  `json:"host,omitempty"`
+	PID    int     `json:"pid,omitempty"`
 	Agents []Offer `json:"agents"`
 	Slots  int     `json:"slots"`
 	// Running counts agents that hold a slot, idle ones included.

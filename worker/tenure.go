@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"os"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -197,7 +198,9 @@ func (t *tenure) announce() { nudge(t.changed) }
 func (t *tenure) describe() schema.Worker {
 	self := schema.Worker{
 		ID: t.id, Name: t.host.Name, Slots: t.slots.capacity, Draining: t.worker.isDraining(), StartedAt: t.worker.startedAt,
+		PID: os.Getpid(),
 	}
+	self.Host, _ = os.Hostname() // it is only shown
 	for _, agent := range t.worker.options.Agents {
 		self.Agents = append(self.Agents, agent.Offer)
 	}

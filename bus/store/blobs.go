@@ -226,20 +226,27 @@ func (b Blobs) Collect(ctx context.Context, keep []schema.Blob) error {
 	return nil
 }
 
-// ReadObject is ReadBlob for an object that any client may have put.
-func (c *Conn) ReadObject(ctx context.Context, blob schema.Blob) ([]byte, error) {
+// FindObject describes an object that any client may have put, as OpenBlob takes it.
+func (c *Conn) FindObject(ctx context.Context, name string) (schema.Blob, error) {
 	info, err := Retried(ctx, func() (jetstream.ObjectInfo, error) {
-		info, _, err := readKey[jetstream.ObjectInfo](ctx, c, c.blobs, metaKey(blob.ID))
+		info, _, err := readKey[jetstream.ObjectInfo](ctx, c, c.blobs, metaKey(name))
 		return info, err
 	})
-	switch {
-	case err != nil:
+	if err == nil && (info.NUID == "" || info.Deleted) {
+		err = fs.ErrNotExist
+	}
+	sum, _ := jetstream.DecodeObjectDigest(info.Digest) // without one, reading fails
+	return schema.Blob{ID: info.NUID, Size: int64(info.Size), SHA256: hex.EncodeToString(sum)}, err
+}
+
+// ReadObject is ReadBlob for an object that any client may have put.
+func (c *Conn) ReadObject(ctx context.Context, blob schema.Blob) ([]byte, error) {
+	found, err := c.FindObject(ctx, blob.ID)
+	if err != nil {
 		return nil, err
-	case info.NUID == "" || info.Deleted:
-		return nil, fs.ErrNotExist
-	case int64(info.Size) != blob.Size:
+	}
+	if found.Size != blob.Size || found.SHA256 != blob.SHA256 {
 		return nil, ErrFormat
 	}
-	blob.ID = info.NUID
-	return c.ReadBlob(ctx, blob)
+	return c.ReadBlob(ctx, found)
 }

@@ -89,9 +89,14 @@ func repeated(kind string, add func(string) error) *flagValue {
 }
 
 func list(target *[]string, kind string) *flagValue {
+	return parsedList(target, kind, func(text string) (string, error) { return text, nil })
+}
+
+func parsedList(target *[]string, kind string, parse func(string) (string, error)) *flagValue {
 	return repeated(kind, func(text string) error {
-		*target = append(*target, text)
-		return nil
+		value, err := parse(text)
+		*target = append(*target, value)
+		return err
 	})
 }
 

@@ -20,7 +20,7 @@ func workersCommand(out *console) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return printTable(out, workers, "NAME STATE SLOTS BUSY SESSIONS STARTED AGENTS", func(w schema.Worker) []string {
+		return printTable(out, workers, "NAME STATE SLOTS BUSY SESSIONS STARTED HOST PID AGENTS", func(w schema.Worker) []string {
 			state := "ready"
 			if w.Draining {
 				state = "draining"
@@ -31,7 +31,7 @@ func workersCommand(out *console) *cobra.Command {
 			}
 			return []string{
 				w.Name, state, fmt.Sprintf("%d/%d", w.Running, w.Slots), fmt.Sprint(w.Busy), fmt.Sprint(w.Sessions),
-				describeAge(w.StartedAt), strings.Join(agents, ","),
+				describeAge(w.StartedAt), w.Host, fmt.Sprint(w.PID), strings.Join(agents, ","),
 			}
 		})
 	})

@@ -45,7 +45,7 @@ func newRoot(out *console) *cobra.Command {
 	}
 	group("Give work:", runCommand(out), sendCommand(out), attachCommand(out), approveCommand(out), signalCommand(out), forkCommand(out))
 	group("Control a session:", append(controlCommands(out), removeCommand(out))...)
-	group("Look at sessions:", listCommand(out), showCommand(out), watchCommand(out), screenCommand(out), filesCommand(out), fileCommand(out), diffCommand(out), modelsCommand(out))
-	group("Run a fleet:", devCommand(out), workerCommand(), workersCommand(out), drainCommand(out), setupCommand(out), secretsCommand(out))
+	group("Look at sessions:", consoleCommand(out), listCommand(out), showCommand(out), watchCommand(out), screenCommand(out), filesCommand(out), fileCommand(out), diffCommand(out), modelsCommand(out))
+	group("Run a fleet:", devCommand(out), workerCommand(), gatewayCommand(), workersCommand(out), drainCommand(out), setupCommand(out), secretsCommand(out))
 	return root
 }

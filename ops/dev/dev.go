@@ -1,4 +1,4 @@
-// Package dev runs a whole fleet, broker and workers, in one process.
+// Package dev runs a whole fleet, broker and workers, on this machine.
 package dev
 
 import (
@@ -22,8 +22,9 @@ type Options struct {
 	// Dir holds all its data. The caller sees to it that one Fleet at a time uses it.
 	Dir string
 	// Listen is as for broker.Options. Clients need a token that is new at each start.
-	Listen  string
-	Fleet   schema.Fleet
+	Listen string
+	Fleet  schema.Fleet
+	// Workers run in this process.
 	Workers int
 	// Worker is the pattern of each worker, whose Name gets a number. Its Bus and
 	// DataDir are not used.
@@ -37,9 +38,11 @@ type Fleet struct {
 	broker  *broker.Broker
 	token   string
 	name    schema.Fleet
-	workers []*worker.Worker
 	running *errgroup.Group
 	ctx     context.Context
+	// closing ends when the workers are to drain.
+	closing context.Context
+	close   context.CancelFunc
 }
 
 // Start returns once every worker is ready. If the context ends, then or later,
@@ -47,6 +50,7 @@ type Fleet struct {
 func Start(ctx context.Context, options Options) (*Fleet, error) {
 	f := &Fleet{token: rand.Text(), name: options.Fleet}
 	f.running, f.ctx = errgroup.WithContext(ctx)
+	f.closing, f.close = context.WithCancel(f.ctx)
 	var err error
 	f.broker, err = broker.Start(broker.Options{
 		Dir: filepath.Join(options.Dir, "broker"), Listen: options.Listen, Token: f.token, Log: options.Worker.Log,
@@ -77,16 +81,22 @@ func (f *Fleet) setup(prepare func(context.Context, *bus.Client) error) error {
 	return prepare(f.ctx, client)
 }
 
+func (o Options) worker(number int) worker.Options {
+	own := o.Worker
+	own.Name = fmt.Sprintf("%s-%d", own.Name, number)
+	own.DataDir = filepath.Join(o.Dir, "workers", strconv.Itoa(number))
+	own.Hide = append([]string{o.Dir}, own.Hide...)
+	return own
+}
+
 func (f *Fleet) addWorker(options Options, number int) error {
-	own := options.Worker
-	own.Bus, own.Name = f.Bus(), fmt.Sprintf("%s-%d", own.Name, number)
-	own.DataDir = filepath.Join(options.Dir, "workers", strconv.Itoa(number))
-	own.Hide = append([]string{options.Dir}, own.Hide...)
+	own := options.worker(number)
+	own.Bus = f.Bus()
 	w, err := worker.New(f.ctx, own)
 	if err != nil {
 		return err
 	}
-	f.workers = append(f.workers, w)
+	context.AfterFunc(f.closing, w.Drain)
 	f.running.Go(func() error { return w.Run(f.ctx) })
 	select {
 	case <-w.Ready():
@@ -114,12 +124,14 @@ func (f *Fleet) SecretURL() string {
 // A worker that is drained does not end it.
 func (f *Fleet) Context() context.Context { return f.ctx }
 
-// Close drains the workers, waits for them and stops the broker. It returns the
-// error of a worker that failed.
-func (f *Fleet) Close() error {
-	for _, w := range f.workers {
-		w.Drain()
-	}
-	defer f.broker.Close()
+// Drain returns once the workers have drained, with the error of one that failed.
+func (f *Fleet) Drain() error {
+	f.close()
 	return f.running.Wait()
+}
+
+// Close is Drain, and then stops the broker.
+func (f *Fleet) Close() error {
+	defer f.broker.Close()
+	return f.Drain()
 }

@@ -149,5 +149,5 @@ func (r *Runner) Screen(query schema.ScreenQuery) (schema.Screen, bool) {
 	if at, size := t.Position(); at == query.Unless {
 		return schema.Screen{Position: at, Size: size}, true
 	}
-	return t.Screen(query.Paint), true
+	return t.Screen(query), true
 }

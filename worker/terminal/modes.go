@@ -13,6 +13,7 @@ const (
 	// modeOther is the alternate screen.
 	modeOther  mode = "?1049"
 	modeKeypad mode = "="
+	modeArrows mode = "?1"
 	modeWrap   mode = "?7"
 	modeCursor mode = "?25"
 	modePaste  mode = "?2004"
@@ -24,7 +25,7 @@ const (
 var (
 	// lastingModes are those that a late viewer must be told of.
 	lastingModes = []mode{
-		modeOther, modeKeypad, "?1", modeWrap, modeCursor,
+		modeOther, modeKeypad, modeArrows, modeWrap, modeCursor,
 		"?1000", "?1002", "?1003", "?1004", "?1006", modePaste,
 	}
 	// passingModes are passed on and not remembered. ?12 is the cursor's blink.

@@ -94,17 +94,17 @@ func TestAPaintAndTheLaterOutputLeadToTheSameScreen(t *testing.T) {
 		"$ \x1b[1;31mred", " more\x1b[m\r\n世界\r\n", "\x1b[?1049h\x1b[?2004h\x1b[44mother 世", "\x1b[2;4r\x1b[4H1\r\n2", "\r\n3\r\n4",
 		"\x1b)0\x0eqq", "qq\x0f", "\x1b[r\x1b[?1049l", "back",
 	}
-	whole := bare(small, steps...).Screen(true).Paint
+	whole := bare(small, steps...).Screen(schema.ScreenQuery{Paint: true}).Paint
 	for joined := range steps {
 		terminal := bare(small, steps[:joined]...)
-		viewer := bare(small, "\x1b[?1049h\x1b[?1000h\x1b[2;3r\x1b[7m\x1b(0left over", terminal.Screen(true).Paint)
+		viewer := bare(small, "\x1b[?1049h\x1b[?1000h\x1b[2;3r\x1b[7m\x1b(0left over", terminal.Screen(schema.ScreenQuery{Paint: true}).Paint)
 		terminal.sent()
 		for _, step := range steps[joined:] {
 			terminal.print(step)
 			viewer.print(terminal.sent())
-			equal(t, viewer.Screen(true).Paint, terminal.Screen(true).Paint)
+			equal(t, viewer.Screen(schema.ScreenQuery{Paint: true}).Paint, terminal.Screen(schema.ScreenQuery{Paint: true}).Paint)
 		}
-		equal(t, viewer.Screen(true).Paint, whole)
+		equal(t, viewer.Screen(schema.ScreenQuery{Paint: true}).Paint, whole)
 	}
 }
 
@@ -143,7 +143,7 @@ func TestOnlyTheEndOfAFloodIsKeptAndDrawn(t *testing.T) {
 	equal(t, at.Offset > 0, true)
 	equal(t, len(terminal.output.older.data)+len(terminal.output.newer.data) < 2*maxBatch+len(lines), true)
 	equal(t, terminal.Text(), "heading\nflood\nflood\nflood\nend")
-	equal(t, strings.Contains(terminal.Screen(true).Paint, "\x1b[32mend"), true)
+	equal(t, strings.Contains(terminal.Screen(schema.ScreenQuery{Paint: true}).Paint, "\x1b[32mend"), true)
 }
 
 func TestAScreenOfManyColoursStillFitsAMessage(t *testing.T) {
@@ -157,7 +157,7 @@ func TestAScreenOfManyColoursStillFitsAMessage(t *testing.T) {
 		terminal.print(line.String())
 		terminal.Cursor()
 	}
-	screen := terminal.Screen(true)
+	screen := terminal.Screen(schema.ScreenQuery{Paint: true})
 	answer, err := schema.Encode(screen)
 	equal(t, err, nil)
 	equal(t, len(answer) < maxPicture, true)
@@ -168,7 +168,7 @@ func TestAWindowOfAnotherSizeShowsThePartAroundTheCursor(t *testing.T) {
 	terminal := bare(small, "1\r\n2\r\n3\r\n\x1b[?2004hfourth line is long\r\n$ ")
 	size := schema.Size{Rows: 3, Cols: 10}
 	window, opening := OpenWindow(size)
-	screen := terminal.Screen(true)
+	screen := terminal.Screen(schema.ScreenQuery{Paint: true})
 	own := bare(size, "before", opening, window.Show([]byte(screen.Paint), &screen))
 	equal(t, own.Text(), "3\nfourth lin\n$")
 	own.print(window.Show([]byte("ls\r\nfile"), nil), window.Notify("note"))
@@ -215,7 +215,7 @@ func FuzzNoOutputBreaksATerminal(f *testing.F) {
 		terminal.output.resize(size, func() {})
 		answers += terminal.print(string(second))
 		sent += terminal.sent()
-		screen := terminal.Screen(true)
+		screen := terminal.Screen(schema.ScreenQuery{Paint: true})
 		for _, seen := range []string{sent, screen.Paint} {
 			if !utf8.ValidString(seen) || !drawing.MatchString(seen) {
 				t.Fatalf("a viewer gets %q", seen)

@@ -176,15 +176,18 @@ func (s *screen) paint(now state) string {
 }
 
 // Text is what the screen shows, without blanks at the ends of lines or below them.
-func (t *Terminal) Text() string { return t.Screen(false).Text }
+func (t *Terminal) Text() string { return t.Screen(schema.ScreenQuery{}).Text }
 
-// Screen is Text with its place in the output and, if asked for, its Paint.
-func (t *Terminal) Screen(paint bool) (shown schema.Screen) {
+// Screen is Text with its place in the output and what else the query asks for.
+func (t *Terminal) Screen(query schema.ScreenQuery) (shown schema.Screen) {
 	t.output.draw(func(s *screen, now state, position schema.Position) {
 		shown.Size, shown.Position = now.size, position
 		s.guard(now.size, func() {
-			if shown.Text = s.text(); paint {
+			if shown.Text = s.text(); query.Paint {
 				shown.Paint = s.paint(now)
+			}
+			if query.Cells {
+				shown.Cells = s.cells(now)
 			}
 		})
 	})

@@ -1,0 +1,48 @@
+package bus
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"strings"
+
+	"github.com/drover/drover/bus/store"
+	"github.com/drover/drover/schema"
+)
+
+// Upload stores an attachment that is too large to go inside a message. It is
+// erased with the session.
+func (c *Client) Upload(ctx context.Context, session string, data []byte) (schema.Blob, error) {
+	if err := schema.ValidateSession(session); err != nil {
+		return schema.Blob{}, err
+	}
+	if len(data) > schema.MaxBlobSize {
+		return schema.Blob{}, schema.Errorf(schema.CodeTooLarge, "the attachment is %d bytes; the limit is %d", len(data), schema.MaxBlobSize)
+	}
+	head, err := c.head(ctx, session)
+	if err != nil {
+		return schema.Blob{}, err
+	}
+	blob, err := store.Blobs{Conn: c.conn, Session: session, Kind: store.BlobValue, Epoch: head.Epoch}.Upload(ctx, bytes.NewReader(data))
+	if errors.Is(err, store.ErrFull) {
+		err = schema.Errorf(schema.CodeStorageFull, "%v", err)
+	}
+	return blob, err
+}
+
+// Download opens one of a session's attachments or large values by its id.
+func (c *Client) Download(ctx context.Context, session, id string) (schema.Blob, io.Reader, error) {
+	if err := schema.ValidateSession(session); err != nil {
+		return schema.Blob{}, nil, err
+	}
+	blob, err := schema.Blob{}, fs.ErrNotExist
+	if strings.HasPrefix(id, session+"."+string(store.BlobValue)+".") && len(id) <= schema.MaxNameSize {
+		blob, err = c.conn.FindObject(ctx, id)
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		err = schema.Errorf(schema.CodeUnknownFile, "session %q has no blob %q", session, schema.Clip(id, 200))
+	}
+	return blob, c.conn.OpenBlob(ctx, blob), err
+}

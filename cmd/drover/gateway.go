@@ -1,0 +1,126 @@
+package main
+
+import (
+	"cmp"
+	"crypto/tls"
+	"errors"
+	"net"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	webconsole "github.com/drover/drover/ops/console"
+	"github.com/drover/drover/ops/gateway"
+)
+
+const (
+	gatewayAddress = "127.0.0.1:7480"
+	// tokenVariable has no flag, since others can read a command line.
+	tokenVariable = variablePrefix + "TOKEN"
+)
+
+// gatewayFlags are what drover gateway and drover dev have in common.
+type gatewayFlags struct {
+	options gateway.Options
+	listen  string
+}
+
+func (g *gatewayFlags) add(flags *pflag.FlagSet) {
+	flags.StringVar(&g.listen, "listen", "", "the gateway's `address` (default "+gatewayAddress+")")
+	flags.Var(parsedList(&g.options.Hosts, "name", gateway.ParseHost), "host", "a name that it answers to, beside localhost and IP addresses (repeatable)")
+	flags.Var(parsedList(&g.options.Origins, "URL", gateway.ParseOrigin), "origin", "another site whose pages may call it (repeatable)")
+}
+
+func (g *gatewayFlags) open(tokenFile string) (_ net.Listener, err error) {
+	g.options.Console = webconsole.Handler()
+	g.options.Tokens, err = gateway.NewTokens(os.Getenv(tokenVariable), tokenFile)
+	if errors.Is(err, gateway.ErrNoToken) {
+		return nil, exitf(exitRejected, "%w: put one in %s or in a --token-file; `openssl rand -hex 24` makes one", err, tokenVariable)
+	} else if err != nil {
+		return nil, exitError{exitRejected, err}
+	}
+	listener, err := net.Listen("tcp", cmp.Or(g.listen, gatewayAddress))
+	if err != nil {
+		return nil, exitError{exitRejected, err}
+	}
+	return listener, nil
+}
+
+func gatewayCommand() *cobra.Command {
+	var broker brokerFlags
+	var settings gatewayFlags
+	var log logFlags
+	var tokenFile, cert, key string
+	command := &cobra.Command{
+		Use:   "gateway",
+		Short: "Serve a fleet over HTTP, with the web console",
+		Long:  "Serve a fleet over HTTP, with the web console. Callers need the token in " + tokenVariable + ", or one from the --token-file.",
+		Args:  arguments(0, 0),
+	}
+	flags := command.Flags()
+	broker.add(flags, natsUsage)
+	settings.add(flags)
+	flags.Var(file(&tokenFile), "token-file", "lines of TOKEN [read|write] [PREFIX]; changes hold at once")
+	flags.Var(file(&cert), "https-cert", "a certificate with which to serve HTTPS")
+	flags.Var(file(&key), "https-key", "that certificate's key")
+	log.add(flags, "the least level that is logged (default info)")
+
+	command.RunE = func(*cobra.Command, []string) error {
+		signals := catchSignals()
+		settings.options.Log = log.logger(os.Stderr)
+		if cert+key != "" {
+			pair, err := tls.LoadX509KeyPair(cert, key)
+			if err != nil {
+				return exitf(exitRejected, "--https-cert and --https-key must be a pair: %w", err)
+			}
+			settings.options.TLS = &tls.Config{Certificates: []tls.Certificate{pair}}
+		}
+		listener, err := settings.open(tokenFile)
+		if err != nil {
+			return err
+		}
+		defer listener.Close()
+		options, err := broker.options()
+		if err != nil {
+			return err
+		}
+		client, err := dial(options)
+		if err != nil {
+			return err
+		}
+		defer client.Close()
+		settings.options.Log.Info().Stringer("address", listener.Addr()).Msg("ready")
+		return gateway.New(client, settings.options).Serve(signals.first, listener)
+	}
+	return command
+}
+
+func consoleCommand(out *console) *cobra.Command {
+	var address string
+	command := &cobra.Command{
+		Use:   "console",
+		Short: "Print a link that logs in to the web console",
+		Long: "Print a link that logs in to the web console for 12 hours, if it is opened within 15 minutes.\n" +
+			"It is for your drover dev or, with --gateway, for the token in " + tokenVariable + ".",
+		Args: arguments(0, 0),
+	}
+	command.Flags().Var(parsed(&address, "URL", "", gateway.ParseOrigin), "gateway", "the gateway's address (default: your running drover dev)")
+	out.addFlags(command.Flags())
+	command.RunE = func(*cobra.Command, []string) error {
+		token := strings.TrimSpace(os.Getenv(tokenVariable))
+		if address == "" {
+			if address, token = devGateway(); address == "" {
+				return exitf(exitUnreachable, "drover dev is not running; give --gateway URL")
+			}
+		} else if token == "" {
+			return exitf(exitRejected, "put the gateway's token in %s", tokenVariable)
+		}
+		link := gateway.Link(address, token)
+		return printValue(out, struct {
+			Console string `json:"console"`
+		}{link}, link)
+	}
+	return command
+}

@@ -1,0 +1,96 @@
+package dev
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"syscall"
+	"time"
+
+	"github.com/drover/drover/worker"
+)
+
+// restartAfter leaves a killed worker away for long enough to be seen gone.
+const restartAfter = time.Second
+
+// AddProcess runs a worker as a process of its own, so that it can be killed like a
+// real one, and starts it again if it is. The command must call RunProcess.
+func (f *Fleet) AddProcess(command func() *exec.Cmd, died func(error)) error {
+	wait, err := f.spawn(command())
+	if err != nil {
+		return err
+	}
+	f.running.Go(func() error {
+		for err == nil {
+			cause := wait()
+			if cause == nil || f.closing.Err() != nil {
+				return nil
+			}
+			died(cause)
+			select {
+			case <-f.closing.Done():
+				return nil
+			case <-time.After(restartAfter):
+			}
+			wait, err = f.spawn(command())
+		}
+		died(err) // the others work on
+		return nil
+	})
+	return nil
+}
+
+// spawn returns once the worker is ready. The worker is told the broker's secret
+// address on its standard input, and lives no longer than that stays open.
+func (f *Fleet) spawn(command *exec.Cmd) (wait func() error, err error) {
+	// In a group of its own, it does not get the terminal's Ctrl-C beside our signal.
+	command.Stderr, command.SysProcAttr = os.Stderr, &syscall.SysProcAttr{Setpgid: true}
+	lifeline, inErr := command.StdinPipe()
+	ready, outErr := command.StdoutPipe()
+	if err := errors.Join(inErr, outErr, command.Start()); err != nil {
+		return nil, err
+	}
+	fmt.Fprintln(lifeline, f.SecretURL())
+	stopKill := context.AfterFunc(f.ctx, func() { lifeline.Close() })
+	stopDrain := context.AfterFunc(f.closing, func() { _ = command.Process.Signal(syscall.SIGTERM) }) // it may have exited
+	wait = func() error {
+		defer stopKill()
+		defer stopDrain()
+		return command.Wait()
+	}
+	if _, err := ready.Read(make([]byte, 1)); err != nil {
+		return nil, fmt.Errorf("a worker did not start: %v", wait()) //nolint:errorlint // it may be nil
+	}
+	return wait, nil
+}
+
+// RunProcess is the other end of AddProcess. The worker drains when drain ends, and
+// stops at once when kill does.
+func RunProcess(drain, kill context.Context, options Options, number int) error {
+	lifeline := bufio.NewReader(os.Stdin)
+	own := options.worker(number)
+	if _, err := fmt.Fscanln(lifeline, &own.Bus.URL); err != nil {
+		return fmt.Errorf("read the broker's address: %w", err)
+	}
+	own.Bus.Fleet = options.Fleet
+	ctx, cancel := context.WithCancel(kill)
+	defer cancel()
+	go func() {
+		_, _ = io.Copy(io.Discard, lifeline) // only its end matters
+		cancel()
+	}()
+	w, err := worker.New(ctx, own)
+	if err != nil {
+		return err
+	}
+	defer context.AfterFunc(drain, w.Drain)()
+	go func() {
+		<-w.Ready()
+		fmt.Println()
+	}()
+	return w.Run(ctx)
+}

@@ -1,0 +1,57 @@
+package gateway
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"strconv"
+	"sync"
+
+	"github.com/drover/drover/bus"
+	"github.com/drover/drover/schema"
+)
+
+func (g *Gateway) streamEvents(x *exchange) error {
+	from, err := parameters[struct {
+		After uint64 `json:"after"`
+	}](x)
+	if err != nil {
+		return err
+	}
+	if last := x.Header.Get("Last-Event-ID"); last != "" {
+		if from.After, err = strconv.ParseUint(last, 10, 64); err != nil {
+			return schema.Errorf(schema.CodeInvalid, "Last-Event-ID must be the seq of an event")
+		}
+	}
+	x.w.Header().Set("Content-Type", "text/event-stream")
+	x.w.Header().Set("X-Accel-Buffering", "no") // nginx would hold events back
+	var mu sync.Mutex
+	send := func(frame []byte) error {
+		mu.Lock()
+		defer mu.Unlock()
+		_, err := x.Write(frame)
+		return err
+	}
+	if send([]byte(": heartbeat\nretry: 1000\n\n")) != nil || x.Method == http.MethodHead {
+		return nil
+	}
+	ctx, release := g.hold(x, func(context.Context) error { return send([]byte(": heartbeat\n\n")) })
+	defer release()
+	for update, err := range g.client.WatchLive(ctx, x.session, from.After) {
+		if err != nil {
+			_ = send(fmt.Appendf(nil, ": ended: %q\n\n", failureOf(err))) // the reader may be what has ended
+		} else if send(frameOf(update)) != nil {
+			break
+		}
+	}
+	return nil
+}
+
+func frameOf(update bus.Update) []byte {
+	if update.Event == nil {
+		data, _ := schema.Encode(update.Delta) // it was decoded from JSON
+		return fmt.Appendf(nil, "data: %s\n\n", data)
+	}
+	data, _ := update.Event.MarshalJSON() // likewise
+	return fmt.Appendf(nil, "id: %d\ndata: %s\n\n", update.Event.Seq, data)
+}

@@ -1,0 +1,108 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/drover/drover/schema"
+)
+
+// writePiece is how much a reader must take within pace.write.
+const writePiece = 64 << 10
+
+// exchange is one request and its answer.
+type exchange struct {
+	*http.Request
+	w       http.ResponseWriter
+	pace    pace
+	caller  caller
+	session string
+}
+
+// patience bounds a call to the fleet.
+func (x *exchange) patience() (context.Context, context.CancelFunc) {
+	return context.WithTimeout(x.Context(), x.pace.fleet)
+}
+
+func (x *exchange) body(limit int64) ([]byte, error) {
+	body, err := io.ReadAll(http.MaxBytesReader(x.w, x.Body, limit))
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		return nil, schema.Errorf(schema.CodeTooLarge, "the body is over the limit of %d bytes", limit)
+	} else if err != nil {
+		return nil, schema.Errorf(schema.CodeInvalid, "the body could not be read: %v", err)
+	}
+	return body, nil
+}
+
+// Write sends data at once, and cuts off a reader that does not take it.
+func (x *exchange) Write(data []byte) (int, error) {
+	control := http.NewResponseController(x.w)
+	// In HTTP/2 a deadline that is left in place would end a quiet stream.
+	defer control.SetWriteDeadline(time.Time{}) //nolint:errcheck // the next write would fail too
+	for piece := range slices.Chunk(data, writePiece) {
+		_ = control.SetWriteDeadline(time.Now().Add(x.pace.write)) // it fails only if the write will
+		if _, err := x.w.Write(piece); err != nil {
+			return 0, err
+		}
+	}
+	return len(data), control.Flush()
+}
+
+func answer[T any](x *exchange, status int, value T) error {
+	data, err := schema.Encode(value)
+	if err != nil {
+		return err
+	}
+	x.begin(status, "application/json", int64(len(data)+1))
+	_, _ = x.Write(append(data, '\n')) // the caller may have left
+	return nil
+}
+
+func (x *exchange) begin(status int, mediaType string, size int64) {
+	x.w.Header().Set("Content-Type", mediaType)
+	x.w.Header().Set("Content-Length", strconv.FormatInt(size, 10))
+	x.w.WriteHeader(status)
+}
+
+func (x *exchange) fail(err error) {
+	failure := failureOf(err)
+	if failure.Code == schema.CodeUnauthorized {
+		x.w.Header().Set("WWW-Authenticate", "Bearer")
+	} else if failure.Retryable {
+		x.w.Header().Set("Retry-After", "1")
+	}
+	_ = answer(x, statusOf(failure), schema.Failure{Error: failure}) // it always encodes
+}
+
+func failureOf(err error) *schema.Error {
+	if failure, coded := errors.AsType[*schema.Error](err); coded {
+		return failure
+	}
+	return schema.Errorf(schema.CodeNotReady, "the fleet did not answer: %v", err)
+}
+
+func statusOf(failure *schema.Error) int {
+	switch failure.Code {
+	case schema.CodeInvalid:
+		return http.StatusBadRequest
+	case schema.CodeUnauthorized:
+		return http.StatusUnauthorized
+	case schema.CodeForbidden:
+		return http.StatusForbidden
+	case schema.CodeUnknownSession, schema.CodeUnknownTerminal, schema.CodeUnknownFile:
+		return http.StatusNotFound
+	case schema.CodeTooLarge:
+		return http.StatusRequestEntityTooLarge
+	case schema.CodeQueueFull:
+		return http.StatusTooManyRequests
+	}
+	if failure.Retryable {
+		return http.StatusServiceUnavailable
+	}
+	return http.StatusConflict
+}

@@ -1,0 +1,180 @@
+// Package gateway serves a fleet over HTTP. It keeps nothing: any gateway of a fleet
+// can take any request, and resume any other's stream.
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	_ "embed"
+	"log"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/drover/drover/bus"
+	"github.com/drover/drover/schema"
+)
+
+//go:embed openapi.json
+var openAPI []byte
+
+// Options say whom a gateway serves.
+type Options struct {
+	Tokens *Tokens
+	// Hosts are its names, beside localhost and IP addresses.
+	Hosts []string
+	// Origins are the other sites whose pages may call it, as ParseOrigin returns them.
+	Origins []string
+	// Console takes every GET that is not for the gateway. It may be nil.
+	Console http.Handler
+	// TLS, if set, makes Serve speak HTTPS.
+	TLS *tls.Config
+	Log zerolog.Logger
+}
+
+type pace struct {
+	// fleet bounds a query or the storing of a command, and wait what ?wait= waits.
+	fleet, wait time.Duration
+	heartbeat   time.Duration
+	// write is how long a reader may leave a piece of its answer untaken.
+	write time.Duration
+}
+
+var usualPace = pace{fleet: 30 * time.Second, wait: time.Minute, heartbeat: 10 * time.Second, write: 20 * time.Second}
+
+// Gateway is an http.Handler.
+type Gateway struct {
+	client  *bus.Client
+	options Options
+	pace    pace
+	mux     http.ServeMux
+
+	draining context.Context
+	drain    context.CancelFunc
+}
+
+var errDraining = schema.Errorf(schema.CodeNotReady, "the gateway is stopping")
+
+type route struct {
+	pattern string
+	scope   schema.Scope
+	serve   func(*exchange) error
+}
+
+func (g *Gateway) routes() []route {
+	const session = "/v1/sessions/{session}/"
+	read, write, c := schema.ScopeRead, schema.ScopeWrite, g.client
+	return []route{
+		{"POST /v1/tickets", read, g.makeTicket},
+		{"GET /v1/workers", read, g.listWorkers},
+		{"GET /v1/sessions", read, g.listSessions},
+		{"POST " + session + "{command}", write, g.command},
+		{"GET " + session + "info", read, plainQuery(c.Info)},
+		{"GET " + session + "history", read, query(c.History)},
+		{"GET " + session + "models", write, plainQuery(g.models)}, // it starts the agent
+		{"GET " + session + "resources", read, query(g.resources)},
+		{"GET " + session + "screen", read, query(c.Screen)},
+		{"GET " + session + "files", read, query(c.Files)},
+		{"GET " + session + "file", read, query(c.File)},
+		{"GET " + session + "diff", read, plainQuery(c.Diff)},
+		{"POST " + session + "blobs", write, g.upload},
+		{"GET " + session + "blobs/{blob}", read, g.download},
+		{"GET " + session + "events", read, g.streamEvents},
+		{"GET " + session + "terminals/{terminal}", read, g.streamTerminal},
+	}
+}
+
+// New makes a gateway to the client's fleet.
+func New(client *bus.Client, options Options) *Gateway {
+	g := &Gateway{client: client, options: options, pace: usualPace}
+	g.draining, g.drain = context.WithCancel(context.Background())
+	for _, route := range g.routes() {
+		g.mux.HandleFunc(route.pattern, g.guard(route))
+	}
+	g.mux.HandleFunc("GET /v1/openapi.json", func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		_, _ = w.Write(openAPI) // the caller may have left
+	})
+	unknown := g.guard(route{scope: schema.ScopeRead, serve: unknownRoute})
+	g.mux.HandleFunc("/v1/", unknown)
+	g.mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
+		if options.Console != nil && (r.Method == http.MethodGet || r.Method == http.MethodHead) {
+			options.Console.ServeHTTP(w, r)
+		} else {
+			unknown(w, r)
+		}
+	})
+	return g
+}
+
+func unknownRoute(x *exchange) error {
+	failure := schema.Errorf(schema.CodeInvalid, "there is no %s %s; see /v1/openapi.json", x.Method, schema.Clip(x.URL.Path, 256))
+	return answer(x, http.StatusNotFound, schema.Failure{Error: failure})
+}
+
+func (g *Gateway) guard(route route) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		x := &exchange{Request: r, w: w, pace: g.pace, session: r.PathValue("session")}
+		w.Header().Set("Cache-Control", "no-store")
+		var err error
+		if x.caller, err = g.identify(r); err == nil && x.session != "" {
+			err = cmp.Or(schema.ValidateSession(x.session), x.caller.reaches(x.session))
+		}
+		if err = cmp.Or(err, x.caller.may(route.scope)); err == nil {
+			err = route.serve(x)
+		}
+		if err != nil {
+			x.fail(err)
+		}
+	}
+}
+
+func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	x := &exchange{Request: r, w: w, pace: g.pace}
+	switch err := cmp.Or(g.checkHost(r), g.checkOrigin(w, r)); {
+	case r.URL.Path == "/readyz" && g.draining.Err() != nil:
+		x.fail(errDraining)
+	case r.URL.Path == "/readyz" && !g.client.Connected():
+		x.fail(schema.Errorf(schema.CodeNotReady, "the gateway has no broker"))
+	case r.URL.Path == "/readyz" || r.URL.Path == "/healthz":
+		_ = answer(x, http.StatusOK, struct{}{}) // it always encodes
+	case err != nil:
+		x.fail(err)
+	case r.Method == http.MethodOptions:
+		allowCalls(w)
+	default:
+		g.mux.ServeHTTP(w, r)
+	}
+}
+
+// Serve returns once the context has ended and the requests in hand are answered.
+// Streams end at once, and a command that waits gets its receipt.
+func (g *Gateway) Serve(ctx context.Context, listener net.Listener) error {
+	server := &http.Server{
+		Handler: g, TLSConfig: g.options.TLS, ErrorLog: log.New(g.options.Log.With().Str("level", "warn").Logger(), "", 0),
+		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 5 * time.Minute, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
+	}
+	failed := make(chan error, 1)
+	go func() {
+		if g.options.TLS != nil {
+			failed <- server.ServeTLS(listener, "", "")
+		} else {
+			failed <- server.Serve(listener)
+		}
+	}()
+	defer server.Close()
+	select {
+	case err := <-failed:
+		return err
+	case <-ctx.Done():
+	}
+	g.drain()
+	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
+	defer cancel()
+	_ = server.Shutdown(grace) // whoever is left is cut off, and tries again
+	return nil
+}

@@ -1,0 +1,130 @@
+package gateway
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"os"
+	"regexp"
+	"strings"
+	"sync"
+
+	"github.com/rs/zerolog"
+
+	"github.com/drover/drover/schema"
+)
+
+var tokenPattern = regexp.MustCompile(`^[A-Za-z0-9._~+/=-]{16,}$`)
+
+type token struct {
+	secret string
+	schema.Access
+}
+
+func (t token) sign(text string) string {
+	mac := hmac.New(sha256.New, []byte(t.secret))
+	mac.Write([]byte(text))
+	return base64.RawURLEncoding.EncodeToString(mac.Sum(nil))
+}
+
+// id names a token in its tickets. Looking tokens up by it takes a time that says
+// nothing about them.
+func (t token) id() string { return t.sign("id")[:16] }
+
+func (t token) validate() error {
+	if !tokenPattern.MatchString(t.secret) {
+		return errors.New("a token is at least 16 letters, digits or any of ._~+/=-")
+	}
+	// The cause is not quoted, since a second token could stand there.
+	if t.Validate() != nil {
+		return errors.New("after the token comes read or write, and then perhaps the start of session ids")
+	}
+	return nil
+}
+
+// Tokens are the secrets that a gateway accepts.
+type Tokens struct {
+	fixed token
+	path  string
+
+	mu      sync.Mutex
+	content []byte
+	byID    map[string]token
+}
+
+// NewTokens takes a token that allows everything, a file of tokens, or both. The
+// file is read again at each use.
+func NewTokens(secret, path string) (*Tokens, error) {
+	t := &Tokens{fixed: token{strings.TrimSpace(secret), schema.Access{Scope: schema.ScopeWrite}}, path: path}
+	if t.fixed.secret != "" {
+		if err := t.fixed.validate(); err != nil {
+			return nil, err
+		}
+	}
+	if err := t.load(); err != nil {
+		return nil, err
+	}
+	if len(t.byID) == 0 {
+		return nil, ErrNoToken
+	}
+	return t, nil
+}
+
+// ErrNoToken says that a gateway would let nobody in.
+var ErrNoToken = errors.New("there is no token")
+
+// load reports each fault once. It keeps the good lines of a bad file and nothing of
+// one that cannot be read, so that no slip keeps a withdrawn token alive.
+func (t *Tokens) load() (err error) {
+	var content []byte
+	if t.path != "" {
+		content, err = os.ReadFile(t.path)
+	}
+	if t.byID != nil && bytes.Equal(content, t.content) {
+		return nil
+	}
+	t.content, t.byID = content, map[string]token{}
+	for i, line := range strings.Split(strings.TrimPrefix(string(content), "\ufeff"), "\n") {
+		if fault := t.add(line); fault != nil {
+			err = cmp.Or(err, fmt.Errorf("%s, line %d: %w", t.path, i+1, fault))
+		}
+	}
+	if t.fixed.secret != "" {
+		t.byID[t.fixed.id()] = t.fixed
+	}
+	return err
+}
+
+func (t *Tokens) add(line string) error {
+	line, _, _ = strings.Cut(line, "#")
+	var fields [3]string
+	switch words := strings.Fields(line); {
+	case len(words) == 0:
+		return nil
+	case copy(fields[:], words) < len(words):
+		return errors.New("a line is TOKEN [read|write] [PREFIX]")
+	}
+	next := token{fields[0], schema.Access{Scope: cmp.Or(schema.Scope(fields[1]), schema.ScopeWrite), Prefix: fields[2]}}
+	if _, twice := t.byID[next.id()]; twice {
+		return errors.New("the token is on an earlier line too")
+	}
+	if err := next.validate(); err != nil {
+		return err
+	}
+	t.byID[next.id()] = next
+	return nil
+}
+
+func (t *Tokens) find(id string, log zerolog.Logger) (token, bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if err := t.load(); err != nil {
+		log.Error().Err(err).Msg("tokens are left out")
+	}
+	found, known := t.byID[id]
+	return found, known
+}
