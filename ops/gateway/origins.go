@@ -47,7 +47,7 @@ func ParseOrigin(text string) (string, error) {
 	parsed, err := url.Parse(strings.ToLower(strings.TrimSuffix(text, "/")))
 	if err == nil {
 		usualPort, web := map[string]string{"http": ":80", "https": ":443"}[parsed.Scheme]
-		if origin := parsed.Scheme + "://" + parsed.Host; web && origin == parsed.String() && !strings.ContainsAny(origin, "*,") {
+		if origin := parsed.Scheme + "://" + parsed.Host; web && parsed.Host != "" && origin == parsed.String() && !strings.ContainsAny(origin, "*,") {
 			return strings.TrimSuffix(origin, usualPort), nil
 		}
 	}
