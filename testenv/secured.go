@@ -4,6 +4,7 @@ import (
 	"crypto/ed25519"
 	"crypto/rand"
 	"crypto/x509"
+	"crypto/x509/pkix"
 	"encoding/pem"
 	"net"
 	"os"
@@ -75,6 +76,7 @@ func WriteCertificate(t testing.TB) (cert, key string) {
 	t.Helper()
 	public, private, _ := ed25519.GenerateKey(rand.Reader) // that reader never fails
 	template := &x509.Certificate{
+		Subject:   pkix.Name{CommonName: "loopback"},
 		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(24 * time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
 	}
 	write := func(kind string, der []byte, err error) string {

@@ -67,7 +67,7 @@ func TestDevServesHTTPAndBringsBackAKilledWorker(t *testing.T) {
 func TestTheGatewayNeedsATokenAndServesHTTPSInATypistsRole(t *testing.T) {
 	u, broker, address := newUser(t), testenv.StartSecured(t), testenv.FreeAddress(t)
 	cert, key := testenv.WriteCertificate(t)
-	u = u.with("DROVER_NATS="+broker.URL, "DROVER_TLS_CA="+broker.CA, "DROVER_LISTEN=")
+	u = u.with("DROVER_NATS="+broker.URL, "DROVER_TLS_CA="+broker.Cert)
 	u.run(2, "gateway").says("DROVER_TOKEN", "--token-file")
 	u.with("DROVER_TOKEN=secret").run(2, "gateway").says("at least 16").neverShows("secret")
 	u.run(2, "gateway", "--origin", "*").says("--origin", "one site")

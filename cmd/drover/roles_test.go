@@ -120,10 +120,10 @@ func isClosed(t *testing.T, folder string) {
 }
 
 // listeners counts the TCP sockets on which a process listens in its own network.
-func listeners(t *testing.T, p *process) (count int) {
+func listeners(t *testing.T, pid int) (count int) {
 	t.Helper()
 	var sockets string
-	descriptors, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", p.Process.Pid))
+	descriptors, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", pid))
 	for _, descriptor := range descriptors {
 		target, _ := os.Readlink(descriptor) // it may have been closed
 		sockets += target
@@ -143,7 +143,7 @@ func listeners(t *testing.T, p *process) (count int) {
 func TestRunAndDevAreClosedToOtherUsers(t *testing.T) {
 	u := newUser(t)
 	run := u.start("run", "--agent", "shell", "--session", "s", "echo started; until [ -e go ]; do sleep 0.05; done").prints("started")
-	if n := listeners(t, run); n != 0 {
+	if n := listeners(t, run.Process.Pid); n != 0 {
 		t.Errorf("run listens on %d ports", n)
 	}
 	u.write("go", "")
@@ -153,9 +153,15 @@ func TestRunAndDevAreClosedToOtherUsers(t *testing.T) {
 	check(t, os.Mkdir(data, 0o755))
 	dev := u.startDev("--workers", "1", "--data", data)
 	u.run(0, "send", "s", "--agent", "shell", "--wait", "echo private > file")
-	if n := listeners(t, dev); n != 1 {
-		t.Errorf("dev listens on %d ports, and only its broker's asks for a token", n)
+	if n := listeners(t, dev.Process.Pid); n != 2 {
+		t.Errorf("dev listens on %d ports, and only its broker's and its gateway's ask for a token", n)
 	}
+	if n := listeners(t, decode[schema.Worker](u.run(0, "workers", "--json"))[0].PID); n != 0 {
+		t.Errorf("its worker listens on %d ports", n)
+	}
+	gateway, err := os.ReadFile(u.state(devGatewayFile))
+	check(t, err)
+	u.curl(strings.TrimSpace(string(gateway)) + "/v1/sessions").prints("unauthorized")
 	isClosed(t, u.state())
 	u.endDev(dev)
 	isClosed(t, data)
