@@ -13,6 +13,7 @@ import (
 	"github.com/nats-io/jwt/v2"
 	"github.com/nats-io/nkeys"
 
+	"github.com/drover/drover/schema"
 	"github.com/drover/drover/testenv"
 )
 
