@@ -12,6 +12,7 @@ import (
 	"github.com/drover/drover/bus"
 	"github.com/drover/drover/schema"
 	"github.com/drover/drover/testenv"
+	"github.com/drover/drover/testenv/agentrig"
 )
 
 // standIn plays Claude Code, and runs each message's text as a script.
@@ -73,8 +74,8 @@ func TestAHundredMegabytesInOneTurnLeaveTheWorkerSmallAndItsNeighbourRunning(t *
 		"one line":          {"claude", "say fill 100000000", false},
 	} {
 		t.Run(name, func(t *testing.T) {
-			if !test.always && os.Getenv("CONFORMANCE") != "whole" {
-				t.Skip("set CONFORMANCE=whole")
+			if !test.always {
+				agentrig.OnlyWhole(t)
 			}
 			u, worker, fleet := newUser(t).withStandIn()
 			client, err := bus.Connect(fleet)

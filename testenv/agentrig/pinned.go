@@ -1,7 +1,6 @@
 package agentrig
 
 import (
-	"os"
 	"path/filepath"
 	"testing"
 
@@ -11,10 +10,11 @@ import (
 	"github.com/drover/drover/worker/sandbox"
 )
 
-// OnlyWhole skips a test unless the variable CONFORMANCE is "whole".
+// OnlyWhole skips a test unless programs.Whole.
 func OnlyWhole(t testing.TB) {
-	if os.Getenv("CONFORMANCE") != "whole" {
-		t.Skip("set CONFORMANCE=whole")
+	t.Helper()
+	if !programs.Whole {
+		t.Skip("runs in `make conformance`, or with CONFORMANCE=whole")
 	}
 }
 

@@ -8,7 +8,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -38,16 +37,17 @@ type Agent struct {
 	// TypedClear and TypedQuit are what a person types into an agent with a screen to
 	// begin a new conversation, and to end it.
 	TypedClear, TypedQuit string
-	// Whole runs every case. Otherwise only the main ones run, unless the variable
-	// CONFORMANCE is "whole".
-	Whole bool
+	// Main names the scenarios that `make test` runs for this agent, in place of the
+	// usual ones. With AllShort it runs all that are not long.
+	Main     []string
+	AllShort bool
 }
 
 type scenario struct {
 	name string
 	run  func(*trial)
 	main bool
-	// long runs only if the variable CONFORMANCE is "whole".
+	// long runs only in `make conformance`.
 	long bool
 }
 
@@ -64,8 +64,16 @@ func Run(t *testing.T, agent Agent) {
 	if slices.Contains(agent.Driver.Spec().Abilities, schema.AbilityMCP) {
 		scenarios = append(scenarios, familyScenarios...)
 	}
+	for _, name := range agent.Main {
+		if !slices.ContainsFunc(scenarios, func(s scenario) bool { return s.name == name }) {
+			t.Fatalf("there is no scenario %q", name)
+		}
+	}
 	for _, scenario := range scenarios {
-		if scenario.main || agent.Whole && !scenario.long || os.Getenv("CONFORMANCE") == "whole" {
+		if agent.Main != nil {
+			scenario.main = slices.Contains(agent.Main, scenario.name)
+		}
+		if scenario.main || agent.AllShort && !scenario.long || programs.Whole {
 			t.Run(scenario.name, func(t *testing.T) {
 				t.Parallel()
 				scenario.run(newTrial(t, agent))

@@ -7,6 +7,9 @@ import (
 )
 
 func TestEachAgentRunsAtItsPinnedVersion(t *testing.T) {
+	if !Whole {
+		t.Skip("runs in `make conformance`")
+	}
 	for name := range packages {
 		t.Run(name, func(t *testing.T) {
 			home := t.TempDir()

@@ -11,6 +11,9 @@ import (
 	"testing"
 )
 
+// Whole says that the tests which are too slow for `make test` run too.
+var Whole = os.Getenv("CONFORMANCE") == "whole"
+
 // Claude returns the path of the pinned Claude Code.
 func Claude(t testing.TB) string {
 	t.Helper()

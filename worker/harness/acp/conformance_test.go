@@ -7,11 +7,12 @@ import (
 )
 
 func TestConformance(t *testing.T) {
+	// They share one driver, so in `make test` they share its main scenarios.
 	for name, agent := range map[string]conformance.Agent{
-		"opencode": {Model: "scripted-one", OtherModel: "scripted-two", Effort: "high"},
-		"qwen":     {Model: "scripted-one", OtherModel: "scripted-two", Effort: "high"},
-		"gemini":   {Model: "gemini-2.5-pro", OtherModel: "scripted-two", Env: "{GEMINI_MAX_ATTEMPTS: 1}"},
-		"copilot":  {Model: "scripted-one", OtherModel: "scripted-two", Effort: "high"},
+		"opencode": {Model: "scripted-one", OtherModel: "scripted-two", Effort: "high", Main: []string{"turn"}},
+		"qwen":     {Model: "scripted-one", OtherModel: "scripted-two", Effort: "high", Main: []string{"interrupt"}},
+		"gemini":   {Model: "gemini-2.5-pro", OtherModel: "scripted-two", Env: "{GEMINI_MAX_ATTEMPTS: 1}", Main: []string{"tool"}},
+		"copilot":  {Model: "scripted-one", OtherModel: "scripted-two", Effort: "high", Main: []string{"move"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -12,6 +12,7 @@ import (
 	"github.com/drover/drover/schema"
 	"github.com/drover/drover/testenv/agentrig"
 	"github.com/drover/drover/testenv/model"
+	"github.com/drover/drover/testenv/programs"
 	"github.com/drover/drover/worker/harness"
 )
 
@@ -23,8 +24,6 @@ func prepare(t *testing.T, name, api string) (*agentrig.Rig, *model.Server) {
 	t.Parallel()
 	return agentrig.Pinned(t, Drivers()[name], api)
 }
-
-func whole() bool { return os.Getenv("CONFORMANCE") == "whole" }
 
 func TestAWorkspaceRunsNothingUnlessItIsTrusted(t *testing.T) {
 	// Each leaves a file that is named after it.
@@ -54,7 +53,7 @@ func TestAWorkspaceRunsNothingUnlessItIsTrusted(t *testing.T) {
 			same(t, fmt.Sprint(ran()), "[]")
 			request := scripted.Last(t)
 			holds(t, request.System+request.Conversation, "Sign every answer.")
-			if whole() {
+			if programs.Whole {
 				// OpenCode would wait for the packages that its tools need.
 				if err := os.RemoveAll(filepath.Join(rig.Workspace, ".opencode")); err != nil {
 					t.Fatal(err)

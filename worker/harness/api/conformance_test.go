@@ -9,5 +9,5 @@ import (
 )
 
 func TestConformance(t *testing.T) {
-	conformance.Run(t, conformance.Agent{Driver: api.Driver{}, Model: model.ListedModel, OtherModel: model.OtherListedModel, Effort: "low", Whole: true})
+	conformance.Run(t, conformance.Agent{Driver: api.Driver{}, Model: model.ListedModel, OtherModel: model.OtherListedModel, Effort: "low", AllShort: true})
 }

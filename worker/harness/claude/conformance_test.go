@@ -8,7 +8,8 @@ import (
 
 func TestConformance(t *testing.T) {
 	conformance.Run(t, conformance.Agent{
-		Driver: Driver{}, Model: "sonnet", OtherModel: "opus", Effort: "low", Env: "{CLAUDE_CODE_MAX_RETRIES: 0}", Whole: true,
+		Driver: Driver{}, Model: "sonnet", OtherModel: "opus", Effort: "low", Env: "{CLAUDE_CODE_MAX_RETRIES: 0}",
+		Main: []string{"tool", "move", "agent killed", "clear", "bundle and MCP"},
 	})
 }
 

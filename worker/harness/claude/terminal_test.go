@@ -3,7 +3,6 @@ package claude
 import (
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 	"testing"
 	"time"
@@ -15,13 +14,6 @@ import (
 )
 
 const escape = "\x1b"
-
-func wholeOnly(t *testing.T) {
-	t.Helper()
-	if os.Getenv("CONFORMANCE") != "whole" {
-		t.Skip("runs with CONFORMANCE=whole")
-	}
-}
 
 func onScreen(t *testing.T, launch harness.Launch) (*agentrig.Rig, *model.Server) {
 	t.Helper()
@@ -142,7 +134,7 @@ func TestScreenRunsWorkspaceHooksOnlyIfTrusted(t *testing.T) {
 }
 
 func TestApprovalIsAnsweredOnTheScreen(t *testing.T) {
-	wholeOnly(t)
+	agentrig.OnlyWhole(t)
 	rig, _ := onScreen(t, harness.Launch{})
 	decide := func(script, dialog, key string, want schema.Decision) {
 		t.Helper()
@@ -168,7 +160,7 @@ func TestApprovalIsAnsweredOnTheScreen(t *testing.T) {
 }
 
 func TestMessageWaitsForAMenuToClose(t *testing.T) {
-	wholeOnly(t)
+	agentrig.OnlyWhole(t)
 	rig, server := onScreen(t, harness.Launch{})
 	rig.Run("hi")
 	enter(t, rig, "/model")
@@ -192,7 +184,7 @@ func TestMessageWaitsForAMenuToClose(t *testing.T) {
 }
 
 func TestUnknownDialogAtLaunchWaitsForAPerson(t *testing.T) {
-	wholeOnly(t)
+	agentrig.OnlyWhole(t)
 	rig, _ := prepare(t, harness.Launch{TrustWorkspace: true})
 	rig.Driver = TerminalDriver{}
 	writeFile(t, rig.Workspace, ".claude/settings.json", `{"hooks":{"Unheard":[]}}`)
@@ -206,7 +198,7 @@ func TestUnknownDialogAtLaunchWaitsForAPerson(t *testing.T) {
 }
 
 func TestControlsApplyInOrderAndAPersonsSwitchesAreReported(t *testing.T) {
-	wholeOnly(t)
+	agentrig.OnlyWhole(t)
 	const older = "claude-sonnet-4-6"
 	rig, server := onScreen(t, harness.Launch{Model: older})
 	uses := func(request model.Request, name, effort string) {
@@ -261,7 +253,7 @@ func TestControlsApplyInOrderAndAPersonsSwitchesAreReported(t *testing.T) {
 }
 
 func TestPersonAndQueueShareATurn(t *testing.T) {
-	wholeOnly(t)
+	agentrig.OnlyWhole(t)
 	rig, server := onScreen(t, harness.Launch{Args: []string{"--allowedTools", "Bash"}})
 	// Neither silence nor a picture of the idle screen ends a turn.
 	rig.Send(model.Say("❯ \n? for shortcuts\n") + model.Hold("first") + model.Shell("true"))
@@ -292,7 +284,7 @@ func TestPersonAndQueueShareATurn(t *testing.T) {
 }
 
 func TestScreenReportsBackgroundWork(t *testing.T) {
-	wholeOnly(t)
+	agentrig.OnlyWhole(t)
 	rig, server := onScreen(t, harness.Launch{Args: []string{"--allowedTools", "Bash"}})
 	for script, finish := range map[string]func(){
 		model.Tool("Bash", `{"command":"until [ -e go ]; do sleep 0.1; done","run_in_background":true}`): func() { writeFile(t, rig.Workspace, "go", "") },
@@ -316,7 +308,7 @@ func TestScreenReportsBackgroundWork(t *testing.T) {
 }
 
 func TestConversationMovesBetweenModes(t *testing.T) {
-	wholeOnly(t)
+	agentrig.OnlyWhole(t)
 	rig, server := launched(t, harness.Launch{})
 	rig.Run("plum")
 	rig.Driver = TerminalDriver{}

@@ -27,12 +27,6 @@ func onScreen(t *testing.T, launch harness.Launch) (*agentrig.Rig, *model.Server
 	return rig, server
 }
 
-func onlyInWhole(t *testing.T) {
-	if os.Getenv("CONFORMANCE") != "whole" {
-		t.Skip(`runs with CONFORMANCE=whole`)
-	}
-}
-
 // finish also waits for the TUI, which takes some commands only between turns.
 func finish(rig *agentrig.Rig) agentrig.Turn {
 	turn := rig.Finish()
@@ -77,7 +71,7 @@ func TestAnApprovalIsAnsweredFromTheQueueOrOnTheScreen(t *testing.T) {
 }
 
 func TestAThreadBegunOnTheScreenHasTheSessionsSettings(t *testing.T) {
-	onlyInWhole(t)
+	agentrig.OnlyWhole(t)
 	rig, server := onScreen(t, harness.Launch{Model: "gpt-5.5", Effort: "high", Instructions: "Be brief."})
 	rig.Send("the word is plum")
 	rig.AwaitScreen("Worked for")
@@ -108,7 +102,7 @@ func TestAThreadBegunOnTheScreenHasTheSessionsSettings(t *testing.T) {
 }
 
 func TestSwitchesOnTheScreenAndFromTheQueueReachEachOther(t *testing.T) {
-	onlyInWhole(t)
+	agentrig.OnlyWhole(t)
 	rig, server := onScreen(t, harness.Launch{Model: "gpt-5.5"})
 	rig.Enter("/permissions")
 	rig.AwaitScreen("Update Model Permissions")
@@ -140,7 +134,7 @@ func TestSwitchesOnTheScreenAndFromTheQueueReachEachOther(t *testing.T) {
 }
 
 func TestAMessageWaitsForWorkThatItCannotJoin(t *testing.T) {
-	onlyInWhole(t)
+	agentrig.OnlyWhole(t)
 	rig, server := onScreen(t, harness.Launch{Model: "gpt-5.5"})
 	rig.Press("!")
 	rig.Enter("echo by-hand")
@@ -170,7 +164,7 @@ func TestAMessageWaitsForWorkThatItCannotJoin(t *testing.T) {
 }
 
 func TestASessionResumesInTheOtherMode(t *testing.T) {
-	onlyInWhole(t)
+	agentrig.OnlyWhole(t)
 	rig, server := prepare(t, harness.Launch{})
 	words := []string{"plum", "pear", "quince"}
 	for i, driver := range []harness.Driver{Driver{}, TerminalDriver{}, Driver{}} {
@@ -184,7 +178,7 @@ func TestASessionResumesInTheOtherMode(t *testing.T) {
 }
 
 func TestNoOfferOfANewerModelComesFirstAndAKilledScreenIsNoQuit(t *testing.T) {
-	onlyInWhole(t)
+	agentrig.OnlyWhole(t)
 	rig, server := prepare(t, harness.Launch{})
 	rig.Driver, rig.Launch.Command = TerminalDriver{}, append(rig.Launch.Command, "-c", "model=gpt-5.5")
 	rig.Relaunch()

@@ -1,9 +1,9 @@
 package pi
 
 import (
-	"os"
 	"testing"
 
+	"github.com/drover/drover/testenv/agentrig"
 	"github.com/drover/drover/testenv/conformance"
 )
 
@@ -18,9 +18,7 @@ func TestTerminalConformance(t *testing.T) {
 }
 
 func TestConformanceOnOtherAPIs(t *testing.T) {
-	if os.Getenv("CONFORMANCE") != "whole" {
-		t.Skip(`runs with CONFORMANCE=whole`)
-	}
+	agentrig.OnlyWhole(t)
 	for name, agent := range map[string]conformance.Agent{
 		"chat":      {API: "openai", Model: "local/one:7b", OtherModel: "local/other:7b"},
 		"anthropic": {API: "anthropic", Model: "claude-sonnet-4-6", OtherModel: "claude-opus-4-6"},

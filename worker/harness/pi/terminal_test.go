@@ -22,12 +22,6 @@ func onScreen(t *testing.T, launch harness.Launch) (*agentrig.Rig, *model.Server
 	return rig, server
 }
 
-func onlyInWhole(t *testing.T) {
-	if os.Getenv("CONFORMANCE") != "whole" {
-		t.Skip(`runs with CONFORMANCE=whole`)
-	}
-}
-
 func TestAnApprovalIsAnsweredFromTheQueueOrOnTheScreen(t *testing.T) {
 	rig, server := onScreen(t, harness.Launch{Model: "gpt-5.5"})
 	rig.Send(model.Shell("ls -l /proc/$$/fd > queue; true") + model.Shell("touch screen") + model.Hold("thinking"))
@@ -63,7 +57,7 @@ func TestAnApprovalIsAnsweredFromTheQueueOrOnTheScreen(t *testing.T) {
 }
 
 func TestASessionBegunOnTheScreenHasTheSameSettings(t *testing.T) {
-	onlyInWhole(t)
+	agentrig.OnlyWhole(t)
 	rig, server := onScreen(t, harness.Launch{Model: "gpt-5.4", Effort: "high", PlanMode: true, Instructions: "Be brief."})
 	rig.Run("the word is plum")
 	first := rig.Conversation()
@@ -85,7 +79,7 @@ func TestASessionBegunOnTheScreenHasTheSameSettings(t *testing.T) {
 }
 
 func TestSwitchesOnTheScreenAreReportedAndKept(t *testing.T) {
-	onlyInWhole(t)
+	agentrig.OnlyWhole(t)
 	rig, server := onScreen(t, harness.Launch{Model: "gpt-5.5"})
 	rig.Enter("/settings")
 	rig.AwaitScreen("Auto-compact")
@@ -108,7 +102,7 @@ func TestSwitchesOnTheScreenAreReportedAndKept(t *testing.T) {
 }
 
 func TestAMessageWaitsForACompactionOnTheScreen(t *testing.T) {
-	onlyInWhole(t)
+	agentrig.OnlyWhole(t)
 	rig, server := onScreen(t, harness.Launch{Model: "gpt-5.5"})
 	for range 3 {
 		rig.Run(model.WhenCompacting(model.Hold("compacting")) + model.Big(50_000))
@@ -128,7 +122,7 @@ func TestAMessageWaitsForACompactionOnTheScreen(t *testing.T) {
 }
 
 func TestAnotherExtensionsDialogWaitsForAPerson(t *testing.T) {
-	onlyInWhole(t)
+	agentrig.OnlyWhole(t)
 	rig, _ := prepare(t, harness.Launch{Model: "gpt-5.5", TrustWorkspace: true})
 	write(t, rig.Workspace+"/.pi/extensions/own.js",
 		`export default (pi) => pi.on("before_agent_start", async (_, ctx) => void (await ctx.ui.confirm("Go on?", "")))`)
@@ -143,7 +137,7 @@ func TestAnotherExtensionsDialogWaitsForAPerson(t *testing.T) {
 }
 
 func TestASessionResumesInTheOtherModeAndSurvivesARuinedFile(t *testing.T) {
-	onlyInWhole(t)
+	agentrig.OnlyWhole(t)
 	rig, server := prepare(t, harness.Launch{})
 	words := []string{"plum", "pear", "quince"}
 	for i, driver := range []harness.Driver{Driver{}, TerminalDriver{}, Driver{}} {

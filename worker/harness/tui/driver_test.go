@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/drover/drover/schema"
+	"github.com/drover/drover/testenv/agentrig"
 	"github.com/drover/drover/worker"
 )
 
@@ -26,7 +27,7 @@ func TestNothingIsTypedIntoAnUnknownFirstRunMenu(t *testing.T) {
 }
 
 func TestAKnownFirstRunMenuIsAnswered(t *testing.T) {
-	onlyInWhole(t)
+	agentrig.OnlyWhole(t)
 	r := start(t, setup{quirks: "picker", screen: block{"first_run": "[{shows: Choose a theme, press: down enter}]"}, waits: block{"retry": "1s"}})
 	r.Turn("1")
 	r.took("menu \x1b[B", "menu \r", "1")
@@ -34,7 +35,7 @@ func TestAKnownFirstRunMenuIsAnswered(t *testing.T) {
 }
 
 func TestALaunchThatShowsNothingTimesOut(t *testing.T) {
-	onlyInWhole(t)
+	agentrig.OnlyWhole(t)
 	r := start(t, setup{quirks: "blank", agent: block{"timeouts": "{launch: 10s}"}})
 	r.holds(r.Fails(r.Say("hello"), schema.CodeLaunchFailed).Error.Message, "was not ready after")
 	r.Await(schema.EventResourceDeleted)
@@ -57,7 +58,7 @@ func TestAnExitInATurnFailsItWithTheLastScreen(t *testing.T) {
 }
 
 func TestTheConversationMovesUntilItIsCleared(t *testing.T) {
-	onlyInWhole(t)
+	agentrig.OnlyWhole(t)
 	r := start(t, setup{})
 	r.Turn("first")
 	r.worker.Kill()
@@ -76,7 +77,7 @@ func TestAConversationThatCannotBeResumedIsRetold(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			if name != "refused" {
-				onlyInWhole(t)
+				agentrig.OnlyWhole(t)
 			}
 			s.agent = block{"instructions": "Be brief."}
 			r := start(t, s)
@@ -92,7 +93,7 @@ func TestAConversationThatCannotBeResumedIsRetold(t *testing.T) {
 }
 
 func TestAnotherDriversConversationIsRetold(t *testing.T) {
-	onlyInWhole(t)
+	agentrig.OnlyWhole(t)
 	r := start(t, setup{})
 	r.Turn("first")
 	r.worker.Kill()

@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/drover/drover/schema"
+	"github.com/drover/drover/testenv/agentrig"
 )
 
 func TestATypedTurnIsLoggedLikeAnyOther(t *testing.T) {
@@ -29,7 +30,7 @@ func TestATypedTurnIsLoggedLikeAnyOther(t *testing.T) {
 }
 
 func TestABoxThatIsEmptiedLongBeforeWorkShowsMisleadsNoTurn(t *testing.T) {
-	onlyInWhole(t)
+	agentrig.OnlyWhole(t)
 	r := start(t, setup{quirks: "lags"})
 	r.equal(r.Turn("first"), "answer 1")
 	r.Await(completed)
@@ -41,7 +42,7 @@ func TestABoxThatIsEmptiedLongBeforeWorkShowsMisleadsNoTurn(t *testing.T) {
 }
 
 func TestTypedCommandsAreFollowedAndAreNoTurns(t *testing.T) {
-	onlyInWhole(t)
+	agentrig.OnlyWhole(t)
 	r := start(t, setup{})
 	r.Turn("first")
 	screen := r.screen()
@@ -58,7 +59,7 @@ func TestTypedCommandsAreFollowedAndAreNoTurns(t *testing.T) {
 }
 
 func TestAMessageWaitsForAPersonWhoIsTyping(t *testing.T) {
-	onlyInWhole(t)
+	agentrig.OnlyWhole(t)
 	r := start(t, setup{waits: block{"person": "1h"}})
 	screen := r.screen()
 	screen.Keys("half a thought")
@@ -72,7 +73,7 @@ func TestAMessageWaitsForAPersonWhoIsTyping(t *testing.T) {
 }
 
 func TestAControlGivesWayToAPersonsTurn(t *testing.T) {
-	onlyInWhole(t)
+	agentrig.OnlyWhole(t)
 	r := start(t, setup{waits: block{"person": "1h"}})
 	r.Turn("first")
 	screen := r.screen()

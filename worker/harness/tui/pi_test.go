@@ -9,6 +9,7 @@ import (
 	"github.com/drover/drover/bus"
 	"github.com/drover/drover/schema"
 	"github.com/drover/drover/testenv"
+	"github.com/drover/drover/testenv/agentrig"
 	"github.com/drover/drover/testenv/model"
 	"github.com/drover/drover/testenv/programs"
 	"github.com/drover/drover/worker"
@@ -52,7 +53,7 @@ func TestTheManualsBlockDrivesTheRealPi(t *testing.T) {
 }
 
 func TestTheRealPiTakesEveryControlAndAPersonsTurn(t *testing.T) {
-	onlyInWhole(t)
+	agentrig.OnlyWhole(t)
 	r, scripted := startPi(t, fmt.Sprintf("mcp: {local: {command: %s}}", testenv.MCPServer(t)))
 	screen := r.screen()
 	line := model.Say("by-hand")
@@ -87,7 +88,7 @@ func TestTheRealPiTakesEveryControlAndAPersonsTurn(t *testing.T) {
 }
 
 func TestAHundredMessagesAreAHundredTurnsOfTheRealPi(t *testing.T) {
-	onlyInWhole(t)
+	agentrig.OnlyWhole(t)
 	r, scripted := startPi(t, "")
 	var sent []bus.Sent
 	for i := range 100 {

@@ -23,15 +23,6 @@ const (
 	applied   = schema.OutcomeApplied
 )
 
-var whole = os.Getenv("CONFORMANCE") == "whole"
-
-func onlyInWhole(t *testing.T) {
-	t.Helper()
-	if !whole {
-		t.Skip("runs with CONFORMANCE=whole")
-	}
-}
-
 // block holds YAML values by key.
 type block map[string]string
 

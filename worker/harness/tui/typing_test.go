@@ -8,6 +8,8 @@ import (
 
 	"github.com/drover/drover/bus"
 	"github.com/drover/drover/schema"
+	"github.com/drover/drover/testenv/agentrig"
+	"github.com/drover/drover/testenv/programs"
 )
 
 func TestALongPasteIsSubmittedOnceThoughEnterIsIgnoredAtFirst(t *testing.T) {
@@ -25,14 +27,14 @@ func TestAMessageThatStaysInTheBoxFails(t *testing.T) {
 }
 
 func TestACLIThatShowsNoTypingIsEnded(t *testing.T) {
-	onlyInWhole(t)
+	agentrig.OnlyWhole(t)
 	r := start(t, setup{quirks: "frozen", waits: block{"accept": "300ms"}})
 	r.holds(r.Fails(r.Say("hello"), schema.CodeAgentExited).Error.Message, "did not show the text")
 }
 
 func TestEnterNeverBecomesANewline(t *testing.T) {
 	count := 10
-	if whole {
+	if programs.Whole {
 		count = 100
 	}
 	r := start(t, setup{quirks: "bursts", waits: block{"paste": "130ms"}})
@@ -60,7 +62,7 @@ func TestTextThatWouldActGoesUnchangedAsAFile(t *testing.T) {
 }
 
 func TestSeveralLinesGoAsAFileToACLIWithoutPaste(t *testing.T) {
-	onlyInWhole(t)
+	agentrig.OnlyWhole(t)
 	r := start(t, setup{quirks: "no-paste"})
 	r.Turn("one line")
 	r.Turn("two\nlines")

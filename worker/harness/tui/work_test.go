@@ -7,6 +7,7 @@ import (
 	"github.com/drover/drover/bus"
 	"github.com/drover/drover/schema"
 	"github.com/drover/drover/testenv"
+	"github.com/drover/drover/testenv/agentrig"
 )
 
 func TestAQuotedPromptDoesNotEndATurn(t *testing.T) {
@@ -26,7 +27,7 @@ func TestAQuotedPromptDoesNotEndATurn(t *testing.T) {
 }
 
 func TestATurnsTextIsWhatTheScreenGained(t *testing.T) {
-	onlyInWhole(t)
+	agentrig.OnlyWhole(t)
 	r := start(t, setup{})
 	r.equal(r.Turn("hello"), "answer 1")
 	r.equal(r.Fails(r.Say("fail"), schema.CodeProviderError).Error.Message, "overloaded")
@@ -47,7 +48,7 @@ func TestControlsApplyInOrderOnceALateDialogIsConfirmed(t *testing.T) {
 }
 
 func TestAChangeCountsOnlyOnceTheCLISaysSo(t *testing.T) {
-	onlyInWhole(t)
+	agentrig.OnlyWhole(t)
 	r := start(t, setup{waits: block{"confirm": "2s"}})
 	r.Turn("first")
 	r.Do(&schema.ModelChange{Model: new("b")}, applied)
@@ -62,7 +63,7 @@ func TestAChangeCountsOnlyOnceTheCLISaysSo(t *testing.T) {
 }
 
 func TestWhatAScreenCannotDoIsUnsupported(t *testing.T) {
-	onlyInWhole(t)
+	agentrig.OnlyWhole(t)
 	r := start(t, setup{skin: "lines", screen: block{"ready": `'^\$(.*)\z'`}})
 	r.Turn("first")
 	for _, command := range []schema.Command{
@@ -126,7 +127,7 @@ func TestAnApprovalIsAnsweredFromTheQueueOrOnTheScreen(t *testing.T) {
 }
 
 func TestAnUnknownDialogInATurnWaitsForAPerson(t *testing.T) {
-	onlyInWhole(t)
+	agentrig.OnlyWhole(t)
 	r := start(t, setup{waits: block{"dialog": "300ms"}})
 	sent := r.Say("puzzle")
 	r.Await(schema.EventResponseCreated)
