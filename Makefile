@@ -9,13 +9,14 @@ build:
 	CGO_ENABLED=0 go build -o drover ./cmd/drover
 
 # The state machine has no goroutine, so the race detector would only slow its random tests.
+# Vetting is left to `make lint`.
 test: tools
-	go test ./worker/session
-	go test -race -timeout 20m $$(go list ./... | grep -v /worker/session$$)
+	go test -vet off -count 1 ./worker/session
+	go test -vet off -count 1 -race -timeout 20m $$(go list ./... | grep -v /worker/session$$)
 
-# Every scenario for every agent; `make test` runs only the main ones.
+# All of `make test`, and all that is too slow for it: chiefly every scenario for every agent.
 conformance: tools
-	CONFORMANCE=whole go test -race -timeout 60m -p 1 -count 1 -run Conformance ./worker/harness/...
+	CONFORMANCE=whole go test -race -timeout 60m -p 1 -count 1 ./...
 
 soak: tools
 	go test -timeout 0 -count 1 -v ./testenv/chaos -run Chaos -seed $(SEED) -commands 50000 -faults 300
@@ -32,8 +33,10 @@ fuzz:
 bench:
 	go test -run '^$$' -bench . -p 1 ./...
 
+# The linter includes `go vet`.
 lint: $(LINT)
 	$(LINT) run ./...
+	go run ./testenv/cmd/typecheck darwin arm64 ./...
 
 $(LINT):
 	GOBIN=$(abspath $(dir $(LINT))) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
