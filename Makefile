@@ -9,10 +9,10 @@ build:
 	CGO_ENABLED=0 go build -o drover ./cmd/drover
 
 # The state machine has no goroutine, so the race detector would only slow its random tests.
-# Vetting is left to `make lint`.
+# Vetting is left to `make lint`. Many tests wait for a lease or a timeout, so four packages run at once.
 test: tools
 	go test -vet off -count 1 ./worker/session
-	go test -vet off -count 1 -race -timeout 20m $$(go list ./... | grep -v /worker/session$$)
+	go test -vet off -count 1 -race -p 4 -timeout 20m $$(go list ./... | grep -v /worker/session$$)
 
 # All of `make test`, and all that is too slow for it: chiefly every scenario for every agent.
 conformance: tools

@@ -8,6 +8,7 @@ import (
 
 	"github.com/drover/drover/schema"
 	"github.com/drover/drover/testenv/agentrig"
+	"github.com/drover/drover/testenv/programs"
 	"github.com/drover/drover/worker/harness"
 )
 
@@ -53,7 +54,10 @@ func TestHugeLinesFloodsAndUnknownFramesLoseNothing(t *testing.T) {
 	const chunks = 3000
 	s := script(t, "acp", harness.Launch{})
 	s.Relaunch()
-	prompt, output := s.prompted("go"), strings.Repeat("x", 12<<20)
+	prompt, output := s.prompted("go"), strings.Repeat("x", 1<<20)
+	if programs.Whole {
+		output = strings.Repeat(output, 12)
+	}
 	s.write("not JSON")
 	s.write(`{"method":"new/note","params":[]}`)
 	s.update(`{"sessionUpdate":"new_kind","content":7}`)
