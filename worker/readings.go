@@ -1,6 +1,13 @@
 package worker
 
-import "errors"
+import (
+	"context"
+	"errors"
+
+	"github.com/drover/drover/bus/store"
+	"github.com/drover/drover/schema"
+	"github.com/drover/drover/worker/session"
+)
 
 // Unready says why the worker takes no new sessions, or returns nil.
 func (w *Worker) Unready() error {
@@ -13,3 +20,45 @@ func (w *Worker) Unready() error {
 		return nil
 	}
 }
+
+// Load is the worker's slots and how they are used.
+func (w *Worker) Load() schema.Worker {
+	if t := w.serving.Load(); t != nil {
+		return t.describe()
+	}
+	return schema.Worker{Slots: w.options.Slots, Draining: w.isDraining()}
+}
+
+// Queues is the messages that wait in the worker's sessions, by what they wait for.
+func (w *Worker) Queues() map[schema.Reason]store.Backlog {
+	queues := map[schema.Reason]store.Backlog{}
+	for _, reason := range session.BacklogReasons {
+		queues[reason] = store.Backlog{}
+	}
+	t := w.serving.Load()
+	if t == nil {
+		return queues
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, a := range t.sessions {
+		if a.runner == nil {
+			continue
+		}
+		if queue := a.runner.Queue(); queue != nil {
+			queues[queue.Reason] = queues[queue.Reason].Plus(queue.Backlog)
+		}
+	}
+	return queues
+}
+
+// Census counts the fleet's sessions as of the last sweep, or is nil if that failed.
+func (w *Worker) Census() map[schema.Status]int {
+	if t := w.serving.Load(); t != nil {
+		return t.rows.census()
+	}
+	return nil
+}
+
+// Survey is store.Conn.Survey.
+func (w *Worker) Survey(ctx context.Context) (store.Survey, error) { return w.host.Conn.Survey(ctx) }

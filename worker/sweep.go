@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/drover/drover/bus/store"
+	"github.com/drover/drover/schema"
 	"github.com/drover/drover/worker/runner"
 )
 
@@ -36,6 +38,8 @@ type rowIndex struct {
 	due map[string]time.Time
 	// moved says that a copy on this disk may have become useless.
 	moved bool
+	// whole says that the last sweep read every row.
+	whole atomic.Bool
 }
 
 func (x *rowIndex) sync(ctx context.Context) error {
@@ -48,6 +52,17 @@ func (x *rowIndex) sync(ctx context.Context) error {
 			x.due[id] = row.Due
 		}
 	})
+}
+
+func (x *rowIndex) census() map[schema.Status]int {
+	if !x.whole.Load() {
+		return nil
+	}
+	census := map[schema.Status]int{}
+	for status, count := range x.mirror.Tally() {
+		census[schema.Status(status)] = count
+	}
+	return census
 }
 
 // takeChores returns the sessions that are due, and whether any row has changed.
@@ -69,7 +84,8 @@ func (x *rowIndex) takeChores() (due []string, moved bool) {
 func (t *tenure) sweepRows() {
 	// A copy that is let go after this point is not judged by an older row.
 	stored := t.host.Disk.Stored()
-	if t.rows.sync(t.ctx) != nil {
+	err := t.rows.sync(t.ctx)
+	if t.rows.whole.Store(err == nil); err != nil {
 		return
 	}
 	due, moved := t.rows.takeChores()

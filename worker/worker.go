@@ -60,6 +60,8 @@ type Options struct {
 	// Console is the address of the web console, for terminals' links.
 	Console string
 	Log     zerolog.Logger
+	// Observer may be nil.
+	Observer runner.Observer
 }
 
 func (o Options) withDefaults() Options {
@@ -68,6 +70,7 @@ func (o Options) withDefaults() Options {
 	o.ParkAfter = cmp.Or(o.ParkAfter, DefaultParkAfter)
 	o.DrainTimeout = cmp.Or(o.DrainTimeout, DefaultDrainTimeout)
 	o.MaxDisk = cmp.Or(o.MaxDisk, DefaultMaxDisk)
+	o.Observer = cmp.Or[runner.Observer](o.Observer, runner.Unobserved{})
 	return o
 }
 
@@ -138,7 +141,7 @@ func New(ctx context.Context, options Options) (_ *Worker, err error) {
 	name := cmp.Or(options.Name, w.data.defaultName())
 	w.host = runner.Host{
 		Name: name, Agents: map[string]config.Agent{}, Hide: append(slices.Clone(options.Hide), w.data.path),
-		ParkAfter: options.ParkAfter, Console: options.Console, Log: options.Log.With().Str("worker", name).Logger(),
+		ParkAfter: options.ParkAfter, Console: options.Console, Observer: options.Observer, Log: options.Log.With().Str("worker", name).Logger(),
 	}
 	for _, agent := range options.Agents {
 		w.host.Agents[agent.Name] = agent
@@ -209,6 +212,7 @@ func (w *Worker) Run(ctx context.Context) error {
 		switch {
 		case errors.Is(err, runner.ErrLeaseLost):
 			w.lostLease = true
+			w.host.Observer.LeaseLost()
 			w.host.Log.Error().Msg("the lease ran out: all sessions are dropped and their processes killed")
 		case err != nil && ctx.Err() == nil && !w.isDraining():
 			return err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"strings"
 	"sync"
 	"time"
@@ -52,6 +53,8 @@ type Mirror[T any] struct {
 	bucket stream
 	// gone marks a value that stands for a deletion. It may be nil.
 	gone func(T) bool
+	// kind is what Tally counts values by. It may be nil.
+	kind func(T) string
 
 	syncing sync.Mutex
 	from    uint64
@@ -59,6 +62,7 @@ type Mirror[T any] struct {
 
 	mu     sync.RWMutex
 	values map[string]T
+	tally  map[string]int
 }
 
 // Sync brings the mirror up to date and tells changed, if that is not nil, of
@@ -68,7 +72,7 @@ func (m *Mirror[T]) Sync(ctx context.Context, changed func(key string, value T))
 	defer m.syncing.Unlock()
 	if time.Since(m.synced) > markerLife/2 {
 		m.mu.Lock()
-		m.from, m.values = 0, map[string]T{}
+		m.from, m.values, m.tally = 0, map[string]T{}, map[string]int{}
 		m.mu.Unlock()
 		m.synced = time.Now()
 	}
@@ -80,8 +84,12 @@ func (m *Mirror[T]) Sync(ctx context.Context, changed func(key string, value T))
 		var value T
 		present := json.Unmarshal(msg.Data, &value) == nil && (m.gone == nil || !m.gone(value))
 		m.mu.Lock()
+		if old, known := m.values[key]; known {
+			m.count(old, -1)
+		}
 		if present {
 			m.values[key] = value
+			m.count(value, 1)
 		} else {
 			delete(m.values, key)
 		}
@@ -92,6 +100,19 @@ func (m *Mirror[T]) Sync(ctx context.Context, changed func(key string, value T))
 	}
 	m.synced = time.Now()
 	return nil
+}
+
+func (m *Mirror[T]) count(value T, change int) {
+	if m.kind != nil {
+		m.tally[m.kind(value)] += change
+	}
+}
+
+// Tally counts the values of each kind, at a cost that does not grow with their number.
+func (m *Mirror[T]) Tally() map[string]int {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return maps.Clone(m.tally)
 }
 
 // Get returns a key's value as of the last Sync, or the zero value.

@@ -174,11 +174,12 @@ func (c *Conn) Fullness(ctx context.Context) (Fullness, error) {
 	}
 	log, logErr := c.usage(ctx, c.log.name)
 	blobs, blobsErr := c.usage(ctx, c.blobs.name)
-	shared := StreamUsage{Bytes: account.Store, MaxBytes: account.Limits.MaxStore}.percent()
-	return Fullness{max(shared, log.percent()), max(shared, blobs.percent())}, errors.Join(logErr, blobsErr)
+	shared := StreamUsage{Bytes: account.Store, MaxBytes: account.Limits.MaxStore}.Percent()
+	return Fullness{max(shared, log.Percent()), max(shared, blobs.Percent())}, errors.Join(logErr, blobsErr)
 }
 
-func (u StreamUsage) percent() int {
+// Percent is how much of its limit it has taken, and 0 if it has none.
+func (u StreamUsage) Percent() int {
 	if u.MaxBytes <= 0 {
 		return 0
 	}

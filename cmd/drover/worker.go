@@ -94,11 +94,14 @@ func runWorker(broker *brokerFlags, settings *workerFlags, listen string) error 
 		return err
 	}
 	var listener net.Listener
+	var recorder *metrics.Recorder
 	if listen != "" {
 		if listener, err = net.Listen("tcp", listen); err != nil {
 			return exitf(exitRejected, "--listen: %w", err)
 		}
 		defer listener.Close()
+		recorder = metrics.NewRecorder(broker.fleet, ownVersion(), namedModels(options.Agents))
+		options.Observer = recorder
 	}
 	// A trial tells a broker that is away from options that are wrong.
 	trial, err := dial(options.Bus)
@@ -111,7 +114,7 @@ func runWorker(broker *brokerFlags, settings *workerFlags, listen string) error 
 		return exitError{exitRejected, err}
 	}
 	if listener != nil {
-		server := http.Server{Handler: metrics.Handler(w), ReadTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 5 * time.Minute}
+		server := http.Server{Handler: recorder.Handler(w), ReadTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 5 * time.Minute}
 		go server.Serve(listener) //nolint:errcheck // it ends when the listener is closed
 		options.Log.Info().Stringer("address", listener.Addr()).Msg("serving metrics")
 	}
@@ -120,6 +123,15 @@ func runWorker(broker *brokerFlags, settings *workerFlags, listen string) error 
 		return exitError{exitFailed, err}
 	}
 	return context.Cause(signals.second)
+}
+
+// namedModels lists, for each agent, the models that the operator has named.
+func namedModels(agents []config.Agent) map[string][]string {
+	models := map[string][]string{}
+	for _, agent := range agents {
+		models[agent.Name] = append([]string{agent.Model}, agent.Models...)
+	}
+	return models
 }
 
 // newWorker takes the first numbered folder that is free, unless it is given one.

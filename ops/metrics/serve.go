@@ -2,19 +2,40 @@
 package metrics
 
 import (
+	"context"
 	"fmt"
 	"net/http"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/drover/drover/bus/store"
+	"github.com/drover/drover/schema"
 )
 
-// Worker is what is asked of a worker at each request.
+// maxScrapes bounds what callers, who need no credentials, can make a worker ask of the broker at once.
+const maxScrapes = 8
+
+// Worker is what is asked of a worker at each request. Only Survey waits for the broker.
 type Worker interface {
 	// Unready says why it takes no new sessions, or returns nil.
 	Unready() error
+	Load() schema.Worker
+	Queues() map[schema.Reason]store.Backlog
+	// Census is nil while it is not known.
+	Census() map[schema.Status]int
+	Survey(context.Context) (store.Survey, error)
 }
 
-// Handler serves /healthz and /readyz.
-func Handler(worker Worker) http.Handler {
+// Handler serves /metrics, /healthz and /readyz for the worker that the Recorder observes.
+func (r *Recorder) Handler(worker Worker) http.Handler {
+	own := prometheus.NewRegistry()
+	own.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	prometheus.WrapRegistererWith(r.fleet, own).MustRegister(gauges{worker})
+
 	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", promhttp.HandlerFor(prometheus.Gatherers{r.registry, own}, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes}))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
 		if err := worker.Unready(); err != nil {

@@ -66,3 +66,17 @@ done
 platform=$(node -p 'process.platform + "-" + process.arch')
 link claude "@anthropic-ai/claude-code-$platform/claude"
 link opencode "opencode-$platform/bin/opencode"
+
+# Debian's package is only unpacked, since installing it would start a server. conda-forge's has no promtool.
+if test -x "$tools/bin/promtool"; then
+	:
+elif command -v promtool >/dev/null; then
+	ln -sf "$(command -v promtool)" "$tools/bin/promtool"
+elif command -v apt-get >/dev/null; then
+	echo "installing promtool from Debian's prometheus" >&2
+	scratch=$(mktemp -d)
+	(cd "$scratch" && { apt-get download -qq prometheus || { apt-get update -qq && apt-get download -qq prometheus; }; } &&
+		dpkg-deb --fsys-tarfile prometheus_*.deb | tar -x ./usr/bin/promtool && mv usr/bin/promtool "$tools/bin/") >&2 ||
+		echo "promtool could not be installed: put it on PATH to test the alert rules" >&2
+	rm -rf "$scratch"
+fi

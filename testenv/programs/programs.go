@@ -32,6 +32,12 @@ func NATS(t testing.TB) string {
 	return pinned(t, "nats")
 }
 
+// Promtool returns the path of Prometheus's checker of rules and metrics.
+func Promtool(t testing.TB) string {
+	t.Helper()
+	return pinned(t, "promtool")
+}
+
 // Bubblewrap returns the path of a bwrap that can make namespaces on this machine.
 func Bubblewrap(t testing.TB) string {
 	t.Helper()

@@ -105,6 +105,7 @@ func (r *Runner) append(ctx context.Context, step session.Step) error {
 	for _, event := range step.Events {
 		r.logEvent(event)
 	}
+	r.observe(step.Events)
 	row := store.Row{
 		Summary: state.Summary(r.id), Holder: state.Saved.Holder, Deleted: !state.Exists(), LogSeq: r.journal.log.Head().StreamSeq,
 	}

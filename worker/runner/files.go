@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"time"
 
 	"github.com/drover/drover/bus/store"
 	"github.com/drover/drover/schema"
@@ -60,7 +61,11 @@ func (r *Runner) checkpoint(effect session.Checkpoint) {
 		if effect.Patch {
 			patch = r.patch(ctx, values, settings, effect.Saved.Patches)
 		}
+		began := time.Now()
 		outcome := r.save(ctx, layers, effect.Saved, selection)
+		if ctx.Err() == nil {
+			r.observeCheckpoint(began, effect.Saved.Layers, outcome)
+		}
 		if outcome.Error == nil {
 			outcome.Patch = patch
 		}

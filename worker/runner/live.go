@@ -81,6 +81,9 @@ func prefix(text string, size int) string {
 
 func (r *Runner) publishDelta(epoch uint64, itemID string, offset int, text string) {
 	turn := r.live.write(itemID, offset, text)
+	if turn != "" && text != "" {
+		r.observeOutput()
+	}
 	for more := turn != ""; more; more = text != "" {
 		piece := prefix(text, schema.MaxInlineSize)
 		r.host.Conn.PublishDelta(schema.Delta{

@@ -42,6 +42,7 @@ type Host struct {
 	ParkAfter time.Duration
 	Log       zerolog.Logger
 	Worker    Worker
+	Observer  Observer
 }
 
 // Worker is what a runner asks of the worker that it runs on.
@@ -134,6 +135,8 @@ type Runner struct {
 	seeds   seeds
 	tally   tally
 	errands chan errand
+	timed   atomic.Pointer[timedTurn]
+	queue   atomic.Pointer[Queue]
 	// tenure is the context of Run, and ended is closed when Run begins to return.
 	tenure context.Context
 	ended  chan struct{}

@@ -1,7 +1,9 @@
 package session
 
 import (
+	"cmp"
 	"slices"
+	"time"
 
 	"github.com/drover/drover/schema"
 )
@@ -71,9 +73,34 @@ func (m *Machine) countWaiting(messages bool) (count int) {
 	return count
 }
 
+const behindTurn, behindLaunch schema.Reason = "turn", "launch"
+
+// BacklogReasons are all that Backlog can return.
+var BacklogReasons = []schema.Reason{schema.ReasonNoSlot, schema.ReasonNoWorker, behindTurn, behindLaunch}
+
+// Backlog counts the messages that the agent has not been handed. It also says when the
+// first of them was admitted, and what they wait for.
+func (s *State) Backlog() (count int, oldest time.Time, reason schema.Reason) {
+	activity := &s.Activity
+	for i := range s.Jobs {
+		job, turn := &s.Jobs[i], activity.Turn
+		if job.isMessage() && (turn == nil || job.Key != turn.Key && turn.steer(job.Key) == nil) {
+			count, oldest = count+1, cmp.Or(oldest, job.QueuedAt)
+		}
+	}
+	switch {
+	case activity.Reason == schema.ReasonNoSlot || activity.Reason == schema.ReasonNoWorker:
+		return count, oldest, activity.Reason
+	case activity.Turn != nil || activity.Compacting:
+		return count, oldest, behindTurn
+	default:
+		return count, oldest, behindLaunch
+	}
+}
+
 func (m *Machine) enqueue(job Job) Job {
 	m.state.Activity.LastKey++
-	job.Key = m.state.Activity.LastKey
+	job.Key, job.QueuedAt = m.state.Activity.LastKey, m.now.UTC()
 	m.state.Jobs = append(m.state.Jobs, job)
 	if m.leaving == schema.ReasonParked {
 		m.leaving = ""

@@ -127,6 +127,7 @@ type Ref struct {
 type Job struct {
 	Key uint64 `json:"key"`
 	Ref
+	QueuedAt time.Time `json:"queued_at,omitzero"`
 	// A message has these.
 	Content     schema.Content  `json:"content,omitempty"`
 	Metadata    json.RawMessage `json:"metadata,omitempty"`

@@ -1,0 +1,105 @@
+package metrics
+
+import (
+	"context"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/drover/drover/bus/store"
+	"github.com/drover/drover/schema"
+)
+
+func describe(name, help string, labels ...string) *prometheus.Desc {
+	return prometheus.NewDesc("drover_"+name, help, labels, nil)
+}
+
+var (
+	brokerUp       = describe("broker_up", "1 if the broker described every stream for this scrape.")
+	draining       = describe("draining", "1 while the worker drains.")
+	slots          = describe("slots", "How many agents the worker may run at once.")
+	slotsHeld      = describe("slots_held", "Agents that run, idle ones included.")
+	slotsNeeded    = describe("slots_needed", "Sessions that are at work, or wait for a slot here.")
+	sessionsOwned  = describe("sessions_owned", "Sessions that the worker owns.")
+	messagesQueued = describe("queued_messages", "Messages that wait in the worker's sessions.", "reason")
+	messageAge     = describe("oldest_queued_message_seconds", "How long ago the oldest of them was admitted.", "reason")
+
+	sessions       = describe("fleet_sessions", "The fleet's sessions, parked ones included.", "status")
+	commandsQueued = describe("fleet_queued_commands", "Commands that no session has admitted yet.")
+	commandAge     = describe("fleet_oldest_queued_command_seconds", "How long ago the oldest of them was stored.")
+	streamBytes    = describe("fleet_stream_bytes", "What one replica of a stream holds.", "stream")
+	streamLimit    = describe("fleet_stream_limit_bytes", "What it may hold. Absent if it has no limit.", "stream")
+	replicas       = describe("fleet_stream_replicas", "How many replicas a stream should have.", "stream")
+	replicasOnline = describe("fleet_stream_replicas_online", "How many of them are up.", "stream")
+	accountBytes   = describe("fleet_account_bytes", "What the NATS account holds, on all replicas.")
+	accountLimit   = describe("fleet_account_limit_bytes", "What it may hold. Absent if it has no limit.")
+)
+
+// gauges are read at each scrape. Those of the fleet are left out while they are not known.
+type gauges struct{ worker Worker }
+
+// Describe names nothing, which allows that.
+func (gauges) Describe(chan<- *prometheus.Desc) {}
+
+func (g gauges) Collect(metrics chan<- prometheus.Metric) {
+	out, load := scrape(metrics), g.worker.Load()
+	out.flag(draining, load.Draining)
+	out.set(slots, float64(load.Slots))
+	out.set(slotsHeld, float64(load.Running))
+	out.set(slotsNeeded, float64(load.Busy))
+	out.set(sessionsOwned, float64(load.Sessions))
+	for reason, queue := range g.worker.Queues() {
+		out.backlog(messagesQueued, messageAge, queue, string(reason))
+	}
+
+	survey, err := g.worker.Survey(context.Background())
+	if out.flag(brokerUp, err == nil); err != nil {
+		return
+	}
+	if census := g.worker.Census(); census != nil {
+		for _, status := range []schema.Status{
+			schema.StatusQueued, schema.StatusStarting, schema.StatusRunning, schema.StatusWaiting, schema.StatusIdle, schema.StatusFailed,
+		} {
+			out.set(sessions, float64(census[status]), string(status))
+		}
+	}
+	out.backlog(commandsQueued, commandAge, survey.Commands)
+	out.usage(accountBytes, accountLimit, survey.Account)
+	for _, stream := range survey.Streams {
+		out.usage(streamBytes, streamLimit, stream.StreamUsage, stream.Name)
+		out.set(replicas, float64(stream.Replicas), stream.Name)
+		out.set(replicasOnline, float64(stream.Online), stream.Name)
+	}
+}
+
+type scrape chan<- prometheus.Metric
+
+func (s scrape) set(gauge *prometheus.Desc, value float64, labels ...string) {
+	s <- prometheus.MustNewConstMetric(gauge, prometheus.GaugeValue, value, labels...)
+}
+
+func (s scrape) flag(gauge *prometheus.Desc, on bool) {
+	if on {
+		s.set(gauge, 1)
+	} else {
+		s.set(gauge, 0)
+	}
+}
+
+func (s scrape) backlog(depth, age *prometheus.Desc, backlog store.Backlog, labels ...string) {
+	var waited time.Duration
+	if !backlog.Oldest.IsZero() {
+		waited = time.Since(backlog.Oldest)
+	}
+	s.set(depth, float64(backlog.Count), labels...)
+	s.set(age, seconds(waited), labels...)
+}
+
+func (s scrape) usage(bytes, limit *prometheus.Desc, usage store.StreamUsage, labels ...string) {
+	if s.set(bytes, float64(usage.Bytes), labels...); usage.MaxBytes > 0 {
+		s.set(limit, float64(usage.MaxBytes), labels...)
+	}
+}
+
+// seconds allows for a start that was read from another machine's clock.
+func seconds(d time.Duration) float64 { return max(d, 0).Seconds() }
