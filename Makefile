@@ -2,11 +2,30 @@ SEED ?= 3
 FUZZTIME ?= 30s
 LINT_VERSION := v2.15.0
 LINT := .tools/golangci-lint-$(LINT_VERSION)/golangci-lint
+VERSION ?= $(shell git describe --tags --always --dirty)
+PLATFORMS := linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
+SHIPPED = $(shell git ls-files README.md CHANGELOG.md docs 'ops/*.conf' 'ops/*.service' ops/alerts.yml ops/deploy/kubernetes.yaml)
 
-.PHONY: build test conformance soak soak-trees fuzz bench lint tools
+.PHONY: build dist dist-test test conformance soak soak-trees fuzz bench lint tools
 
 build:
 	CGO_ENABLED=0 go build -o drover ./cmd/drover
+
+dist:
+	rm -rf dist
+	@set -e; for platform in $(PLATFORMS); do \
+		name=drover-$(VERSION)-$$platform; echo dist/$$name.tar.gz; \
+		CGO_ENABLED=0 GOOS=$${platform%-*} GOARCH=$${platform#*-} \
+			go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)' -o dist/$$name/drover ./cmd/drover; \
+		tar -cf - $(SHIPPED) | tar -xf - -C dist/$$name; \
+		tar -czf dist/$$name.tar.gz --owner=0 --group=0 -C dist $$name; \
+		rm -r dist/$$name; \
+	done
+	cd dist && sha256sum *.tar.gz >SHA256SUMS
+
+# Runs this machine's archive, and the last commit from `go install`, outside the checkout.
+dist-test: dist
+	go test -timeout 30m -count 1 -v ./ops -run Release -release $(VERSION)
 
 # The state machine has no goroutine, so the race detector would only slow its random tests.
 # Vetting is left to `make lint`. Many tests wait for a lease or a timeout, so four packages run at once.

@@ -115,6 +115,7 @@ services:
       DROVER_CREDS: /secrets/typist/key.nk
       DROVER_TLS_CA: /secrets/typist/ca.pem
       DROVER_TOKEN_FILE: /secrets/gateway/tokens
+      DROVER_GATEWAY: http://127.0.0.1:7480 # for `drover console`
     ports: ["127.0.0.1:7480:7480"]
     volumes: ["typist-secrets:/secrets/typist:ro", "gateway-secrets:/secrets/gateway:ro"]
     restart: unless-stopped

@@ -15,6 +15,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	"github.com/nats-io/nkeys"
 
 	"github.com/drover/drover/bus/store"
 	"github.com/drover/drover/schema"
@@ -36,14 +37,16 @@ func Credentials(path string) (nats.Option, error) {
 	if err != nil {
 		return nil, err
 	}
-	bare, err := nats.NkeyOptionFromSeed(path)
+	pair, err := nkeys.ParseDecoratedUserNKey(content)
 	if err != nil {
 		return nil, fmt.Errorf("%s is neither a user's NATS credentials nor an nkey seed: %w", path, err)
 	}
 	if bytes.Contains(content, []byte("BEGIN NATS USER JWT")) {
 		return nats.UserCredentials(path), nil
 	}
-	return bare, nil
+	// The library would read the file at each reconnection, and sign for the old key with a new one.
+	public, err := pair.PublicKey()
+	return nats.Nkey(public, pair.Sign), err
 }
 
 // Dial opens the connection that a worker needs.

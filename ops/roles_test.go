@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/base64"
 	"encoding/json"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -37,26 +38,33 @@ func check(t *testing.T, err error) {
 // rig is a fleet on the shipped configuration, with no worker yet.
 type rig struct {
 	*testenv.Fleet
-	t      *testing.T
-	server testenv.Secured
+	t  *testing.T
+	as func(testenv.Role) bus.Options
 }
+
+var onCluster = flag.Bool("cluster", false, "test the roles on the compose file's cluster")
 
 func newRig(t *testing.T) rig {
 	t.Helper()
 	t.Parallel()
+	if *onCluster {
+		s := newStack(t)
+		s.up(brokers...)
+		return rig{testenv.NewFleetOn(t, s.as(testenv.RoleWorker, "broker1")), t, s.at("broker2")}
+	}
 	server := testenv.StartSecured(t)
-	return rig{testenv.NewFleetOn(t, server.As(testenv.RoleWorker)), t, server}
+	return rig{testenv.NewFleetOn(t, server.As(testenv.RoleWorker)), t, server.As}
 }
 
 func (r rig) client(role testenv.Role) *bus.Client {
-	client, err := bus.Connect(r.server.As(role))
+	client, err := bus.Connect(r.as(role))
 	check(r.t, err)
 	r.t.Cleanup(client.Close)
 	return client
 }
 
 func (r rig) dial(role testenv.Role) *store.Conn {
-	conn, err := r.server.As(role).Dial()
+	conn, err := r.as(role).Dial()
 	check(r.t, err)
 	r.t.Cleanup(conn.Close)
 	return conn

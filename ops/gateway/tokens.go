@@ -50,6 +50,7 @@ func (t token) validate() error {
 type Tokens struct {
 	fixed token
 	path  string
+	first string
 
 	mu      sync.Mutex
 	content []byte
@@ -73,6 +74,9 @@ func NewTokens(secret, path string) (*Tokens, error) {
 	}
 	return t, nil
 }
+
+// First is the token that was given by itself, or else the file's first at the start.
+func (t *Tokens) First() string { return cmp.Or(t.fixed.secret, t.first) }
 
 // ErrNoToken says that a gateway would let nobody in.
 var ErrNoToken = errors.New("there is no token")
@@ -115,7 +119,7 @@ func (t *Tokens) add(line string) error {
 	if err := next.validate(); err != nil {
 		return err
 	}
-	t.byID[next.id()] = next
+	t.byID[next.id()], t.first = next, cmp.Or(t.first, next.secret)
 	return nil
 }
 

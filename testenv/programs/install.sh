@@ -17,6 +17,19 @@ go_install() {
 go_install nats-server github.com/nats-io/nats-server/v2 v2.15.3
 go_install nats github.com/nats-io/natscli/nats v0.5.0
 
+# It only reads the compose file, and needs no Docker engine.
+if test -x "$tools/bin/docker-compose"; then
+	:
+elif command -v micromamba >/dev/null; then
+	echo "installing docker-compose from conda-forge" >&2
+	rm -rf "$tools/compose"
+	micromamba create -q -y -p "$tools/compose" --override-channels -c conda-forge 'docker-compose>=5,<6' >&2
+	cp "$tools/compose/bin/docker-compose" "$tools/bin/"
+	rm -rf "$tools/compose"
+else
+	echo "the tests of the compose file need docker-compose in $tools/bin, or micromamba on PATH" >&2
+fi
+
 new_enough() {
 	"$1" -e 'const [major, minor] = process.versions.node.split(".").map(Number); process.exit(major * 1000 + minor >= 22019 ? 0 : 1)' 2>/dev/null
 }

@@ -38,6 +38,12 @@ func Promtool(t testing.TB) string {
 	return pinned(t, "promtool")
 }
 
+// Compose returns the path of docker-compose.
+func Compose(t testing.TB) string {
+	t.Helper()
+	return pinned(t, "docker-compose")
+}
+
 // Bubblewrap returns the path of a bwrap that can make namespaces on this machine.
 func Bubblewrap(t testing.TB) string {
 	t.Helper()
