@@ -227,7 +227,7 @@ func TestRunbookWithdrawsAKeyFromProcessesThatRun(t *testing.T) {
 	o.each([]string{"worker", "gateway"}, func(c *container) {
 		err := testenv.Receive(t, c.exited)
 		c.process = nil
-		if log := read(t, c.log.Name()); err == nil || !strings.Contains(log, "drover: the broker") {
+		if log := read(t, c.log.Name()); err == nil || !strings.Contains(strings.ToLower(log), "no longer accepts this connection: nats: authorization violation") {
 			t.Errorf("%s ended with %v", c.host, err)
 		}
 	})

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"net/url"
 	"strings"
@@ -94,6 +95,16 @@ func hostsOf(urls string) string {
 		hosts = append(hosts, parsed.Host)
 	}
 	return strings.Join(hosts, ",")
+}
+
+// whileAdmitted ends when a connection made with the options is given up, as it is once the
+// broker keeps refusing its key. A supervisor can then start the process with a new one.
+func whileAdmitted(ctx context.Context, options *bus.Options) context.Context {
+	ctx, end := context.WithCancelCause(ctx)
+	options.NATS = append(options.NATS, nats.NoCallbacksAfterClientClose(), nats.ClosedHandler(func(nc *nats.Conn) {
+		end(exitf(exitUnreachable, "the broker no longer accepts this connection: %w", nc.LastError()))
+	}))
+	return ctx
 }
 
 func dial(options bus.Options) (*bus.Client, error) {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"crypto/tls"
 	"errors"
 	"net"
@@ -85,13 +86,17 @@ func gatewayCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		ctx := whileAdmitted(signals.first, &options)
 		client, err := dial(options)
 		if err != nil {
 			return err
 		}
 		defer client.Close()
 		settings.options.Log.Info().Stringer("address", listener.Addr()).Msg("ready")
-		return gateway.New(client, settings.options).Serve(signals.first, listener)
+		if err := gateway.New(client, settings.options).Serve(ctx, listener); err != nil || signals.first.Err() != nil {
+			return err
+		}
+		return context.Cause(ctx)
 	}
 	return command
 }

@@ -109,7 +109,8 @@ func runWorker(broker *brokerFlags, settings *workerFlags, listen string) error 
 		return err
 	}
 	trial.Close()
-	w, err := newWorker(signals.second, options)
+	ctx := whileAdmitted(signals.second, &options.Bus)
+	w, err := newWorker(ctx, options)
 	if err != nil {
 		return exitError{exitRejected, err}
 	}
@@ -119,10 +120,10 @@ func runWorker(broker *brokerFlags, settings *workerFlags, listen string) error 
 		options.Log.Info().Stringer("address", listener.Addr()).Msg("serving metrics")
 	}
 	defer context.AfterFunc(signals.first, w.Drain)()
-	if err := w.Run(signals.second); err != nil {
+	if err := w.Run(ctx); err != nil {
 		return exitError{exitFailed, err}
 	}
-	return context.Cause(signals.second)
+	return context.Cause(ctx)
 }
 
 // namedModels lists, for each agent, the models that the operator has named.
