@@ -12,7 +12,7 @@ FROM golang:1.26-trixie AS go
 ENV CGO_ENABLED=0 GOFLAGS=-trimpath GOBIN=/out
 
 FROM go AS build-broker
-RUN go install github.com/nats-io/nats-server/v2@v2.15.3 && go install github.com/nats-io/natscli/nats@v0.5.0
+RUN go install github.com/nats-io/nats-server/v2@v2.15.3
 
 FROM go AS build-drover
 WORKDIR /src
@@ -34,6 +34,7 @@ COPY --from=build-broker /out/ /usr/local/bin/
 COPY ops/nats-server.conf /etc/nats/nats-server.conf
 COPY ops/deploy/cluster.conf /etc/nats/deploy/cluster.conf
 USER 10001:10001
+ENTRYPOINT []
 CMD ["sh", "-c", "set -a && . /secrets/broker/keys.env && exec nats-server -c /etc/nats/deploy/cluster.conf"]
 
 # Sandboxes see this image's /usr, so what agents need is installed here.

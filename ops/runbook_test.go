@@ -2,7 +2,6 @@ package ops_test
 
 import (
 	"errors"
-	"flag"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -15,6 +14,7 @@ import (
 	"github.com/drover/drover/bus"
 	"github.com/drover/drover/schema"
 	"github.com/drover/drover/testenv"
+	"github.com/drover/drover/testenv/programs"
 )
 
 // operator carries out the procedures of docs/operations.md on a stack.
@@ -150,11 +150,9 @@ func TestARestoreGoesOnFromItsBackup(t *testing.T) {
 	o.checkHistory()
 }
 
-var runbook = flag.Bool("runbook", false, "also try the procedures that restart brokers one by one")
-
 func newSlowOperator(t *testing.T) *operator {
-	if !*runbook {
-		t.Skip("give -runbook")
+	if !programs.Whole {
+		t.Skip("runs in `make conformance`")
 	}
 	return newOperator(t)
 }

@@ -21,6 +21,9 @@ var roles = []string{"worker", "client", "typist", "reader"}
 // each party, and returns the files that it wrote. hosts are the brokers' names and
 // addresses besides loopback. Only the list of public keys is ever replaced.
 func WriteSecrets(dir string, hosts []string) (written []string, err error) {
+	if dir == "" {
+		return nil, errors.New("the folder's name is empty")
+	}
 	s := &secrets{dir: dir}
 	for _, host := range hosts {
 		if err := validateHost(host); err != nil {
