@@ -23,6 +23,7 @@ import (
 	"github.com/drover/drover/worker/harness"
 	"github.com/drover/drover/worker/harness/shell"
 	"github.com/drover/drover/worker/proxy"
+	"github.com/drover/drover/worker/runner"
 )
 
 // StartBroker embeds a broker that syncs every write, on loopback, until the test ends.
@@ -117,9 +118,12 @@ func (f *Fleet) finish() {
 	if err := rows.Sync(ctx, nil); err != nil {
 		f.t.Fatal(err)
 	}
-	for _, id := range rows.Select(func(_ string, row store.Row) bool {
-		return row.Status != schema.StatusIdle && row.Status != schema.StatusFailed || row.Reason == schema.ReasonChildren
-	}) {
+	for _, id := range rows.Select(func(string, store.Row) bool { return true }) {
+		// A row can be behind its log.
+		loaded, _ := runner.Load(ctx, f.Conn, id) // the check reports a log that cannot be read
+		if state := loaded.State; !state.HasWork() && state.Activity.Reason != schema.ReasonChildren {
+			continue
+		}
 		if _, err := f.Client.Send(ctx, id, &schema.Stop{}); err != nil {
 			f.t.Fatal(err)
 		}

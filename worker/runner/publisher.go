@@ -1,12 +1,17 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"reflect"
 	"time"
 
 	"github.com/drover/drover/bus/store"
+	"github.com/drover/drover/schema"
 )
+
+// runningRowDelay spares a short turn the row that says that it runs.
+const runningRowDelay = 50 * time.Millisecond
 
 // batch is what one log entry gives readers.
 type batch struct {
@@ -69,39 +74,47 @@ func (p *publisher) flush() error {
 	}
 }
 
-func (p *publisher) run() error {
+func (p *publisher) run() (err error) {
 	var row *store.Row
-	for {
-		var b batch
+	var rowDue <-chan time.Time
+	for err == nil {
 		select {
-		case b = <-p.batches:
 		case <-p.ctx.Done():
 			return nil
-		}
-		if b.row != nil {
-			row = b.row
-		}
-		// Whoever hears that a session was created, changed or deleted finds it so
-		// in a list. A mere change of status does not hold events up.
-		if row != nil && !reflect.DeepEqual(withoutStatus(*row), withoutStatus(p.written)) {
-			if err := p.writeRow(row); err != nil {
-				return err
+		case <-rowDue:
+			rowDue, err = nil, p.writeRow(row)
+		case b := <-p.batches:
+			row = cmp.Or(b.row, row)
+			if err = p.publish(b, row); rowDue == nil && b.row != nil && row.Status == schema.StatusRunning {
+				rowDue = time.After(runningRowDelay)
 			}
-		}
-		for _, event := range b.events {
-			if err := p.outbox.Publish(p.ctx, event); err != nil {
-				return err
-			}
-		}
-		if len(p.batches) == 0 || b.done != nil {
-			if err := p.writeRow(row); err != nil {
-				return err
-			}
-		}
-		if b.done != nil {
-			close(b.done)
 		}
 	}
+	return err
+}
+
+func (p *publisher) publish(b batch, row *store.Row) error {
+	// Whoever hears that a session was created, changed or deleted finds it so
+	// in a list. A mere change of status does not hold events up.
+	if row != nil && !reflect.DeepEqual(withoutStatus(*row), withoutStatus(p.written)) {
+		if err := p.writeRow(row); err != nil {
+			return err
+		}
+	}
+	for _, event := range b.events {
+		if err := p.outbox.Publish(p.ctx, event); err != nil {
+			return err
+		}
+	}
+	if b.done != nil || len(p.batches) == 0 && row != nil && row.Status != schema.StatusRunning {
+		if err := p.writeRow(row); err != nil {
+			return err
+		}
+	}
+	if b.done != nil {
+		close(b.done)
+	}
+	return nil
 }
 
 func withoutStatus(row store.Row) store.Row {
