@@ -57,6 +57,16 @@ func (c *Client) File(ctx context.Context, session string, query schema.FileQuer
 	return askSession[schema.File](ctx, c, session, schema.QueryFile, query)
 }
 
+// Diff returns what has changed in a session's git workspace since the clone,
+// without waking it. Large values are resolved.
+func (c *Client) Diff(ctx context.Context, session string) (schema.Diff, error) {
+	diff, err := askSession[schema.Diff](ctx, c, session, schema.QueryDiff, struct{}{})
+	if err == nil && !c.previews {
+		err = c.ResolveDiff(ctx, &diff)
+	}
+	return diff, err
+}
+
 // List returns one page of sessions.
 func (c *Client) List(ctx context.Context, query schema.ListQuery) (schema.List, error) {
 	return ask[schema.List](ctx, c, c.conn.Fleet.ListSubject(), query)

@@ -46,3 +46,33 @@ func (c *Client) Download(ctx context.Context, session, id string) (schema.Blob,
 	}
 	return blob, c.conn.OpenBlob(ctx, blob), err
 }
+
+// Previews returns the same client, but one that leaves large values as previews,
+// for a caller that must bound its memory.
+func (c *Client) Previews() *Client { return &Client{c.conn, c.feeds, true} }
+
+// Resolve fetches an event's large values. One that a deletion has just erased
+// stays a preview, with its blob field set.
+func (c *Client) Resolve(ctx context.Context, event *schema.Event) error {
+	err := event.Resolve(c.blobReader(ctx))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}
+
+// ResolveDiff fetches a diff's large values.
+func (c *Client) ResolveDiff(ctx context.Context, diff *schema.Diff) error {
+	return diff.Resolve(c.blobReader(ctx))
+}
+
+func (c *Client) blobReader(ctx context.Context) func(schema.Blob) ([]byte, error) {
+	return func(blob schema.Blob) ([]byte, error) { return c.conn.ReadBlob(ctx, blob) }
+}
+
+func (c *Client) resolve(ctx context.Context, event *schema.Event) error {
+	if c.previews {
+		return nil
+	}
+	return c.Resolve(ctx, event)
+}

@@ -55,7 +55,12 @@ func (o Options) Dial() (*store.Conn, error) {
 }
 
 // Client is safe for use by many goroutines.
-type Client struct{ conn *store.Conn }
+type Client struct {
+	conn  *store.Conn
+	feeds *feeds
+	// previews leaves large values unresolved.
+	previews bool
+}
 
 // Connect fails at once if no server answers, and from then on reconnects for ever.
 func Connect(options Options) (*Client, error) {
@@ -63,7 +68,7 @@ func Connect(options Options) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{conn}, nil
+	return &Client{conn: conn, feeds: &feeds{conn: conn, feeds: map[topic]*feed{}}}, nil
 }
 
 // Close drops the connection and ends every call.

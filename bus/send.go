@@ -50,7 +50,7 @@ func (c *Client) Send(ctx context.Context, session string, command schema.Comman
 
 // Result waits for the command's result. Whatever its outcome, it is not an error.
 func (c *Client) Result(ctx context.Context, sent Sent) (schema.Event, error) {
-	for update, err := range c.follow(ctx, sent, false) {
+	for update, err := range c.Previews().follow(ctx, sent, false) {
 		if err != nil {
 			return schema.Event{}, err
 		}
@@ -62,13 +62,14 @@ func (c *Client) Result(ctx context.Context, sent Sent) (schema.Event, error) {
 // Last waits for the last that will be said of a command: a message's ending, and
 // otherwise its result. For a repeated message that is the first one's ending.
 func (c *Client) Last(ctx context.Context, sent Sent) (last schema.Event, err error) {
-	for update, err := range c.follow(ctx, sent, false) {
+	for update, err := range c.Previews().follow(ctx, sent, false) {
 		if err != nil {
 			return schema.Event{}, err
 		}
 		last = *update.Event
 	}
-	return last, nil
+	err = c.resolve(ctx, &last)
+	return last, err
 }
 
 // Ending is Last for a message. One that was rejected has no ending, and its

@@ -3,12 +3,8 @@ package bus
 import (
 	"context"
 	"encoding/json"
-	"errors"
-	"io/fs"
 	"iter"
 	"time"
-
-	"github.com/nats-io/nats.go"
 
 	"github.com/drover/drover/bus/store"
 	"github.com/drover/drover/schema"
@@ -76,24 +72,17 @@ func (w *watcher) run(ctx context.Context, deltas bool) error {
 	}
 	conn := w.client.conn
 	live := conn.Fleet.LiveSubject(w.session)
-	subjects := []string{conn.Fleet.EventSubject(w.session, "*")}
-	if deltas {
-		subjects = append(subjects, live)
+	messages, leave, err := w.client.feeds.join(topic{w.session, deltas})
+	if err != nil {
+		return err
 	}
-	messages := make(chan *nats.Msg, 1024)
-	for _, subject := range subjects {
-		subscription, err := conn.NATS.ChanSubscribe(subject, messages)
-		if err != nil {
-			return err
-		}
-		defer subscription.Unsubscribe() //nolint:errcheck // it fails only on a closed connection
-	}
+	defer leave()
 	tick := time.NewTicker(firstPoll)
 	defer tick.Stop()
 	var silence time.Duration
 	var polled struct{ after, reconnects uint64 }
 
-	err := w.catchUp(ctx)
+	err = w.catchUp(ctx)
 	for err == nil && !w.stopped {
 		select {
 		case <-ctx.Done():
@@ -168,16 +157,6 @@ func (w *watcher) deliverDelta(data []byte) {
 	if json.Unmarshal(data, &delta) == nil && delta.Epoch >= w.epoch {
 		w.stopped = !w.yield(Update{Delta: &delta}, nil)
 	}
-}
-
-// resolve fetches an event's large values. One that a deletion has just erased
-// stays a preview, with its blob field set.
-func (c *Client) resolve(ctx context.Context, event *schema.Event) error {
-	err := event.Resolve(func(blob schema.Blob) ([]byte, error) { return c.conn.ReadBlob(ctx, blob) })
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	return err
 }
 
 func (c *Client) head(ctx context.Context, session string) (store.Head, error) {

@@ -104,6 +104,18 @@ func spill(put func([]byte) (Blob, error), values ...largeValue) error {
 	return nil
 }
 
+// LargeSize is how many bytes Resolve would fetch.
+func (e *Event) LargeSize() int64 { return sizeOf(e.largeValues()...) }
+
+func sizeOf(values ...largeValue) (size int64) {
+	for _, value := range values {
+		if *value.blob != nil {
+			size += (*value.blob).Size
+		}
+	}
+	return size
+}
+
 // Resolve undoes Spill.
 func (e *Event) Resolve(get func(Blob) ([]byte, error)) error {
 	return resolve(get, e.largeValues()...)

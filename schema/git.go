@@ -45,6 +45,9 @@ func (d *Diff) largeFiles() largeValue {
 // SpillFiles moves a list of files over MaxInlineSize into a blob.
 func (d *Diff) SpillFiles(put func([]byte) (Blob, error)) error { return spill(put, d.largeFiles()) }
 
+// LargeSize is how many bytes Resolve would fetch.
+func (d *Diff) LargeSize() int64 { return sizeOf(largeText(&d.Patch, &d.PatchBlob), d.largeFiles()) }
+
 // Resolve replaces the blobs with their values.
 func (d *Diff) Resolve(get func(Blob) ([]byte, error)) error {
 	return resolve(get, largeText(&d.Patch, &d.PatchBlob), d.largeFiles())

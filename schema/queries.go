@@ -93,6 +93,9 @@ type HistoryQuery struct {
 	Limit  int    `json:"limit,omitempty"`
 }
 
+// Backwards reports whether a full page holds the latest of the events.
+func (q HistoryQuery) Backwards() bool { return q.Before > 0 && q.After == 0 }
+
 // History answers QueryHistory.
 type History struct {
 	Events []Event `json:"events"`

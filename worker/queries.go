@@ -212,7 +212,7 @@ func (t *tenure) history(ctx context.Context, q asked, query schema.HistoryQuery
 	if after >= last {
 		return page, nil
 	}
-	selected, backwards := int(last-after), query.Before > 0 && query.After == 0
+	selected, backwards := int(last-after), query.Backwards()
 	if selected > limit && backwards {
 		after = last - uint64(limit)
 	} else if selected > limit {

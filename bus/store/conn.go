@@ -10,6 +10,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/drover/drover/schema"
 )
@@ -37,6 +38,9 @@ type Conn struct {
 	js    jetstream.JetStream
 
 	denials *denials
+	// unread bounds the bytes of direct reads on their way, since the broker drops a
+	// connection for which 64 MiB wait.
+	unread *semaphore.Weighted
 
 	commands, events, log, blobs, workers, leases, rows stream
 }
@@ -44,8 +48,8 @@ type Conn struct {
 // stream is a JetStream stream whose subjects all begin with prefix.
 type stream struct {
 	name, prefix string
-	// batched says that the stream serves direct reads.
-	batched bool
+	// batchBytes is how much one direct read brings, or 0 if the stream serves none.
+	batchBytes int
 }
 
 // Connect dials the broker, and from then on reconnects for ever.
@@ -79,14 +83,14 @@ func Connect(url string, fleet schema.Fleet, options ...nats.Option) (*Conn, err
 	}
 	upper := strings.ToUpper(string(fleet))
 	bucket := func(name string) stream {
-		return stream{"KV_" + upper + name, "$KV." + upper + name + ".", true}
+		return stream{"KV_" + upper + name, "$KV." + upper + name + ".", 1 << 20}
 	}
 	return &Conn{
-		NATS: nc, Fleet: fleet, js: js, denials: denied,
-		commands: stream{upper + "_CMD", fleet.Subject("cmd", ""), false},
-		events:   stream{upper + "_EVT", fleet.Subject("evt", ""), false},
-		log:      stream{upper + "_LOG", fleet.Subject("log", ""), true},
-		blobs:    stream{"OBJ_" + upper + "_BLOBS", "$O." + upper + "_BLOBS.", true},
+		NATS: nc, Fleet: fleet, js: js, denials: denied, unread: semaphore.NewWeighted(32 << 20),
+		commands: stream{upper + "_CMD", fleet.Subject("cmd", ""), 0},
+		events:   stream{upper + "_EVT", fleet.Subject("evt", ""), 0},
+		log:      stream{upper + "_LOG", fleet.Subject("log", ""), 256 << 10},
+		blobs:    stream{"OBJ_" + upper + "_BLOBS", "$O." + upper + "_BLOBS.", 4 << 20},
 		workers:  bucket("_WORKERS"),
 		leases:   bucket("_LEASES"),
 		rows:     bucket("_SESSIONS"),

@@ -101,12 +101,17 @@ func (c *Conn) scan(ctx context.Context, s stream, key string, from uint64) iter
 func (c *Conn) batch(ctx context.Context, s stream, key string, from uint64) (batch []stored, more bool) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
+	size := int64(s.batchBytes)
+	if c.unread.Acquire(ctx, size) != nil {
+		return nil, false
+	}
+	defer c.unread.Release(size)
 	inbox, err := c.NATS.SubscribeSync(c.NATS.NewInbox())
 	if err != nil {
 		return nil, false
 	}
 	defer inbox.Unsubscribe() //nolint:errcheck // it fails only on a closed connection
-	request, _ := json.Marshal(getRequest{Next: s.prefix + key, Seq: from, Batch: 512, MaxBytes: 4 << 20})
+	request, _ := json.Marshal(getRequest{Next: s.prefix + key, Seq: from, Batch: 512, MaxBytes: s.batchBytes})
 	if c.NATS.PublishRequest("$JS.API.DIRECT.GET."+s.name, inbox.Subject, request) != nil {
 		return nil, false
 	}

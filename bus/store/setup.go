@@ -38,7 +38,7 @@ type layout struct {
 
 func (c *Conn) layouts() []layout {
 	of := func(s stream, config jetstream.StreamConfig, share int64, keys ...string) layout {
-		config.Name, config.AllowDirect = s.name, s.batched
+		config.Name, config.AllowDirect = s.name, s.batchBytes > 0
 		for _, key := range keys {
 			config.Subjects = append(config.Subjects, s.prefix+key)
 		}

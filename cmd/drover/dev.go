@@ -39,7 +39,7 @@ func devCommand(out *console) *cobra.Command {
 		Use:   "dev",
 		Short: "Run a broker, workers and the web console on this machine",
 		Long: "Run a broker, workers, the gateway and the web console on loopback. Your other drover commands find them by\n" +
-			"themselves; drover run needs --nats dev. A worker that you kill is started again.\n" +
+			"themselves; drover run needs --nats dev. A worker that you kill -9 is started again.\n" +
 			"Ctrl-C drains the workers; a second one kills their agents.",
 		Args: arguments(0, 0),
 		RunE: func(*cobra.Command, []string) error { return d.run(catchSignals()) },
@@ -127,6 +127,8 @@ func (d *devRun) serve(signals signals, address devAddress) error {
 	return context.Cause(signals.second)
 }
 
+var errDrained = errors.New("drained, and stays away; after kill -9 it would be started again")
+
 func (d *devRun) startWorkers(fleet *dev.Fleet, consoleURL string) error {
 	self, err := os.Executable()
 	if err != nil {
@@ -138,7 +140,7 @@ func (d *devRun) startWorkers(fleet *dev.Fleet, consoleURL string) error {
 		starting.Go(func() error {
 			return fleet.AddProcess(
 				func() *exec.Cmd { return exec.Command(self, args...) },
-				func(cause error) { d.out.note("worker dev-%d: %v", number, cause) })
+				func(cause error) { d.out.note("worker dev-%d: %v", number, cmp.Or(cause, errDrained)) })
 		})
 	}
 	return starting.Wait()

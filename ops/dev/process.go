@@ -18,27 +18,25 @@ import (
 const restartAfter = time.Second
 
 // AddProcess runs a worker as a process of its own, so that it can be killed like a
-// real one, and starts it again if it is. The command must call RunProcess.
-func (f *Fleet) AddProcess(command func() *exec.Cmd, died func(error)) error {
+// real one, and starts it again unless it has drained. The command must call RunProcess.
+func (f *Fleet) AddProcess(command func() *exec.Cmd, ended func(error)) error {
 	wait, err := f.spawn(command())
 	if err != nil {
 		return err
 	}
 	f.running.Go(func() error {
-		for err == nil {
-			cause := wait()
-			if cause == nil || f.closing.Err() != nil {
-				return nil
+		for cause := wait(); f.closing.Err() == nil; {
+			if ended(cause); cause == nil {
+				break
 			}
-			died(cause)
 			select {
 			case <-f.closing.Done():
-				return nil
 			case <-time.After(restartAfter):
+				if wait, cause = f.spawn(command()); cause == nil {
+					cause = wait()
+				}
 			}
-			wait, err = f.spawn(command())
 		}
-		died(err) // the others work on
 		return nil
 	})
 	return nil

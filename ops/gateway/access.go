@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"net/http"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/drover/drover/schema"
@@ -63,9 +64,9 @@ func (g *Gateway) identify(r *http.Request) (caller, error) {
 	if strings.HasPrefix(shown, ticketMark) {
 		return g.redeem(shown)
 	}
-	found, known := g.options.Tokens.find(token{secret: shown}.id(), g.options.Log)
-	if !known || !hmac.Equal([]byte(found.secret), []byte(shown)) {
-		return caller{}, errUnauthorized
+	found, err := g.options.Tokens.find(token{secret: shown}.id(), g.options.Log)
+	if err != nil || !hmac.Equal([]byte(found.secret), []byte(shown)) {
+		return caller{}, cmp.Or[error](err, errUnauthorized)
 	}
 	return caller{found.Access, found, time.Now().Add(maxTicketLife)}, nil
 }
@@ -75,9 +76,9 @@ func (g *Gateway) redeem(ticket string) (caller, error) {
 	data, _ := base64.RawURLEncoding.DecodeString(strings.TrimPrefix(body, ticketMark)) // then the signature differs
 	var says claims
 	_ = json.Unmarshal(data, &says) // likewise
-	signer, known := g.options.Tokens.find(says.Token, g.options.Log)
-	if !known || !hmac.Equal([]byte(signer.sign(body)), []byte(signature)) {
-		return caller{}, errUnauthorized
+	signer, err := g.options.Tokens.find(says.Token, g.options.Log)
+	if err != nil || !hmac.Equal([]byte(signer.sign(body)), []byte(signature)) {
+		return caller{}, cmp.Or[error](err, errUnauthorized)
 	}
 	if time.Now().Unix() >= says.Expires {
 		return caller{}, schema.Errorf(schema.CodeUnauthorized, "the ticket has expired")
@@ -151,28 +152,31 @@ func (g *Gateway) makeTicket(x *exchange) error {
 // a heartbeat fails. The context's cause says which.
 func (g *Gateway) hold(x *exchange, heartbeat func(context.Context) error) (_ context.Context, release func()) {
 	ctx, cancel := context.WithCancelCause(x.Context())
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		tick := time.NewTicker(g.pace.heartbeat)
-		defer tick.Stop()
-		for {
-			select {
-			case <-ctx.Done():
-				return
-			case <-g.draining.Done():
-				cancel(errDraining)
-			case <-tick.C:
-				if now, _ := g.identify(x.Request); now.Access != x.caller.Access {
-					cancel(errUnauthorized)
-				} else if err := heartbeat(ctx); err != nil {
-					cancel(err)
+	stop := context.AfterFunc(g.draining, func() { cancel(errDraining) })
+	var checks sync.WaitGroup
+	// They are apart, so that a reader cannot put off the one by holding up the other.
+	for _, check := range []func(context.Context) error{heartbeat, func(context.Context) error {
+		now, err := g.identify(x.Request)
+		if err == nil && now.Access != x.caller.Access {
+			return errUnauthorized
+		}
+		return err
+	}} {
+		checks.Go(func() {
+			for tick := time.Tick(g.pace.heartbeat); ctx.Err() == nil; {
+				select {
+				case <-ctx.Done():
+				case <-tick:
+					if err := check(ctx); err != nil {
+						cancel(err)
+					}
 				}
 			}
-		}
-	}()
+		})
+	}
 	return ctx, func() {
+		stop()
 		cancel(nil)
-		<-done
+		checks.Wait()
 	}
 }

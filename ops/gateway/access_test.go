@@ -67,7 +67,7 @@ func TestAChangedTokenFileHoldsAtOnceAndEndsStreamsAndTickets(t *testing.T) {
 	byTicket.ends("unauthorized")
 
 	check(t, os.Remove(r.tokenFile))
-	r.as(renewed).get("/v1/workers").is(401)
+	r.as(renewed).get("/v1/workers").is(503, "token file")
 	r.get("/v1/workers").is(200)
 }
 
@@ -159,4 +159,14 @@ func TestOnlyItsOwnNamesAndListedSitesReachTheGateway(t *testing.T) {
 		got, _ := ParseHost(text)
 		equal(t, got, want)
 	}
+}
+
+func TestMetricsCountByRouteAndNeedATokenForTheWholeFleet(t *testing.T) {
+	r := newRig(t)
+	r.stream("private/events")
+	r.as("").get("/metrics").is(401)
+	r.as(alice).get("/metrics").is(403)
+	r.as(reader).get("/metrics").never("private").is(200,
+		`drover_gateway_open_requests{route="GET /v1/sessions/{session}/events"} 1`,
+		`drover_gateway_requests_total{code="401",route="GET /metrics"} 1`)
 }

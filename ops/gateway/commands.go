@@ -29,9 +29,13 @@ func (g *Gateway) command(x *exchange) error {
 		ctx, cancel := context.WithTimeout(x.Context(), g.pace.wait)
 		defer cancel()
 		defer context.AfterFunc(g.draining, cancel)()
-		if event, err := await(ctx, sent); err == nil {
+		event, err := await(ctx, sent)
+		if err == nil {
+			err = g.resolve(ctx, x, &event)
+		}
+		if err == nil {
 			return answer(x, http.StatusOK, event)
-		} else if schema.CodeOf(err) == schema.CodeUnknownSession {
+		} else if ctx.Err() == nil {
 			return err
 		}
 	}

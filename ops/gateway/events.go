@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -38,9 +39,16 @@ func (g *Gateway) streamEvents(x *exchange) error {
 	ctx, release := g.hold(x, func(context.Context) error { return send([]byte(": heartbeat\n\n")) })
 	defer release()
 	for update, err := range g.client.WatchLive(ctx, x.session, from.After) {
+		if err = cmp.Or(context.Cause(ctx), err); err == nil && update.Event != nil {
+			err = g.resolve(ctx, x, update.Event)
+		}
+		if err == nil {
+			err = send(frameOf(update))
+			x.release()
+		}
 		if err != nil {
+			g.logFault(x, err)
 			_ = send(fmt.Appendf(nil, ": ended: %q\n\n", failureOf(err))) // the reader may be what has ended
-		} else if send(frameOf(update)) != nil {
 			break
 		}
 	}

@@ -9,6 +9,9 @@ import (
 	"strconv"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
+	"github.com/drover/drover/bus/store"
 	"github.com/drover/drover/schema"
 )
 
@@ -18,10 +21,13 @@ const writePiece = 64 << 10
 // exchange is one request and its answer.
 type exchange struct {
 	*http.Request
-	w       http.ResponseWriter
-	pace    pace
-	caller  caller
-	session string
+	w        http.ResponseWriter
+	pace     pace
+	caller   caller
+	status   int
+	session  string
+	room     *semaphore.Weighted
+	reserved int64
 }
 
 // patience bounds a call to the fleet.
@@ -67,6 +73,7 @@ func (x *exchange) begin(status int, mediaType string, size int64) {
 	x.w.Header().Set("Content-Type", mediaType)
 	x.w.Header().Set("Content-Length", strconv.FormatInt(size, 10))
 	x.w.WriteHeader(status)
+	x.status = status
 }
 
 func (x *exchange) fail(err error) {
@@ -82,6 +89,8 @@ func (x *exchange) fail(err error) {
 func failureOf(err error) *schema.Error {
 	if failure, coded := errors.AsType[*schema.Error](err); coded {
 		return failure
+	} else if errors.Is(err, store.ErrFormat) {
+		return schema.Errorf(schema.CodeUnsupported, "%v", err)
 	}
 	return schema.Errorf(schema.CodeNotReady, "the fleet did not answer: %v", err)
 }

@@ -10,9 +10,12 @@ import (
 	"log"
 	"net"
 	"net/http"
+	"strconv"
+	"sync"
 	"time"
 
 	"github.com/rs/zerolog"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/drover/drover/bus"
 	"github.com/drover/drover/schema"
@@ -50,7 +53,13 @@ type Gateway struct {
 	client  *bus.Client
 	options Options
 	pace    pace
+	metrics metrics
 	mux     http.ServeMux
+	room    *semaphore.Weighted
+	// largePage is how many bytes of large values end a page of history.
+	largePage int64
+	// sockets counts the WebSockets, which the HTTP server loses sight of.
+	sockets sync.WaitGroup
 
 	draining context.Context
 	drain    context.CancelFunc
@@ -73,13 +82,13 @@ func (g *Gateway) routes() []route {
 		{"GET /v1/sessions", read, g.listSessions},
 		{"POST " + session + "{command}", write, g.command},
 		{"GET " + session + "info", read, plainQuery(c.Info)},
-		{"GET " + session + "history", read, query(c.History)},
+		{"GET " + session + "history", read, g.history},
 		{"GET " + session + "models", write, plainQuery(g.models)}, // it starts the agent
 		{"GET " + session + "resources", read, query(g.resources)},
 		{"GET " + session + "screen", read, query(c.Screen)},
 		{"GET " + session + "files", read, query(c.Files)},
 		{"GET " + session + "file", read, query(c.File)},
-		{"GET " + session + "diff", read, plainQuery(c.Diff)},
+		{"GET " + session + "diff", read, g.diff},
 		{"POST " + session + "blobs", write, g.upload},
 		{"GET " + session + "blobs/{blob}", read, g.download},
 		{"GET " + session + "events", read, g.streamEvents},
@@ -89,7 +98,7 @@ func (g *Gateway) routes() []route {
 
 // New makes a gateway to the client's fleet.
 func New(client *bus.Client, options Options) *Gateway {
-	g := &Gateway{client: client, options: options, pace: usualPace}
+	g := &Gateway{client: client.Previews(), options: options, pace: usualPace, room: semaphore.NewWeighted(largeRoom), largePage: 16 << 20, metrics: newMetrics()}
 	g.draining, g.drain = context.WithCancel(context.Background())
 	for _, route := range g.routes() {
 		g.mux.HandleFunc(route.pattern, g.guard(route))
@@ -98,7 +107,8 @@ func New(client *bus.Client, options Options) *Gateway {
 		w.Header().Set("Content-Type", "application/json")
 		_, _ = w.Write(openAPI) // the caller may have left
 	})
-	unknown := g.guard(route{scope: schema.ScopeRead, serve: unknownRoute})
+	g.mux.HandleFunc("GET /metrics", g.guard(route{"GET /metrics", schema.ScopeRead, g.metrics.serve}))
+	unknown := g.guard(route{"other", schema.ScopeRead, unknownRoute})
 	g.mux.HandleFunc("/v1/", unknown)
 	g.mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		if options.Console != nil && (r.Method == http.MethodGet || r.Method == http.MethodHead) {
@@ -116,8 +126,12 @@ func unknownRoute(x *exchange) error {
 }
 
 func (g *Gateway) guard(route route) http.HandlerFunc {
+	open := g.metrics.open.WithLabelValues(route.pattern)
 	return func(w http.ResponseWriter, r *http.Request) {
-		x := &exchange{Request: r, w: w, pace: g.pace, session: r.PathValue("session")}
+		open.Inc()
+		defer open.Dec()
+		x := &exchange{Request: r, w: w, pace: g.pace, room: g.room, session: r.PathValue("session")}
+		defer x.release()
 		w.Header().Set("Cache-Control", "no-store")
 		var err error
 		if x.caller, err = g.identify(r); err == nil && x.session != "" {
@@ -127,8 +141,17 @@ func (g *Gateway) guard(route route) http.HandlerFunc {
 			err = route.serve(x)
 		}
 		if err != nil {
+			g.logFault(x, err)
 			x.fail(err)
 		}
+		g.metrics.requests.WithLabelValues(route.pattern, strconv.Itoa(cmp.Or(x.status, http.StatusOK))).Inc()
+	}
+}
+
+// logFault tells the operator of what is neither the caller's doing nor the fleet's answer.
+func (g *Gateway) logFault(x *exchange, err error) {
+	if schema.CodeOf(err) == "" && x.Context().Err() == nil {
+		g.options.Log.Warn().Err(err).Str("session", x.session).Str("route", x.Pattern).Msg("a request failed")
 	}
 }
 
@@ -157,6 +180,8 @@ func (g *Gateway) Serve(ctx context.Context, listener net.Listener) error {
 	server := &http.Server{
 		Handler: g, TLSConfig: g.options.TLS, ErrorLog: log.New(g.options.Log.With().Str("level", "warn").Logger(), "", 0),
 		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 5 * time.Minute, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
+		// A stream's own deadline cannot end a write that its connection holds up.
+		HTTP2: &http.HTTP2Config{WriteByteTimeout: g.pace.write},
 	}
 	failed := make(chan error, 1)
 	go func() {
@@ -175,6 +200,12 @@ func (g *Gateway) Serve(ctx context.Context, listener net.Listener) error {
 	g.drain()
 	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 	defer cancel()
-	_ = server.Shutdown(grace) // whoever is left is cut off, and tries again
+	if server.Shutdown(grace) == nil { // whoever is left is cut off, and tries again
+		go func() {
+			g.sockets.Wait()
+			cancel()
+		}()
+		<-grace.Done()
+	}
 	return nil
 }

@@ -47,6 +47,8 @@ func (g *Gateway) streamTerminal(x *exchange) error {
 	if !strings.EqualFold(x.Header.Get("Upgrade"), "websocket") {
 		return schema.Errorf(schema.CodeInvalid, "a terminal is a WebSocket; the screen query gives its text")
 	}
+	g.sockets.Add(1)
+	defer g.sockets.Done()
 	// The origin was checked with every other request's.
 	if s.conn, err = websocket.Accept(x.w, x.Request, &websocket.AcceptOptions{InsecureSkipVerify: true}); err != nil {
 		return nil // the library has answered

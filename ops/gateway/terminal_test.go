@@ -85,8 +85,13 @@ func TestATerminalIsWatchedAsBytesOrCellsAndOnlyAWriterTypes(t *testing.T) {
 	typist.send(websocket.MessageBinary, "typed")
 	equal(t, *watcher.until(`"text":"typed"`).Cells.Cursor, schema.Cursor{Row: 2, Col: 5})
 
-	r.writeTokens("")
+	r.writeTokens("# nobody")
 	watcher.closesWith(schema.CodeUnauthorized)
+	stopping := r.another()
+	last := stopping.view(opened.ID, "")
+	last.until("typed")
+	go stopping.stop()
+	last.closesWith(schema.CodeNotReady)
 	r.post("s/terminal_close", `{"name":"shell"}`).is(202)
 	typist.closesWith(schema.CodeTerminalExited)
 }

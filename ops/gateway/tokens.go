@@ -123,12 +123,19 @@ func (t *Tokens) add(line string) error {
 	return nil
 }
 
-func (t *Tokens) find(id string, log zerolog.Logger) (token, bool) {
+func (t *Tokens) find(id string, log zerolog.Logger) (token, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if err := t.load(); err != nil {
 		log.Error().Err(err).Msg("tokens are left out")
 	}
-	found, known := t.byID[id]
-	return found, known
+	switch found, known := t.byID[id]; {
+	case known:
+		return found, nil
+	case t.path != "" && len(t.content) == 0:
+		// It may be in the midst of being written, and a refusal would be taken for final.
+		return found, schema.Errorf(schema.CodeNotReady, "the gateway's token file is empty or cannot be read")
+	default:
+		return found, errUnauthorized
+	}
 }

@@ -91,7 +91,7 @@ func TestEveryReaderGetsEveryEventThroughGatewayRestartsAndALeaderKill(t *testin
 			turns.Go(func() {
 				for range 2 {
 					ctx := testenv.Context(t)
-					sent, err := r.client.Send(ctx, fmt.Sprint("s", i), &schema.Message{Settings: schema.Settings{Agent: "shell"}, Text: "echo a; sleep 0.1; echo b"})
+					sent, err := r.client.Send(ctx, fmt.Sprint("s", i), &schema.Message{Settings: schema.Settings{Agent: "shell"}, Text: "echo a; sleep 0.1; printf %020000d 0"})
 					if err == nil {
 						_, err = r.client.Ending(ctx, sent)
 					}

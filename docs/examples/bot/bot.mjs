@@ -27,7 +27,7 @@ async function call(path, options) {
 // Returns the command's result. With its id, it takes effect once however often it is sent.
 async function send(command, fields) {
   const body = JSON.stringify({ id: randomUUID(), ...fields });
-  for (;;) {
+  for (; ; await sleep(1000)) {
     const response = await call(`/${command}?wait=result`, { method: "POST", body });
     const result = await response.json().catch(() => null);
     if (result && response.status === 200) return result;
@@ -56,15 +56,31 @@ async function* events(after) {
   }
 }
 
+async function ask(request) {
+  const reply = async (prompt) => {
+    console.log(prompt);
+    return (await input.next()).value?.trim() ?? "";
+  };
+  const answer = { request: request.request };
+  if (request.kind === "question") {
+    answer.answers = {};
+    for (const question of request.questions) answer.answers[question.id] = [await reply(question.text)];
+  } else {
+    answer.decision = (await reply(`Allow ${request.summary ?? "it"}? [y/n]`)) === "y" ? "allow" : "deny";
+  }
+  const { error } = await send("approval", answer);
+  if (error) console.log(error.message);
+}
+
 async function turn(text) {
   const result = await send("message", { agent, text });
   const first = result.original ?? result; // for a repeat, the first result counts
   if (first.outcome !== "accepted") return result.error.message;
+  const info = await (await call("/info")).json();
+  for (const request of info.approvals) await ask(request); // an earlier turn may be waiting for one
   for await (const event of events(first.seq)) {
-    if (event.type === "approval.requested") {
-      console.log(`Allow ${event.summary ?? event.kind}? [y/n]`);
-      const allow = (await input.next()).value?.trim() === "y";
-      await send("approval", { request: event.request, decision: allow ? "allow" : "deny" });
+    if (event.type === "approval.requested" && event.seq > info.last_seq) {
+      await ask(event);
     } else if (event.type === "session.deleted") {
       return "the session was deleted";
     } else if (event.turn === result.id && endings.includes(event.type)) {

@@ -35,6 +35,7 @@ def send(command, **body):
                     return json.load(response)
         except OUTAGE:
             pass
+        time.sleep(1)
 
 
 def events(after):
@@ -53,16 +54,31 @@ def events(after):
         time.sleep(1)
 
 
+def ask(request):
+    def reply(prompt):
+        print(prompt, flush=True)
+        return sys.stdin.readline().strip()
+
+    if request["kind"] == "question":
+        answer = {"answers": {q["id"]: [reply(q["text"])] for q in request["questions"]}}
+    else:
+        answer = {"decision": "allow" if reply(f"Allow {request.get('summary', 'it')}? [y/n]") == "y" else "deny"}
+    if error := send("approval", request=request["request"], **answer).get("error"):
+        print(error["message"], flush=True)
+
+
 def turn(text):
     result = send("message", agent=AGENT, text=text)
     first = result.get("original", result)  # for a repeat, the first result counts
     if first["outcome"] != "accepted":
         return result["error"]["message"]
+    with call("/info") as response:
+        info = json.load(response)
+    for request in info["approvals"]:  # an earlier turn may be waiting for one
+        ask(request)
     for event in events(first["seq"]):
-        if event["type"] == "approval.requested":
-            print(f"Allow {event.get('summary', event['kind'])}? [y/n]", flush=True)
-            allow = sys.stdin.readline().strip() == "y"
-            send("approval", request=event["request"], decision="allow" if allow else "deny")
+        if event["type"] == "approval.requested" and event["seq"] > info["last_seq"]:
+            ask(event)
         elif event["type"] == "session.deleted":
             return "the session was deleted"
         elif event.get("turn") == result["id"] and event["type"] in ("response.completed", "response.failed", "response.cancelled"):
