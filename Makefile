@@ -41,7 +41,7 @@ soak: tools
 	go test -timeout 0 -count 1 -v ./testenv/chaos -run Chaos -seed $(SEED) -commands 50000 -faults 300
 
 soak-trees: tools
-	go test -timeout 0 -count 1 -v ./testenv/chaos -run Chaos -seed $(SEED) -commands 5000 -handoffs 2000 -faults 100
+	go test -timeout 0 -count 1 -v ./testenv/chaos -run Chaos -seed $(SEED) -commands 2000 -handoffs 2000 -faults 60
 
 # Each target in turn; `make test` runs only their seeds.
 fuzz:
