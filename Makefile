@@ -1,5 +1,7 @@
 SEED ?= 3
 FUZZTIME ?= 30s
+ROWS ?= .
+PEER := .tools/bench/peer
 LINT_VERSION := v2.15.0
 LINT := .tools/golangci-lint-$(LINT_VERSION)/golangci-lint
 VERSION ?= $(shell git describe --tags --always --dirty)
@@ -49,8 +51,16 @@ fuzz:
 		go test "$$(dirname $$file)" -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) </dev/null || exit 1; \
 	done
 
-bench:
-	go test -run '^$$' -bench . -p 1 ./...
+# The benchmark runs without a network, so the modules are fetched first.
+bench: tools $(PEER)/package-lock.json
+	go mod download
+	go test ./testenv/bench -vet off -timeout 0 -run '^$$' -bench '$(ROWS)' $(FLAGS)
+
+$(PEER)/package-lock.json: testenv/bench/peer/package-lock.json
+	mkdir -p $(PEER)
+	cp $(<D)/package.json $< $(PEER)
+	cd $(PEER) && PATH="$$PATH:$(abspath .tools/nodejs/bin)" npm ci --ignore-scripts --no-audit --no-fund && \
+		chmod +x node_modules/@sandbox-agent/cli-linux-*/bin/sandbox-agent || { rm -f $(abspath $@); exit 1; }
 
 # The linter includes `go vet`.
 lint: $(LINT)

@@ -24,8 +24,14 @@ type GatewayProcess struct {
 // StartGatewayProcess runs a gateway until the test ends.
 func StartGatewayProcess(t testing.TB, fleet bus.Options) *GatewayProcess {
 	t.Helper()
+	return StartGatewayProcessOf(t, Binary(t), fleet)
+}
+
+// StartGatewayProcessOf is StartGatewayProcess with another binary.
+func StartGatewayProcessOf(t testing.TB, binary string, fleet bus.Options) *GatewayProcess {
+	t.Helper()
 	address := FreeAddress(t)
-	g := &GatewayProcess{URL: "http://" + address, t: t, args: []string{"gateway", "--nats", fleet.URL, "--listen", address}}
+	g := &GatewayProcess{URL: "http://" + address, t: t, args: []string{binary, "gateway", "--nats", fleet.URL, "--listen", address}}
 	g.Start()
 	t.Cleanup(func() { g.End(syscall.SIGKILL) })
 	return g
@@ -34,7 +40,7 @@ func StartGatewayProcess(t testing.TB, fleet bus.Options) *GatewayProcess {
 // Start runs a gateway that has ended again, and waits until it is ready.
 func (g *GatewayProcess) Start() {
 	g.t.Helper()
-	g.command = exec.Command(Binary(g.t), g.args...)
+	g.command = exec.Command(g.args[0], g.args[1:]...)
 	g.command.Env, g.command.Stderr = []string{"DROVER_TOKEN=" + GatewayToken}, g.t.Output()
 	must(g.t, g, g.command.Start())
 	once := http.Client{Transport: &http.Transport{DisableKeepAlives: true}}

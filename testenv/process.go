@@ -112,6 +112,9 @@ func (r *readyWatch) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
+// PID is that of the process that was last started.
+func (w *WorkerProcess) PID() int { return w.command.Process.Pid }
+
 // Ready is closed once the process that was last started takes commands.
 func (w *WorkerProcess) Ready() <-chan struct{} { return w.ready }
 
