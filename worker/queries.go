@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/drover/drover/bus/store"
@@ -252,26 +251,23 @@ func (t *tenure) list(ctx context.Context, body []byte) (schema.List, error) {
 	}
 	limit, err := pageSize(query.Limit)
 	if err == nil {
-		err = store.Retry(ctx, func() error { return t.rows.sync(ctx) })
+		err = store.Retry(ctx, func() error { return t.syncRows(ctx) })
 	}
 	if err != nil {
 		return page, err
 	}
-	ids := t.rows.mirror.Select(func(id string, row store.Row) bool {
-		return id > query.Cursor && query.Matches(row.Summary)
-	})
-	slices.Sort(ids)
-	size := 0
-	for i, id := range ids {
-		row := t.rows.mirror.Get(id)
-		data, _ := schema.Encode(row.Summary) // it was decoded from JSON
-		if size += len(data); i == limit || size > maxPageBytes {
-			page.Cursor = ids[i-1]
+	size, last := 0, ""
+	for id := range t.index.Matching(query) {
+		summary := t.rows.Get(id).Summary
+		if summary.Session == "" || !query.Matches(summary) {
+			continue // it has changed meanwhile
+		}
+		data, _ := schema.Encode(summary) // it was decoded from JSON
+		if size += len(data); len(page.Sessions) == limit || size > maxPageBytes {
+			page.Cursor = last
 			break
 		}
-		if row.Session != "" {
-			page.Sessions = append(page.Sessions, row.Summary)
-		}
+		page.Sessions, last = append(page.Sessions, summary), id
 	}
 	return page, nil
 }

@@ -54,8 +54,8 @@ func (w *Worker) Queues() map[schema.Reason]store.Backlog {
 
 // Census counts the fleet's sessions as of the last sweep, or is nil if that failed.
 func (w *Worker) Census() map[schema.Status]int {
-	if t := w.serving.Load(); t != nil {
-		return t.rows.census()
+	if t := w.serving.Load(); t != nil && t.indexed.Load() {
+		return t.index.Census()
 	}
 	return nil
 }

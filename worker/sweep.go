@@ -3,12 +3,11 @@ package worker
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/drover/drover/bus/store"
-	"github.com/drover/drover/schema"
 	"github.com/drover/drover/worker/runner"
 )
 
@@ -17,115 +16,101 @@ const sweepEvery = time.Second
 // sweepLeases finds the sessions whose owner is gone, without waiting for a command.
 func (t *tenure) sweepLeases() {
 	// Leases come first, so that any worker that they name is in the view if it lives.
-	if t.leases.Sync(t.ctx, nil) != nil || t.fleet.refresh(t.ctx, t.conn) != nil {
+	if t.leases.Sync(t.ctx, t.noteLease) != nil || t.fleet.refresh(t.ctx, t.conn) != nil {
 		return
 	}
-	for _, id := range t.leases.Select(func(string, store.Lease) bool { return true }) {
-		owner := t.leases.Get(id).Worker
+	for owner, sessions := range t.leased {
 		// A partition can leave a lease of this worker's own with no runner.
-		if _, live := t.fleet.byID(owner); (!live || owner == t.id) && t.runnerOf(id) == nil {
-			t.attend(store.Ring{Session: id})
+		if _, live := t.fleet.byID(owner); live && owner != t.id {
+			continue
+		}
+		for id := range sessions {
+			if t.runnerOf(id) == nil {
+				t.attend(store.Ring{Session: id})
+			}
 		}
 	}
 	t.rebalance()
 }
 
-// rowIndex is every session's row, and what the sweep must do about them.
-type rowIndex struct {
-	mirror *store.Mirror[store.Row]
-
-	mu  sync.Mutex
-	due map[string]time.Time
-	// moved says that a copy on this disk may have become useless.
-	moved bool
-	// whole says that the last sweep read every row.
-	whole atomic.Bool
+func (t *tenure) noteLease(id string, old, now store.Lease) {
+	if delete(t.leased[old.Worker], id); len(t.leased[old.Worker]) == 0 {
+		delete(t.leased, old.Worker)
+	}
+	if now.Held {
+		if t.leased[now.Worker] == nil {
+			t.leased[now.Worker] = map[string]bool{}
+		}
+		t.leased[now.Worker][id] = true
+	}
 }
 
-func (x *rowIndex) sync(ctx context.Context) error {
-	return x.mirror.Sync(ctx, func(id string, row store.Row) {
-		x.mu.Lock()
-		defer x.mu.Unlock()
-		if x.moved = true; row.Due.IsZero() {
-			delete(x.due, id)
-		} else {
-			x.due[id] = row.Due
+func (t *tenure) syncRows(ctx context.Context) error {
+	return t.rows.Sync(ctx, func(id string, old, now store.Row) {
+		t.index.Update(id, old, now)
+		if now.Holder != t.host.Name && t.host.Disk.Has(id) {
+			t.doubted.add(id)
 		}
 	})
 }
 
-func (x *rowIndex) census() map[schema.Status]int {
-	if !x.whole.Load() {
-		return nil
-	}
-	census := map[schema.Status]int{}
-	for status, count := range x.mirror.Tally() {
-		census[schema.Status(status)] = count
-	}
-	return census
-}
-
-// takeChores returns the sessions that are due, and whether any row has changed.
-func (x *rowIndex) takeChores() (due []string, moved bool) {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	for id, at := range x.due {
-		if x.mirror.Get(id).Due.IsZero() {
-			delete(x.due, id)
-		} else if time.Now().After(at) {
-			due = append(due, id)
-		}
-	}
-	moved, x.moved = x.moved, false
-	return due, moved
-}
-
 // sweepRows wakes parked sessions whose time has come, and looks after the disk.
 func (t *tenure) sweepRows() {
-	// A copy that is let go after this point is not judged by an older row.
-	stored := t.host.Disk.Stored()
-	err := t.rows.sync(t.ctx)
-	if t.rows.whole.Store(err == nil); err != nil {
+	err := t.syncRows(t.ctx)
+	if t.indexed.Store(err == nil); err != nil {
 		return
 	}
-	due, moved := t.rows.takeChores()
-	for _, id := range due {
+	for _, id := range t.index.Due(time.Now()) {
 		t.attend(store.Ring{Session: id, Wake: true})
 	}
-	if moved {
-		t.removeUselessCopies(stored)
+	for _, id := range t.doubted.take() {
+		if t.rows.Get(id).Holder != t.host.Name && t.host.Disk.Has(id) && !t.attendAlone(id, func() { t.removeIfUseless(id) }) {
+			t.doubted.add(id)
+		}
 	}
 	if err := errors.Join(t.host.Disk.Evict(), t.worker.views.Evict(), t.worker.views.Expire(time.Now().Add(-keepViews))); err != nil {
 		t.host.Log.Error().Err(err).Msg("cannot evict a parked session's files")
 	}
 }
 
-// removeUselessCopies removes the files of sessions that were deleted, or have
-// run elsewhere since.
-func (t *tenure) removeUselessCopies(stored []string) {
-	for _, id := range stored {
-		if t.rows.mirror.Get(id).Holder == t.host.Name {
-			continue
+// doubts are sessions that the next sweep must look at.
+type doubts struct {
+	mu  sync.Mutex
+	ids []string
+}
+
+func (d *doubts) add(id string) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.ids = append(d.ids, id)
+}
+
+func (d *doubts) take() (ids []string) {
+	d.mu.Lock()
+	ids, d.ids = d.ids, nil
+	d.mu.Unlock()
+	slices.Sort(ids)
+	return slices.Compact(ids)
+}
+
+// removeIfUseless removes the files of a session that was deleted, or has run
+// elsewhere since. Its row is a hint, and its log the proof.
+func (t *tenure) removeIfUseless(id string) {
+	loaded, err := runner.Load(t.ctx, t.conn, id)
+	if err != nil || loaded.State.Saved.Holder == t.host.Name {
+		return
+	}
+	if files, err := t.host.Disk.Open(id); err == nil {
+		defer files.Close()
+		if err := files.Remove(); err != nil {
+			t.host.Log.Error().Err(err).Str("session", id).Msg("cannot remove the session's files")
 		}
-		t.attendAlone(id, func() {
-			// The row is a hint, and the log the proof.
-			loaded, err := runner.Load(t.ctx, t.conn, id)
-			if err != nil || loaded.State.Saved.Holder == t.host.Name {
-				return
-			}
-			if files, err := t.host.Disk.Open(id); err == nil {
-				defer files.Close()
-				if err := files.Remove(); err != nil {
-					t.host.Log.Error().Err(err).Str("session", id).Msg("cannot remove the session's files")
-				}
-			}
-		})
 	}
 }
 
 // attendAlone does a chore for a session that this worker has no hand in, and
-// keeps it from being claimed here meanwhile.
-func (t *tenure) attendAlone(id string, chore func()) {
+// keeps it from being claimed here meanwhile. It reports whether it did.
+func (t *tenure) attendAlone(id string, chore func()) bool {
 	a := &attendance{}
 	t.mu.Lock()
 	free := t.sessions[id] == nil
@@ -137,4 +122,5 @@ func (t *tenure) attendAlone(id string, chore func()) {
 		chore()
 		t.spawn(func() { t.serve(id, a) })
 	}
+	return free
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/drover/drover/bus/store"
 	"github.com/drover/drover/schema"
+	"github.com/drover/drover/worker/index"
 	"github.com/drover/drover/worker/runner"
 	"github.com/drover/drover/worker/session"
 )
@@ -50,7 +51,14 @@ type tenure struct {
 	fleet  fleet
 	slots  slots
 	leases *store.Mirror[store.Lease]
-	rows   rowIndex
+	// leased has the leases' sessions by worker. It belongs to their sweep.
+	leased map[string]map[string]bool
+	rows   *store.Mirror[store.Row]
+	index  *index.Index
+	// indexed says that the last sweep read every row.
+	indexed atomic.Bool
+	// doubted are the sessions whose copy on this disk may have become useless.
+	doubted doubts
 	// routing and answering bound the requests that are out to the broker.
 	routing, answering chan struct{}
 
@@ -71,7 +79,8 @@ func (w *Worker) newTenure(ctx, setup context.Context) (*tenure, error) {
 	t := &tenure{
 		worker: w, host: w.host, conn: conn, id: w.host.Name + "-" + strings.ToLower(rand.Text()[:8]),
 		heartbeat: conn.Heartbeat(w.options.Lease), changed: make(chan struct{}, 1), vacated: make(chan struct{}, 1),
-		fleet: newFleet(), leases: conn.Leases(), rows: rowIndex{mirror: conn.Rows(), due: map[string]time.Time{}},
+		fleet: newFleet(), leases: conn.Leases(), leased: map[string]map[string]bool{},
+		rows: conn.Rows(), index: index.New(), doubted: doubts{ids: w.host.Disk.Stored()},
 		routing: make(chan struct{}, 32), answering: make(chan struct{}, 64), sessions: map[string]*attendance{},
 	}
 	t.host.Worker = t

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"strings"
 	"sync"
 	"time"
@@ -53,8 +52,6 @@ type Mirror[T any] struct {
 	bucket stream
 	// gone marks a value that stands for a deletion. It may be nil.
 	gone func(T) bool
-	// kind is what Tally counts values by. It may be nil.
-	kind func(T) string
 
 	syncing sync.Mutex
 	from    uint64
@@ -62,57 +59,50 @@ type Mirror[T any] struct {
 
 	mu     sync.RWMutex
 	values map[string]T
-	tally  map[string]int
 }
 
+// keysPerRead is about how many keys the broker visits in the time of one read.
+// It visits every key of a bucket for each batch, to count what is left.
+const keysPerRead = 1000
+
 // Sync brings the mirror up to date and tells changed, if that is not nil, of
-// each key that was written.
-func (m *Mirror[T]) Sync(ctx context.Context, changed func(key string, value T)) error {
+// each change. The zero value stands for a key that is absent.
+func (m *Mirror[T]) Sync(ctx context.Context, changed func(key string, old, now T)) error {
 	m.syncing.Lock()
 	defer m.syncing.Unlock()
-	if time.Since(m.synced) > markerLife/2 {
+	var none T
+	set := func(key string, value T, present bool) {
 		m.mu.Lock()
-		m.from, m.values, m.tally = 0, map[string]T{}, map[string]int{}
-		m.mu.Unlock()
-		m.synced = time.Now()
-	}
-	for msg, err := range m.conn.scan(ctx, m.bucket, ">", m.from) {
-		if err != nil {
-			return err
-		}
-		key := strings.TrimPrefix(msg.Subject, m.bucket.prefix)
-		var value T
-		present := json.Unmarshal(msg.Data, &value) == nil && (m.gone == nil || !m.gone(value))
-		m.mu.Lock()
-		if old, known := m.values[key]; known {
-			m.count(old, -1)
-		}
+		old := m.values[key]
 		if present {
 			m.values[key] = value
-			m.count(value, 1)
 		} else {
+			value = none
 			delete(m.values, key)
 		}
 		m.mu.Unlock()
-		if m.from = msg.Seq + 1; changed != nil {
-			changed(key, value)
+		if changed != nil {
+			changed(key, old, value)
 		}
+	}
+	// After so long, the markers of deletions may have gone unseen.
+	if time.Since(m.synced) > markerLife/2 {
+		for key := range m.values {
+			set(key, none, false)
+		}
+		m.from, m.synced = 0, time.Now()
+	}
+	for msg, err := range m.conn.scan(ctx, m.bucket, ">", m.from, len(m.values)/keysPerRead) {
+		if err != nil {
+			return err
+		}
+		var value T
+		present := json.Unmarshal(msg.Data, &value) == nil && (m.gone == nil || !m.gone(value))
+		set(strings.TrimPrefix(msg.Subject, m.bucket.prefix), value, present)
+		m.from = msg.Seq + 1
 	}
 	m.synced = time.Now()
 	return nil
-}
-
-func (m *Mirror[T]) count(value T, change int) {
-	if m.kind != nil {
-		m.tally[m.kind(value)] += change
-	}
-}
-
-// Tally counts the values of each kind, at a cost that does not grow with their number.
-func (m *Mirror[T]) Tally() map[string]int {
-	m.mu.RLock()
-	defer m.mu.RUnlock()
-	return maps.Clone(m.tally)
 }
 
 // Get returns a key's value as of the last Sync, or the zero value.

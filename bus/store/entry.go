@@ -108,7 +108,7 @@ func (c *Conn) walk(ctx context.Context, session string, from uint64, head Head,
 	if from > head.StreamSeq || head.StreamSeq == 0 {
 		return nil
 	}
-	for msg, err := range c.scan(ctx, c.log, session, from) {
+	for msg, err := range c.scan(ctx, c.log, session, from, 0) {
 		if err != nil {
 			return err
 		}
@@ -190,8 +190,9 @@ func (c *Conn) Events(ctx context.Context, session string, head Head, after, fro
 // locate bisects the stream for the first entry with an event after a seq.
 func (c *Conn) locate(ctx context.Context, session string, head Head, after uint64) (uint64, error) {
 	low, high := uint64(1), head.StreamSeq
-	// Most readers want recent events, which lie after the snapshot.
-	for probe := cmp.Or(head.Base, high); low < high; probe = low + (high-low)/2 {
+	// Most readers want recent events, so the first probes are near the head.
+	for reach := uint64(16); low < high; reach = min(8*reach, high) {
+		probe := high - min(reach, (high-low+1)/2)
 		msg, err := c.next(ctx, c.log, session, probe)
 		if err != nil {
 			return 0, err
@@ -204,6 +205,8 @@ func (c *Conn) locate(ctx context.Context, session string, head Head, after uint
 			return 0, errMoved
 		case e.Seq <= after:
 			low = msg.Seq + 1
+		case e.Seq-uint64(len(e.Events)) <= after:
+			return msg.Seq, nil
 		default:
 			high = probe
 		}

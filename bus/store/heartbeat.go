@@ -68,7 +68,7 @@ func (c *Conn) Alive(ctx context.Context, id string) (bool, error) {
 // Workers reads every heartbeat, in the order of the workers' names.
 func (c *Conn) Workers(ctx context.Context) ([]schema.Worker, error) {
 	byID := map[string]schema.Worker{}
-	for msg, err := range c.scan(ctx, c.workers, ">", 1) {
+	for msg, err := range c.scan(ctx, c.workers, ">", 1, 0) {
 		if err != nil {
 			return nil, err
 		}

@@ -50,4 +50,6 @@ func (c *Conn) ReleaseLease(ctx context.Context, session string, held Lease, has
 }
 
 // Leases mirrors every lease.
-func (c *Conn) Leases() *Mirror[Lease] { return &Mirror[Lease]{conn: c, bucket: c.leases} }
+func (c *Conn) Leases() *Mirror[Lease] {
+	return &Mirror[Lease]{conn: c, bucket: c.leases, values: map[string]Lease{}}
+}

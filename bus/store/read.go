@@ -73,16 +73,17 @@ func (c *Conn) next(ctx context.Context, s stream, key string, from uint64) (sto
 
 // scan yields the messages under key from a sequence on. Any replica may serve
 // the bulk, since each holds a prefix of the stream; only the leader can say
-// that there are no more. It needs no consumer.
-func (c *Conn) scan(ctx context.Context, s stream, key string, from uint64) iter.Seq2[stored, error] {
+// that there are no more. It needs no consumer. It asks for no batch until it has
+// read more than singly messages.
+func (c *Conn) scan(ctx context.Context, s stream, key string, from uint64, singly int) iter.Seq2[stored, error] {
 	return func(yield func(stored, error) bool) {
-		for {
+		for read := 1; ; read++ {
 			msg, err := c.next(ctx, s, key, from)
 			if err == nil && msg.Seq == 0 || !yield(msg, err) || err != nil {
 				return
 			}
 			from = msg.Seq + 1
-			for more := true; more; {
+			for more := read > singly; more; {
 				var batch []stored
 				batch, more = c.batch(ctx, s, key, from)
 				for _, msg := range batch {
@@ -101,24 +102,30 @@ func (c *Conn) scan(ctx context.Context, s stream, key string, from uint64) iter
 func (c *Conn) batch(ctx context.Context, s stream, key string, from uint64) (batch []stored, more bool) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	size := int64(s.batchBytes)
+	size, count := int64(s.batchBytes), min(s.batchBytes/256, 4096)
 	if c.unread.Acquire(ctx, size) != nil {
 		return nil, false
 	}
 	defer c.unread.Release(size)
-	inbox, err := c.NATS.SubscribeSync(c.NATS.NewInbox())
+	replies := make(chan *nats.Msg, count+1) // SubscribeSync would make one of 512 KiB
+	inbox, err := c.NATS.ChanSubscribe(c.NATS.NewInbox(), replies)
 	if err != nil {
 		return nil, false
 	}
 	defer inbox.Unsubscribe() //nolint:errcheck // it fails only on a closed connection
-	request, _ := json.Marshal(getRequest{Next: s.prefix + key, Seq: from, Batch: 512, MaxBytes: s.batchBytes})
+	request, _ := json.Marshal(getRequest{Next: s.prefix + key, Seq: from, Batch: count, MaxBytes: s.batchBytes})
 	if c.NATS.PublishRequest("$JS.API.DIRECT.GET."+s.name, inbox.Subject, request) != nil {
 		return nil, false
 	}
 	for previous := "0"; ; {
-		msg, err := inbox.NextMsgWithContext(ctx)
+		var msg *nats.Msg
+		select {
+		case msg = <-replies:
+		case <-ctx.Done():
+			return batch, false
+		}
 		// Each message names the one before it, which shows a loss in transit.
-		if err != nil || msg.Header.Get(nats.JSLastSequence) != previous {
+		if msg.Header.Get(nats.JSLastSequence) != previous {
 			return batch, false
 		}
 		previous = msg.Header.Get(nats.JSSequence)

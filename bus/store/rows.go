@@ -58,9 +58,7 @@ func (w *RowWriter) Write(ctx context.Context, row Row) error {
 	})
 }
 
-// Rows mirrors the row of every session that exists, and tallies them by status.
+// Rows mirrors the row of every session that exists.
 func (c *Conn) Rows() *Mirror[Row] {
-	return &Mirror[Row]{
-		conn: c, bucket: c.rows, gone: func(row Row) bool { return row.Deleted }, kind: func(row Row) string { return string(row.Status) },
-	}
+	return &Mirror[Row]{conn: c, bucket: c.rows, values: map[string]Row{}, gone: func(row Row) bool { return row.Deleted }}
 }

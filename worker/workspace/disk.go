@@ -5,13 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"math/big"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/google/btree"
 
 	"github.com/drover/drover/schema"
 )
@@ -33,14 +35,26 @@ type Disk struct {
 
 	mu     sync.Mutex
 	copies map[string]*record
+	// stored has those that are not in use.
+	stored *btree.BTreeG[lastUse]
 	total  int64
 }
 
 // record is a copy that is in use, or on the disk, or both.
 type record struct {
-	usage    usage
-	inUse    bool
-	lastUsed time.Time
+	usage usage
+	inUse bool
+	// lastUsed is in Unix nanoseconds.
+	lastUsed int64
+}
+
+type lastUse struct {
+	at      int64
+	session string
+}
+
+func (u lastUse) before(other lastUse) bool {
+	return u.at < other.at || u.at == other.at && u.session < other.session
 }
 
 // OpenDisk finds the copies of an earlier run in dir, which it creates if need
@@ -62,14 +76,15 @@ func OpenDisk(dir string, maxBytes int64) (*Disk, error) {
 	}
 	d := &Disk{
 		MaxCheckpointBytes: DefaultMaxCheckpointBytes,
-		dir:                dir, maxBytes: maxBytes, boot: boot, copies: map[string]*record{},
+		dir:                dir, maxBytes: maxBytes, boot: boot, copies: map[string]*record{}, stored: btree.NewG(32, lastUse.before),
 	}
 	for _, item := range found {
 		if strings.HasPrefix(item.Name(), trashPrefix) {
 			_ = d.erase(item.Name()) // what one session left must not stop the worker
 		} else if session, ok := sessionOf(item.Name()); ok && item.IsDir() {
-			d.copies[session] = readRecord(filepath.Join(dir, item.Name(), usageName))
-			d.total += d.copies[session].usage.total()
+			r := readRecord(filepath.Join(dir, item.Name(), usageName))
+			d.copies[session], d.total = r, d.total+r.usage.total()
+			d.stored.ReplaceOrInsert(lastUse{r.lastUsed, session})
 		}
 	}
 	return d, nil
@@ -80,7 +95,7 @@ func readRecord(path string) *record {
 	if info, err := os.Stat(path); err == nil {
 		text, _ := os.ReadFile(path)
 		_, _ = fmt.Sscan(string(text), &r.usage.Saved, &r.usage.Other)
-		r.lastUsed = info.ModTime()
+		r.lastUsed = info.ModTime().UnixNano()
 	}
 	return r
 }
@@ -119,6 +134,7 @@ func (d *Disk) Open(session string) (*Copy, error) {
 		return nil, ErrInUse
 	}
 	r.inUse = true
+	d.stored.Delete(lastUse{r.lastUsed, session})
 	return &Copy{
 		disk: d, session: session, dir: filepath.Join(d.dir, folderOf(session)),
 		exists: exists, usage: r.usage, noted: r.usage.total(), loans: loans{},
@@ -145,76 +161,65 @@ func (d *Disk) release(session string, last usage, exists bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if r := d.copies[session]; exists {
-		r.inUse, r.lastUsed = false, time.Now()
+		r.inUse, r.lastUsed = false, time.Now().UnixNano()
+		d.stored.ReplaceOrInsert(lastUse{r.lastUsed, session})
 	} else {
 		delete(d.copies, session)
 	}
 }
 
-// Stored lists the sessions whose copy is not in use, least recently used first.
-func (d *Disk) Stored() []string {
+// Has reports whether a session's copy is on the disk or in use.
+func (d *Disk) Has(session string) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	var sessions []string
-	for session, r := range d.copies {
-		if !r.inUse {
-			sessions = append(sessions, session)
-		}
-	}
-	slices.SortFunc(sessions, func(a, b string) int { return d.copies[a].lastUsed.Compare(d.copies[b].lastUsed) })
+	return d.copies[session] != nil
+}
+
+// Stored lists the sessions whose copy is not in use, least recently used first.
+func (d *Disk) Stored() (sessions []string) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.stored.Ascend(func(use lastUse) bool {
+		sessions = append(sessions, use.session)
+		return true
+	})
 	return sessions
 }
 
 // Evict removes the least recently used copies that are not in use, until all
 // copies fit.
 func (d *Disk) Evict() error {
-	if d.fits() {
-		return nil
-	}
-	var failures error
-	for _, session := range d.Stored() {
-		if d.fits() {
-			break
-		}
-		trash, err := d.discardStored(session)
-		failures = errors.Join(failures, err, d.erase(trash))
-	}
-	return failures
+	return d.removeWhile(func(lastUse) bool { return d.total > d.maxBytes })
 }
 
 // Expire removes the copies that were last used before a time.
-func (d *Disk) Expire(before time.Time) (failures error) {
-	for _, session := range d.Stored() {
+func (d *Disk) Expire(before time.Time) error {
+	return d.removeWhile(func(use lastUse) bool { return use.at < before.UnixNano() })
+}
+
+// removeWhile goes through the stored copies from the oldest, and past any that
+// cannot be removed. It calls unwanted with the lock held.
+func (d *Disk) removeWhile(unwanted func(lastUse) bool) (failures error) {
+	for last := (lastUse{at: math.MinInt64}); ; {
 		d.mu.Lock()
-		r := d.copies[session]
-		expired := r != nil && r.lastUsed.Before(before)
-		d.mu.Unlock()
-		if expired {
-			trash, err := d.discardStored(session)
-			failures = errors.Join(failures, err, d.erase(trash))
+		next := last
+		d.stored.AscendGreaterOrEqual(last, func(use lastUse) bool {
+			next = use
+			return next == last
+		})
+		if next == last || !unwanted(next) {
+			d.mu.Unlock()
+			return failures
 		}
+		trash, err := d.discard(next.session)
+		if err == nil {
+			d.total -= d.copies[next.session].usage.total()
+			delete(d.copies, next.session)
+			d.stored.Delete(next)
+		}
+		d.mu.Unlock()
+		last, failures = next, errors.Join(failures, err, d.erase(trash))
 	}
-	return failures
-}
-
-func (d *Disk) fits() bool {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return d.total <= d.maxBytes
-}
-
-func (d *Disk) discardStored(session string) (trash string, err error) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	r := d.copies[session]
-	if r == nil || r.inUse {
-		return "", nil
-	}
-	if trash, err = d.discard(session); err == nil {
-		d.total -= r.usage.total()
-		delete(d.copies, session)
-	}
-	return trash, err
 }
 
 // discard moves a copy aside in one step, so that nobody finds half of it. It
