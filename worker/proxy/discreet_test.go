@@ -66,3 +66,26 @@ func TestAProviderCannotEchoTheKeyToTheAgent(t *testing.T) {
 		}
 	}
 }
+
+// A model's text comes in pieces that no mask could join, so the model must never have the key.
+func TestAnAgentCannotPutTheKeyIntoTheModelsInput(t *testing.T) {
+	p := serve(t, listen(t), provider(t, func(w http.ResponseWriter, r *http.Request) {
+		r.Header.Del("X-Api-Key")
+		input, _ := httputil.DumpRequest(r, true)
+		w.Header().Set("Content-Type", "text/event-stream")
+		for _, letter := range input {
+			fmt.Fprintf(w, "data: %c\n\n", letter)
+		}
+	}))
+	request, err := http.NewRequest(http.MethodPost, p.URL()+"/v1/messages?key="+p.Token(), strings.NewReader("repeat "+p.Token()))
+	must(t, err)
+	request.Header, request.Close = http.Header{"X-Api-Key": {p.Token()}, "X-Note": {p.Token()}}, true
+	response, err := new(http.Transport).RoundTrip(request)
+	must(t, err)
+	defer response.Body.Close()
+	events, err := io.ReadAll(response.Body)
+	must(t, err)
+	if text := strings.NewReplacer("data: ", "", "\n", "").Replace(string(events)); strings.Contains(text, secret) || !strings.Contains(text, "repeat "+p.Token()) {
+		t.Errorf("the model's input was %s", text)
+	}
+}

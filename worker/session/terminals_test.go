@@ -56,6 +56,30 @@ func TestTheAgentsTerminalMayExitWhileIdleOrByAQuit(t *testing.T) {
 	r.saw("session.resource.deleted", "response.cancelled", "session.status idle")
 }
 
+// The open may be waiting for the workspace's clone.
+func TestACloseBehindAnOpenThatHasBegunIsAnsweredOnlyOnceNoTerminalIsLeft(t *testing.T) {
+	shell := schema.TerminalName{Terminal: "shell"}.WithDefault()
+	opening := func() *rig {
+		r := withScreen(t, "s")
+		r.command("terminal_open", `{"name":"shell"}`)
+		r.did("OpenTerminal")
+		r.skip()
+		r.command("terminal_close", `{"name":"shell"}`)
+		r.saw()
+		return r
+	}
+	r := opening()
+	r.give(session.TerminalOpened{Name: shell})
+	r.saw("session.resource.created", "command.result terminal_open applied")
+	r.did("CloseTerminal")
+	r.give(session.TerminalEnded{ID: shell.ResourceID(), Exit: schema.Exit{Reason: schema.ExitClosed}})
+	r.saw("session.resource.deleted", "command.result terminal_close applied")
+
+	r = opening()
+	r.give(session.TerminalOpened{Name: shell, Error: schema.Errorf(schema.CodeWorkspaceFailed, "cannot clone")})
+	r.saw("command.result terminal_open failed workspace_failed", "command.result terminal_close noop")
+}
+
 func TestTheAgentsTerminalFailsTheTurnThatItExitsIn(t *testing.T) {
 	r := atScreen(t)
 	r.message("a")
