@@ -8,6 +8,8 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/nats-io/nats.go"
+
 	"github.com/drover/drover/bus"
 	"github.com/drover/drover/schema"
 	"github.com/drover/drover/testenv"
@@ -99,6 +101,22 @@ func TestBadInputIsRejectedByNameAndBlocksNothing(t *testing.T) {
 	equal(t, len(list.Sessions), 1)
 	_, err = f.Client.Info(testenv.Context(t), "new")
 	equal(t, schema.CodeOf(err), schema.CodeUnknownSession)
+}
+
+func TestACommandThatLooksLikeTheServersStatusIsACommand(t *testing.T) {
+	f := oneWorker(t)
+	s := f.Session("s", "shell")
+	s.Turn("kept=yes")
+	for _, status := range [][2]string{
+		{"100", "Idle Heartbeat"}, {"400", "Bad Request"}, {"408", "Request Timeout"}, {"503", ""},
+		{"409", "Consumer Deleted"}, {"409", "Leadership Change"}, {"odd", ""},
+	} {
+		result := publishWithHeader(t, f, "s.interrupt", "", nats.Header{"Status": {status[0]}, "Description": {status[1]}})
+		equal(t, result.Outcome, schema.OutcomeNoop)
+	}
+	equal(t, s.Turn("echo $kept"), "yes\n")
+	testenv.CheckHistory(t, f.Bus)
+	equal(t, strings.Contains(f.Log(), "doorbell"), false)
 }
 
 func TestTheLargestCommandsFitTheLogAndArriveUnchanged(t *testing.T) {

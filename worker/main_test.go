@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/drover/drover/schema"
@@ -84,11 +85,16 @@ func subjects(t *testing.T, f *testenv.Fleet, name, filter string) map[string]ui
 // publishRaw sends a command as any NATS client could, and returns its result.
 func publishRaw(t *testing.T, f *testenv.Fleet, subject, body string) schema.Event {
 	t.Helper()
+	return publishWithHeader(t, f, subject, body, nil)
+}
+
+func publishWithHeader(t *testing.T, f *testenv.Fleet, subject, body string, header nats.Header) schema.Event {
+	t.Helper()
 	results, err := f.Conn.NATS.SubscribeSync("drover.evt.*.result")
 	check(t, err)
 	defer results.Unsubscribe() //nolint:errcheck // the test is over
 	ctx := testenv.Context(t)
-	ack, err := jetStream(t, f).Publish(ctx, "drover.cmd."+subject, []byte(body))
+	ack, err := jetStream(t, f).PublishMsg(ctx, &nats.Msg{Subject: "drover.cmd." + subject, Header: header, Data: []byte(body)})
 	check(t, err)
 	for {
 		msg, err := results.NextMsgWithContext(ctx)

@@ -1,0 +1,142 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+const (
+	// redeliverAfter is how long a ring that nobody acknowledges stays quiet.
+	redeliverAfter = 5 * time.Second
+
+	pullBatch     = 64
+	pullExpiry    = 10 * time.Second
+	pullHeartbeat = time.Second
+)
+
+// Bell says that a session has commands up to a position.
+type Bell struct {
+	Position
+	// Reply is the subject that acknowledges the command.
+	Reply string `json:"reply"`
+}
+
+// Ack removes the bell's command from the stream. A committed cursor must cover it.
+// If the acknowledgement is lost the bell rings again.
+func (c *Conn) Ack(bell Bell) { _ = c.NATS.Publish(bell.Reply, []byte("+ACK")) }
+
+// Snooze has the bell ring again shortly, at any worker.
+func (c *Conn) Snooze(bell Bell) {
+	_ = c.NATS.Publish(bell.Reply, fmt.Appendf(nil, `-NAK {"delay":%d}`, 500*time.Millisecond))
+}
+
+// Doorbell is the one consumer of commands, which all workers share.
+type Doorbell struct {
+	// Stream is as in Position.
+	Stream   int64
+	conn     *Conn
+	consumer string
+}
+
+// Doorbell finds or makes the consumer. Its name holds the stream's creation
+// time, so no worker takes a new stream's sequences for the old one's.
+func (c *Conn) Doorbell(ctx context.Context) (*Doorbell, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	stream, err := c.js.Stream(ctx, c.commands.name)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		_ = c.Setup(ctx, Sizes{}) // the caller's next attempt shows whether it worked
+	}
+	if err != nil {
+		return nil, err
+	}
+	created := stream.CachedInfo().Created.UnixNano()
+	name := fmt.Sprint("doorbell-", created)
+	_, err = stream.Consumer(ctx, name)
+	if errors.Is(err, jetstream.ErrConsumerNotFound) {
+		for other := range stream.ConsumerNames(ctx).Name() {
+			if strings.HasPrefix(other, "doorbell-") && other < name {
+				_ = stream.DeleteConsumer(ctx, other) // if it stays, the next call fails
+			}
+		}
+		_, err = stream.CreateConsumer(ctx, jetstream.ConsumerConfig{
+			Durable: name, AckPolicy: jetstream.AckExplicitPolicy, AckWait: redeliverAfter, MaxDeliver: -1,
+			MaxAckPending: 100 * maxWaitingCommands, MaxWaiting: 8192,
+		})
+	}
+	return &Doorbell{created, c, name}, err
+}
+
+// Listen calls ring for each command until the context ends or the consumer
+// falls silent. The caller then gets a new Doorbell.
+//
+// The library's own pulling would take a command with no body and a Status header for
+// the server's word. What tells them apart is that only a command has a reply subject.
+func (d *Doorbell) Listen(ctx context.Context, ring func(Command, Bell)) error {
+	nc := d.conn.NATS
+	inbox, messages := nc.NewInbox(), make(chan *nats.Msg, 8*pullBatch)
+	subscription, err := nc.ChanSubscribe(inbox+".*", messages)
+	if err != nil {
+		return err
+	}
+	reconnected := nc.StatusChanged(nats.CONNECTED)
+	defer nc.RemoveStatusListener(reconnected)
+	deliver := func(msg *nats.Msg) {
+		if meta, err := msg.Metadata(); err == nil {
+			command := d.conn.command(d.Stream, stored{msg.Subject, meta.Sequence.Stream, msg.Data, meta.Timestamp})
+			ring(command, Bell{command.Position, msg.Reply})
+		}
+	}
+	// This hands on what was already delivered, which would otherwise wait to be delivered again.
+	defer func() {
+		if subscription.Drain() == nil && ctx.Err() != nil {
+			_ = nc.FlushTimeout(time.Second) // what comes later rings again
+		}
+		for len(messages) > 0 {
+			deliver(<-messages)
+		}
+	}()
+
+	// latest is the subject of the last pull's statuses. An earlier pull may still deliver.
+	var latest string
+	for pulls, wanted := 0, 0; ctx.Err() == nil; {
+		if wanted == 0 {
+			pulls++
+			latest, wanted = fmt.Sprint(inbox, ".", pulls), pullBatch
+			d.pull(latest)
+		}
+		select {
+		case msg := <-messages:
+			switch description := msg.Header.Get("Description"); {
+			case msg.Reply != "":
+				wanted--
+				deliver(msg)
+			case msg.Subject != latest:
+			case msg.Header.Get("Status") == "408", description == "Leadership Change":
+				wanted = 0
+			case description == "Consumer Deleted":
+				return jetstream.ErrConsumerDeleted
+			}
+		case <-reconnected:
+			wanted = 0
+		case <-time.After(2 * pullHeartbeat):
+			if !nc.IsReconnecting() {
+				return jetstream.ErrNoHeartbeat
+			}
+		case <-ctx.Done():
+		}
+	}
+	return ctx.Err()
+}
+
+// pull asks for a batch. If the request is lost, no heartbeat comes.
+func (d *Doorbell) pull(reply string) {
+	_ = d.conn.NATS.PublishRequest(jetStreamAPI+"CONSUMER.MSG.NEXT."+d.conn.commands.name+"."+d.consumer, reply,
+		fmt.Appendf(nil, `{"batch":%d,"expires":%d,"idle_heartbeat":%d}`, pullBatch, pullExpiry, pullHeartbeat))
+}
