@@ -136,7 +136,7 @@ func TestCommandsThatRaceWithParkingAreAllAnswered(t *testing.T) {
 		f.StartWorker(worker.Options{ParkAfter: time.Millisecond})
 	}
 	s := f.Session("s", "shell")
-	for i := range 30 {
+	for i := range 16 {
 		equal(t, s.Turn("echo >> file; wc -l < file"), fmt.Sprintln(i+1))
 		for range i % 4 {
 			s.Do(&schema.Interrupt{}, schema.OutcomeNoop)

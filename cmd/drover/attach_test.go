@@ -73,7 +73,7 @@ func TestViewersShareATerminalAndGetTheirOwnBack(t *testing.T) {
 	u.run(2, "attach", "s").says("give --agent")
 	first := u.openPane(100, 24).run("attach s shell:work --agent shell").shows("attached to s")
 	first.enter("mark=$((6*7)); stty size").shows("24 100")
-	u.run(0, "show", "s").prints("terminal", "shell:work /sessions/s?terminal=terminal_shell_work")
+	u.run(0, "show", "s").prints("terminal", "shell:work ", "/sessions/s?terminal=terminal_shell_work")
 	u.run(2, "attach", "s", "shell").says("needs a terminal")
 	u.run(2, "attach", "s", "--detach-key", "ctrl-m").says("--detach-key")
 	u.run(2, "screen", "s", "shell").says("unknown_terminal")

@@ -194,7 +194,7 @@ func TestBadInputIsNamedAndSecretsAreNot(t *testing.T) {
 		{2, "", "send s --label team text", "key=value"},
 		{2, "", "send s --metadata { text", "must be JSON"},
 		{2, "", "stop", "drover stop SESSION"},
-		{2, "", "gateway", "unknown command"},
+		{2, "", "dance", "unknown command"},
 		{2, "", "ls --creds missing", "no such file"},
 		{2, "", "ls --nats " + closed + " --tls-cert " + config, "go together"},
 		{2, "", "ls --nats " + closed + " --tls-ca " + config, "certificate"},

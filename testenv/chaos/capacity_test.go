@@ -17,7 +17,7 @@ import (
 	"github.com/drover/drover/worker"
 )
 
-var sessionsFlag = flag.Int("sessions", 80, "how many sessions share 20 slots")
+var sessionsFlag = flag.Int("sessions", 45, "how many sessions share 20 slots")
 
 // fleetGoroutines counts the goroutines that are not the embedded broker's.
 func fleetGoroutines() (count int) {

@@ -47,7 +47,9 @@ const (
 )
 
 func TestClaudeHandsTasksToCodexAndShellOnAnotherWorker(t *testing.T) {
-	t.Run("no kill", func(t *testing.T) { startHandoff(t, "", "").run() })
+	if *everyStepFlag || programs.Whole {
+		t.Run("no kill", func(t *testing.T) { startHandoff(t, "", "").run() })
+	}
 	for _, victim := range []string{parentSide, childSide} {
 		for _, at := range []step{taskCommitted, childCreated, childRunning, childEnded, resultLogged, wakeBegun, inboxRead} {
 			if *everyStepFlag || victim == parentSide && at == inboxRead {

@@ -90,6 +90,7 @@ func (w *world) useTool(t *rapid.T) {
 }
 
 func TestAnyMixOfHandOffsRepeatsAndCrashesGivesEachTaskOneResultAndAWake(t *testing.T) {
+	t.Parallel()
 	results := 0
 	rapid.Check(t, func(t *rapid.T) {
 		f := &tree{t: t}

@@ -46,6 +46,7 @@ type world struct {
 }
 
 func TestAnyMixOfCommandsAgentEventsAndRestartsKeepsThePromises(t *testing.T) {
+	t.Parallel()
 	rapid.Check(t, func(t *rapid.T) {
 		w := &world{rig: newRig(t), handed: map[string]bool{}}
 		w.holdSaves = true

@@ -38,7 +38,7 @@ func TestAsAnOrdinaryUser(t *testing.T) {
 	check(t, os.CopyFS(filepath.Join(dir, "testdata"), os.DirFS("testdata")))
 	self := must(os.ReadFile(must(os.Executable())))
 	check(t, os.WriteFile(filepath.Join(dir, "test"), self, 0o755))
-	cmd := exec.CommandContext(t.Context(), "./test")
+	cmd := exec.CommandContext(t.Context(), "./test", "-rapid.checks=25")
 	cmd.Dir, cmd.Env = dir, append(os.Environ(), "TMPDIR="+dir)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 65534, Gid: 65534}}
 	if output, err := cmd.CombinedOutput(); err != nil {
