@@ -1,6 +1,8 @@
 package ops_test
 
 import (
+	"crypto/tls"
+	"crypto/x509"
 	"encoding/json"
 	"fmt"
 	"path/filepath"
@@ -62,6 +64,7 @@ func TestComposeRunsTurnsThroughTheLossOfABroker(t *testing.T) {
 	_, err = request("GET", base+"v1/workers", ticket, "")
 	check(t, err)
 	for _, broker := range brokers {
+		checkBroker(s, broker)
 		checkClientRole(s.rig(broker))
 	}
 
@@ -82,6 +85,31 @@ func TestComposeRunsTurnsThroughTheLossOfABroker(t *testing.T) {
 		t.Errorf("the note is %q", got)
 	}
 	s.stop("gateway", "worker")
+}
+
+func checkBroker(s *stack, broker string) {
+	settings, err := s.containers[broker][0].request("GET", "http://127.0.0.1:8222/jsz", "", "")
+	if !strings.Contains(settings, `"sync_always": true`) {
+		s.t.Errorf("%s does not sync each write: %s: %v", broker, settings, err)
+	}
+	own, err := tls.LoadX509KeyPair(s.secret("broker/tls.pem"), s.secret("broker/tls.pem"))
+	check(s.t, err)
+	foreign, err := tls.LoadX509KeyPair(testenv.WriteCertificate(s.t))
+	check(s.t, err)
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM([]byte(read(s.t, s.secret("client/ca.pem"))))
+	for _, certificate := range []*tls.Certificate{&own, &foreign, {}} {
+		route, err := tls.Dial("tcp", s.address(broker, "6222"), &tls.Config{
+			RootCAs: roots, GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return certificate, nil },
+		})
+		if err == nil {
+			_, err = route.Read(make([]byte, 1))
+			route.Close()
+		}
+		if greeted := err == nil; greeted != (certificate == &own) {
+			s.t.Errorf("a route to %s with its own certificate (%t): %v", broker, certificate == &own, err)
+		}
+	}
 }
 
 // checkClientRole is the short form of the roles' tests, which -cluster runs whole.

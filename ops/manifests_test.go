@@ -39,8 +39,9 @@ func checkAccepted(t *testing.T, line, env []string) {
 	if filepath.Base(line[0]) == "drover" {
 		line = slices.Concat([]string{testenv.Binary(t)}, line[1:], []string{"--help"})
 		for _, variable := range env {
-			name, value, _ := strings.Cut(strings.TrimPrefix(variable, "DROVER_"), "=")
-			line = append(line, "--"+strings.ToLower(strings.ReplaceAll(name, "_", "-"))+"="+value)
+			if name, value, _ := strings.Cut(variable, "="); name != "HOME" {
+				line = append(line, "--"+strings.ToLower(strings.ReplaceAll(strings.TrimPrefix(name, "DROVER_"), "_", "-"))+"="+value)
+			}
 		}
 	} else {
 		line = []string{"/bin/sh", "-c", strings.TrimPrefix(strings.Join(line, " "), "sh -c ") + " -t"}
