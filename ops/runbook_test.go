@@ -109,9 +109,7 @@ func (o *operator) checkHistory() {
 
 func TestARestoreGoesOnFromItsBackup(t *testing.T) {
 	o, backup, workers := newOperator(t), filepath.Join(t.TempDir(), "backup"), []string{"worker"}
-	o.nats("consumer", "add", "DROVER_EVT", "billing", "--pull", "--filter", "drover.evt.s.result", "--defaults")
 	o.expect(o.send("s", "echo done >>f"), "")
-	o.nats("consumer", "next", "DROVER_EVT", "billing", "--ack")
 
 	// The backup gets a message in a session's queue, and one that no worker has read.
 	_, release := o.hold("s")
@@ -129,7 +127,7 @@ func TestARestoreGoesOnFromItsBackup(t *testing.T) {
 	release()
 	o.each(workers, (*container).awaitExit)
 	unread := o.send("other", "echo unread >>f; cat f")
-	o.nats("backup", "account", "--force", "--critical-warnings", backup)
+	o.nats("backup", "account", "--force", "--no-consumers", backup)
 	o.up("worker")
 	o.expect(o.send("s", "echo late >>f"), "")
 	o.expect(unread, "unread\n")
@@ -140,11 +138,12 @@ func TestARestoreGoesOnFromItsBackup(t *testing.T) {
 	o.up(brokers...)
 	o.awaitReplicas()
 	o.nats("backup", "restore", "account", backup)
+	o.nats("consumer", "add", "DROVER_EVT", "billing", "--pull", "--filter", "drover.evt.s.result", "--deliver", "new", "--defaults")
 	o.up("worker")
 	o.expect(queued, "")
 	o.expect(unread, "unread\n")
 	o.expect(o.send("s", "cat f"), "done\nqueued\n")
-	if next := o.nats("consumer", "next", "DROVER_EVT", "billing", "--raw"); !strings.Contains(next, `"type":"response.completed"`) {
+	if next := o.nats("consumer", "next", "DROVER_EVT", "billing", "--raw"); !strings.Contains(next, `"turn":"`+queued.ID+`"`) {
 		t.Errorf("the reader goes on with %s", next)
 	}
 	o.checkHistory()
