@@ -268,6 +268,29 @@ func TestALeaseChangesOnlyFromWhatWasRead(t *testing.T) {
 	ok(conn.PointLease(ctx, "s", ok(conn.Lease(ctx, "s")), "c"))
 }
 
+func TestAMirrorTellsEachChangeAndAsksForNoBatchToLearnAFew(t *testing.T) {
+	conn := dial(t)
+	ctx, js, mirror := testenv.Context(t), ok(jetstream.New(conn.NATS)), conn.Leases()
+	const keys = 2000
+	for i := range keys {
+		ok(js.PublishAsync(fmt.Sprint("$KV.DROVER_LEASES.s", i), []byte(`{"held":true,"worker":"a"}`)))
+	}
+	testenv.Receive(t, js.PublishAsyncComplete())
+	var told []string
+	tell := func(key string, old, now store.Lease) { told = append(told, key+" "+old.Worker+">"+now.Worker) }
+	is(t, mirror.Sync(ctx, tell), nil)
+	equal(t, len(told), keys)
+
+	ok(conn.PointLease(ctx, "s1", ok(conn.Lease(ctx, "s1")), "b"))
+	is(t, conn.ReleaseLease(ctx, "s2", ok(conn.Lease(ctx, "s2")), false), nil)
+	batches := ok(conn.NATS.SubscribeSync("$JS.API.DIRECT.GET.KV_DROVER_LEASES"))
+	told = nil
+	is(t, mirror.Sync(ctx, tell), nil)
+	equal(t, strings.Join(told, ", "), "s1 a>b, s2 a>")
+	asked, _, err := batches.Pending()
+	equal(t, ok(asked, err), 0)
+}
+
 func TestAStaleOwnerCannotTurnARowBack(t *testing.T) {
 	conn := dial(t)
 	ctx, stale, rows := testenv.Context(t), conn.RowWriter("s"), conn.Rows()

@@ -173,7 +173,7 @@ func (a *agentRun) startProcesses(ctx context.Context) error {
 		TrustWorkspace: a.config.TrustWorkspace,
 		Resume:         a.launch.Saved.Conversation,
 		History: func(ctx context.Context) ([]schema.Item, error) {
-			return conversation(ctx, r.host.Conn, r.id, a.sandbox.Home(), profile.Prologue, span{after: a.launch.Saved.ContextAfter})
+			return conversation(ctx, r.host.Conn, r.id, a.sandbox.Home(), profile.Prologue, contextOf(a.launch.Saved))
 		},
 		NoWorkspace: a.config.NoWorkspace,
 		MaxOutput:   a.config.MaxOutput,

@@ -2,6 +2,7 @@ package runner
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"slices"
 
@@ -149,13 +150,26 @@ func (r *Runner) follow(ctx context.Context, step session.Step) error {
 	if err := r.publisher.flush(); err != nil || r.publisher.outbox.Published() == r.journal.log.Head().Published {
 		return err
 	}
-	return r.mark(ctx)
+	return r.mark(ctx, r.partingSnapshot())
 }
 
-// mark appends an entry that only brings the log's mark up to date.
-func (r *Runner) mark(ctx context.Context) error {
+// partingSnapshot lets a wake read one entry, where the others may lie all over the
+// stream. It is nil if it would take more room than the entries that it stands for.
+func (r *Runner) partingSnapshot() json.RawMessage {
+	const usualEntrySize = 1 << 10
+	record, err := schema.Encode(r.machine.Snapshot())
+	if err != nil || !r.machine.State().Exists() || len(record) > r.journal.sinceSnapshot*usualEntrySize || r.host.Worker.StorageFull() {
+		return nil
+	}
+	return record
+}
+
+// mark appends an entry that brings the log's mark up to date. The snapshot may be nil.
+func (r *Runner) mark(ctx context.Context, snapshot json.RawMessage) error {
 	head := r.journal.log.Head()
-	_, err := r.journal.log.Append(ctx, store.Step{Epoch: head.Epoch, Published: r.publisher.outbox.Published(), Cursor: head.Cursor})
+	_, err := r.journal.log.Append(ctx, store.Step{
+		Epoch: head.Epoch, Published: r.publisher.outbox.Published(), Cursor: head.Cursor, Record: snapshot, Snapshot: snapshot != nil,
+	})
 	r.journal.sinceSnapshot++
 	return err
 }
@@ -186,7 +200,7 @@ func (r *Runner) erase(ctx context.Context) error {
 		return err
 	}
 	r.journal.erase, r.journal.layers = nil, nil
-	return r.mark(ctx)
+	return r.mark(ctx, nil)
 }
 
 // collectLayers removes the layers that the committed checkpoint does not need.

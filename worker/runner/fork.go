@@ -67,7 +67,7 @@ func (r *Runner) copySource(ctx context.Context, command *session.Command) error
 	if len(origin.Saved.Layers) == 0 {
 		origin.Saved.Base = "" // no checkpoint has the clone yet, so the fork makes its own
 	}
-	within := span{after: saved.ContextAfter}
+	within := contextOf(saved)
 	if settings.ForkAt != 0 {
 		within = span{until: settings.ForkAt}
 	}

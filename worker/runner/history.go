@@ -58,8 +58,14 @@ func replay(ctx context.Context, conn *store.Conn, id string, after uint64, visi
 	return nil
 }
 
-// span is the events with after < seq <= until. An until of 0 is no bound.
-type span struct{ after, until uint64 }
+// span is the events with after < seq <= until. An until of 0 is no bound. No event up
+// to skip bears on them.
+type span struct{ skip, after, until uint64 }
+
+// contextOf is the span of the agent's present context.
+func contextOf(saved session.Saved) span {
+	return span{skip: saved.ReplayAfter, after: saved.ContextAfter}
+}
 
 // conversation is harness.Launch.History. Only a large tool output stays a preview.
 func conversation(ctx context.Context, conn *store.Conn, id, home string, prologue *schema.Blob, within span) (items []schema.Item, err error) {
@@ -71,7 +77,7 @@ func conversation(ctx context.Context, conn *store.Conn, id, home string, prolog
 	}
 	queued, after := map[string]string{}, within.after
 	// A message that was queued behind a clear is older than the context it is in.
-	err = replay(ctx, conn, id, 0, func(event schema.Event) error {
+	err = replay(ctx, conn, id, within.skip, func(event schema.Event) error {
 		if within.until != 0 && event.Seq > within.until {
 			return nil
 		}

@@ -120,7 +120,7 @@ func (m *Machine) create(origin Origin, offer *schema.Offer, actor string) *sche
 	}
 	m.state.Profile = Profile{CreatedAt: m.now.UTC(), After: m.seq, Settings: settings, Ancestors: origin.Ancestors, Prologue: origin.Prologue}
 	m.state.Saved = origin.Saved
-	m.state.Saved.ContextAfter = m.seq
+	m.state.Saved.ContextAfter, m.state.Saved.ReplayAfter = m.seq, 0
 	m.emit(schema.Event{Type: schema.EventSessionCreated, Settings: &settings, Actor: actor, Parent: m.state.Profile.parent()})
 	m.emit(schema.Event{Type: schema.EventSessionClaimed, Worker: m.owner.Worker})
 	return nil

@@ -93,6 +93,7 @@ func (m *Machine) advanceControl() bool {
 		return false
 	}
 	m.state.Saved.Conversation, m.state.Saved.ContextAfter = "", m.seq
+	m.forgetContext()
 	m.finishControl(job, schema.OutcomeApplied, nil)
 	return true
 }
@@ -161,10 +162,24 @@ func (m *Machine) compactionEnded(ended harness.CompactionEnded) {
 	event := schema.Event{Type: schema.EventCompactionCompleted, Text: ended.Summary, Usage: ended.Usage, Error: ended.Error}
 	if ended.Error != nil {
 		event.Type = schema.EventCompactionFailed
+	} else if ended.Summary != "" {
+		m.forgetContext()
 	}
 	m.emitInTurn(event)
 	m.spend(ended.Usage)
 	if job := m.state.job(activity.Control); job != nil && job.Command == schema.CommandCompact {
 		m.controlDone(ended.Error)
 	}
+}
+
+// forgetContext comes just before an event that replaces the agent's context. Of all
+// before that, only the messages that are still open will be part of the new one.
+func (m *Machine) forgetContext() {
+	after := m.seq
+	for _, job := range m.state.Jobs {
+		if len(job.Content) > 0 {
+			after = min(after, max(job.AcceptedSeq, 1)-1)
+		}
+	}
+	m.state.Saved.ReplayAfter = after
 }

@@ -102,6 +102,9 @@ func (m *Machine) TakeStep(snapshot bool) Step {
 	return step
 }
 
+// Snapshot is the whole state as of the last step.
+func (m *Machine) Snapshot() *Record { return m.committed.since(&State{}) }
+
 // advance takes the most pressing move that is possible, and reports whether
 // another may be.
 func (m *Machine) advance() bool {

@@ -259,6 +259,7 @@ func (m *Machine) agentWorked(event harness.Event) {
 		m.resolveApprovals(func(open OpenApproval) bool { return open.Ref == event.Ref }, Resolution{Decision: cmp.Or(event.Decision, schema.DecisionCancelled)})
 	case harness.Cleared:
 		m.state.Saved.Conversation, m.state.Saved.ContextAfter, m.files.stale = "", m.seq, true
+		m.forgetContext()
 		m.emit(schema.Event{Type: schema.EventContextCleared, Actor: schema.ActorTerminal})
 	case harness.Switched:
 		profile := m.state.Profile

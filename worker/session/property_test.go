@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -169,7 +170,7 @@ func (w *world) playAgent(t *rapid.T) {
 		harness.TurnEnded{Turn: w.turn, Error: errAny}, harness.TurnEnded{}, harness.TurnStarted{},
 		harness.Conversation{ID: "c"}, harness.Conversation{ID: "d"}, said("hello"), called("call"),
 		asked("r", schema.ApprovalTool), harness.ApprovalWithdrawn{Ref: "r"},
-		harness.CompactionStarted{}, harness.CompactionEnded{Usage: usage}, harness.CompactionEnded{Error: errAny},
+		harness.CompactionStarted{}, harness.CompactionEnded{Summary: "so far", Usage: usage}, harness.CompactionEnded{Error: errAny},
 		harness.PlanModeChanged{}, harness.Background{Active: true}, harness.Background{}, harness.Exited{Message: "gone"},
 	)
 	if _, ended := event.(harness.TurnEnded); ended && w.machine.State().Activity.Turn != nil {
@@ -219,6 +220,11 @@ func (w *world) observe() {
 			clear(w.handed)
 		case event.Type == schema.EventResponseCompleted && (w.unsaved || w.savingWork):
 			t.Fatalf("turn %s completed before its checkpoint", event.Turn)
+		case event.Type == schema.EventResponseCreated && !strings.HasPrefix(event.Turn, "@agent-"):
+			accepted := func(e schema.Event) bool { return e.Type == schema.EventMessageAccepted && e.Turn == event.Turn }
+			if !slices.ContainsFunc(w.events[folded.Saved.ReplayAfter:], accepted) {
+				t.Fatalf("a replay after %d misses the message of turn %s", folded.Saved.ReplayAfter, event.Turn)
+			}
 		}
 	}
 	w.checked = len(w.events)

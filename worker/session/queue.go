@@ -51,7 +51,7 @@ func (m *Machine) admitMessage(ref Ref, message *schema.Message, c Command) *sch
 
 // accept queues a message that no caller has sent.
 func (m *Machine) accept(id, actor, text string) {
-	job := m.enqueue(Job{Ref: Ref{ID: id, Command: schema.CommandMessage, Actor: actor}, Content: schema.TextContent(text)})
+	job := m.enqueue(Job{Ref: Ref{ID: id, Command: schema.CommandMessage, Actor: actor}, Content: schema.TextContent(text), AcceptedSeq: m.seq + 1})
 	m.emitFor(job, schema.Event{Type: schema.EventMessageAccepted, Content: job.Content})
 }
 

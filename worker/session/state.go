@@ -78,6 +78,8 @@ type Saved struct {
 	Conversation string `json:"conversation,omitempty"`
 	// ContextAfter is the seq after which the agent's context begins.
 	ContextAfter uint64 `json:"context_after,omitempty"`
+	// ReplayAfter is a seq up to which no event is needed to rebuild that context.
+	ReplayAfter uint64 `json:"replay_after,omitempty"`
 	// Layers are the checkpoint, and At is when the newest was begun.
 	Layers []schema.Blob `json:"layers,omitempty"`
 	At     time.Time     `json:"at,omitzero"`

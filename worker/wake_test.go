@@ -1,0 +1,112 @@
+package worker_test
+
+import (
+	"fmt"
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/drover/drover/schema"
+	"github.com/drover/drover/testenv"
+	"github.com/drover/drover/testenv/puppet"
+	"github.com/drover/drover/worker"
+	"github.com/drover/drover/worker/harness"
+)
+
+func drain(t *testing.T, w *testenv.Worker) {
+	t.Helper()
+	w.Drain()
+	testenv.Receive(t, w.Done)
+}
+
+func TestAParkedSessionIsReadFromItsLastEntryAlone(t *testing.T) {
+	f := newFleet(t)
+	f.Unchecked = true
+	first, s := f.StartWorker(worker.Options{}), f.Session("s", "shell")
+	s.Turn("echo kept > file")
+	drain(t, first)
+	check(t, stream(t, f, "DROVER_LOG").Purge(testenv.Context(t), jetstream.WithPurgeSubject("drover.log.s"), jetstream.WithPurgeKeep(1)))
+	f.StartWorker(worker.Options{})
+	equal(t, s.Turn("cat file"), "kept\n")
+}
+
+func TestAConversationIsReadFromItsLastSummaryAndTheMessagesQueuedThen(t *testing.T) {
+	f := oneWorker(t)
+	f.Unchecked = true
+	s := f.Session("s", "puppet")
+	old := s.Say("old")
+	agent := f.Puppet.Started()
+	finishTurn(agent, "old answer")
+	s.Ending(old, completed)
+	oldEntry := stream(t, f, "DROVER_LOG").CachedInfo().State.LastSeq
+
+	s.Say("summarized")
+	running, queued := puppet.Expect[harness.Send](agent), s.Say("queued")
+	s.Result(queued)
+	agent.Emit(harness.CompactionStarted{})
+	agent.Emit(harness.CompactionEnded{Summary: "so far"})
+	agent.Emit(harness.TurnEnded{Turn: running.Turn})
+	finishTurn(agent, "new answer")
+	s.Ending(queued, completed)
+	s.Do(&schema.Stop{}, schema.OutcomeApplied)
+
+	s.Result(s.Say("not handed over yet"))
+	next := f.Puppet.Starting()
+	reads, err := f.Conn.NATS.SubscribeSync("$JS.API.DIRECT.GET.DROVER_LOG")
+	check(t, err)
+	check(t, f.Conn.NATS.Flush())
+	items, err := next.History(testenv.Context(t))
+	check(t, err)
+	var texts []string
+	for _, item := range items {
+		texts = append(texts, item.Text)
+	}
+	equal(t, strings.Join(texts, ", "), "so far, queued, new answer")
+	read, err := reads.NextMsgWithContext(testenv.Context(t))
+	check(t, err)
+	var from uint64
+	_, err = fmt.Sscanf(string(read.Data), `{"seq":%d`, &from)
+	if check(t, err); from <= oldEntry {
+		t.Fatalf("the log was read from entry %d, and the old turn ended by %d", from, oldEntry)
+	}
+}
+
+func TestARunningWorkerDropsItsCopyOfASessionThatRanElsewhere(t *testing.T) {
+	f := newFleet(t)
+	first, s := f.StartWorker(worker.Options{Slots: 1}), f.Session("s", "shell")
+	s.Turn("touch moved")
+	f.Session("hog", "puppet").Say("hold the slot")
+	puppet.Expect[harness.Send](f.Puppet.Started())
+	f.StartWorker(worker.Options{})
+	equal(t, s.Turn("ls"), "moved\n")
+	awaitGone(t, first, "moved")
+}
+
+func TestTheRunbookErasesASessionWhoseLogIsDamaged(t *testing.T) {
+	runbook, err := os.ReadFile("../docs/operations.md")
+	check(t, err)
+	entry := regexp.MustCompile(`nats req drover.log.ID '(.*)'`).FindSubmatch(runbook)[1]
+
+	f := newFleet(t)
+	f.Unchecked = true
+	first, s := f.StartWorker(worker.Options{}), f.Session("s", "shell")
+	s.Turn("echo secret | tee private")
+	drain(t, first)
+	ctx, js := testenv.Context(t), jetStream(t, f)
+	_, err = js.Publish(ctx, "drover.log.s", []byte("junk"))
+	check(t, err)
+	_, err = js.Publish(ctx, "drover.cmd.s.message", []byte(`{"text":"echo secret"}`))
+	check(t, err)
+	w := f.StartWorker(worker.Options{DataDir: first.Options.DataDir})
+
+	ack, err := js.Publish(ctx, "drover.log.s", entry)
+	check(t, err)
+	check(t, stream(t, f, "DROVER_LOG").Purge(ctx, jetstream.WithPurgeSubject("drover.log.s"), jetstream.WithPurgeSequence(ack.Sequence)))
+	s.Do(&schema.Delete{}, schema.OutcomeApplied)
+	awaitGone(t, w, "private")
+	equal(t, s.Turn("ls; echo new"), "new\n")
+	equal(t, len(subjects(t, f, "OBJ_DROVER_BLOBS", "$O.DROVER_BLOBS.C.s.layer.1.>")), 0)
+}
