@@ -89,6 +89,9 @@ func (s *Server) Start() {
 	})
 }
 
+// PID is that of the running process.
+func (s *Server) PID() int { return s.process.Process.Pid }
+
 // Kill is kill -9. It does nothing to a server that is not running.
 func (s *Server) Kill() {
 	if s.process != nil && s.process.Process != nil {

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -34,6 +35,24 @@ func startBrokers(b *testing.B, count int) (servers []*testenv.Server) {
 		servers = append(servers, testenv.StartServer(b, "-c", path))
 	}
 	return servers
+}
+
+// seededFleet has seed fill a broker that does not sync, with a worker of its own. It
+// then starts the broker again on that store, syncing every write.
+func seededFleet(b *testing.B, seed func(*fleet)) *fleet {
+	config := filepath.Join(b.TempDir(), "nats.conf")
+	check(b, os.WriteFile(config, []byte("jetstream {}"), 0o600))
+	server := testenv.StartServer(b, "-c", config)
+	f := newFleet(b, server)
+	f.startWorker(unique()+"-seeder", "", "--slots", "64")
+	seed(f)
+	f.drain()
+	f.conn.Close()
+	server.Kill()
+	syscall.Sync()
+	check(b, os.WriteFile(config, []byte(syncAlways), 0o600))
+	server.Start()
+	return newFleet(b, server)
 }
 
 // onOneAndThreeBrokers runs a row on each.

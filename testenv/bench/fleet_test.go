@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -16,10 +17,14 @@ import (
 	"github.com/drover/drover/bus/store"
 	"github.com/drover/drover/schema"
 	"github.com/drover/drover/testenv"
+	"github.com/drover/drover/testenv/model"
 )
 
 const (
 	eventStream     = "DROVER_EVT"
+	logStream       = "DROVER_LOG"
+	blobStream      = "OBJ_DROVER_BLOBS"
+	rowStream       = "KV_DROVER_SESSIONS"
 	baselineSubject = "baseline"
 )
 
@@ -30,10 +35,12 @@ type fleet struct {
 	bus     bus.Options
 	conn    *store.Conn
 	js      jetstream.JetStream
+	client  *bus.Client
 	workers []*testenv.WorkerProcess
 
 	// results has a channel for each session, with its results and endings from the event stream.
-	results sync.Map
+	results   sync.Map
+	consuming jetstream.ConsumeContext
 }
 
 // arrival is a value and when it came.
@@ -59,7 +66,10 @@ func newFleet(b *testing.B, servers ...*testenv.Server) *fleet {
 	var err error
 	f.js, err = jetstream.New(f.conn.NATS, jetstream.WithDefaultTimeout(testenv.Patience))
 	check(b, err)
-	log, err := f.js.Stream(b.Context(), "DROVER_LOG")
+	f.client, err = bus.Connect(f.bus)
+	check(b, err)
+	b.Cleanup(f.client.Close)
+	log, err := f.js.Stream(b.Context(), logStream)
 	check(b, err)
 	like := log.CachedInfo().Config
 	if like.Replicas != len(servers) {
@@ -75,15 +85,29 @@ func newFleet(b *testing.B, servers ...*testenv.Server) *fleet {
 // startWorker runs a worker with that configuration, or else one that offers shell.
 func (f *fleet) startWorker(name, config string, args ...string) *testenv.WorkerProcess {
 	w := testenv.StartWorkerProcess(f.b, testenv.ProcessOptions{
-		Name: name, Bus: f.bus, Binary: droverBinary, Config: config, Args: args, Env: profileEnv(f.b, name),
+		Name: name, Bus: f.bus, Binary: droverBinary, Config: config, Args: args,
+		Env: append(profileEnv(f.b, name), "ANTHROPIC_API_KEY="+model.Key),
 	})
 	if f.workers = append(f.workers, w); len(f.servers) > 1 {
 		f.placeLeaders()
 	}
-	if len(f.workers) == 1 {
+	if f.consuming == nil {
 		f.consumeResults()
 	}
 	return w
+}
+
+// drain ends the workers, which park their sessions.
+func (f *fleet) drain() {
+	for _, w := range f.workers {
+		if w.Signal(syscall.SIGTERM); w.ExitCode() != 0 {
+			f.b.Fatalf("%s exited with %d", w.Name, w.ExitCode())
+		}
+	}
+	if f.consuming != nil {
+		f.consuming.Stop()
+	}
+	f.workers, f.consuming = nil, nil
 }
 
 func (f *fleet) consumeResults() {
@@ -91,7 +115,7 @@ func (f *fleet) consumeResults() {
 		DeliverPolicy: jetstream.DeliverNewPolicy, FilterSubjects: []string{schema.DefaultFleet.EventSubject("*", schema.ClassResult)},
 	})
 	check(f.b, err)
-	consuming, err := consumer.Consume(func(msg jetstream.Msg) {
+	f.consuming, err = consumer.Consume(func(msg jetstream.Msg) {
 		result := arrival[schema.Event]{at: time.Now()}
 		if err := json.Unmarshal(msg.Data(), &result.value); err != nil {
 			f.b.Error(err)
@@ -101,13 +125,13 @@ func (f *fleet) consumeResults() {
 		}
 	})
 	check(f.b, err)
-	f.b.Cleanup(consuming.Stop)
+	f.b.Cleanup(f.consuming.Stop)
 }
 
-var turnCount atomic.Int64
+var wordCount atomic.Int64
 
-// unique returns a word that no other turn has.
-func unique() string { return fmt.Sprint("turn-", turnCount.Add(1)) }
+// unique returns a word that has not been used.
+func unique() string { return fmt.Sprint("word-", wordCount.Add(1)) }
 
 // span is when a message was published, and when its ending was on the event stream.
 type span struct{ start, end time.Time }
@@ -160,7 +184,7 @@ func begin(agent, text string) schema.Message {
 	return message
 }
 
-var baselineBody = []byte(`{"id":"turn-1000","text":":"}`)
+var baselineBody = []byte(`{"id":"word-1000","text":":"}`)
 
 // publish is one durable publish, of about a command's size.
 func (f *fleet) publish() error {

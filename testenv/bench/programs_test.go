@@ -74,12 +74,13 @@ func profileEnv(b *testing.B, worker string) []string {
 }
 
 // profile has the workers profile themselves until stop is called, if -profile is set.
-func profile(b *testing.B, workers ...*testenv.WorkerProcess) (stop func()) {
+func (f *fleet) profile() (stop func()) {
+	b := f.b
 	if *profileFlag == "" {
 		return func() {}
 	}
 	toggle := func(on bool) {
-		for _, w := range workers {
+		for _, w := range f.workers {
 			running := profilePrefix(b, w.Name) + "running"
 			if on {
 				check(b, os.RemoveAll(running))

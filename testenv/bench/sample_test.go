@@ -6,8 +6,6 @@ import (
 	"slices"
 	"sync"
 	"time"
-
-	"github.com/drover/drover/testenv"
 )
 
 type samples []float64
@@ -43,13 +41,10 @@ func alternate(count int, ours, theirs side, fleets ...*fleet) (_, _ samples) {
 		return taken
 	}
 	take(scaled(count, 0.1))
-	var workers []*testenv.WorkerProcess
 	for _, f := range fleets {
-		workers = append(workers, f.workers...)
+		defer f.profile()()
 	}
-	stop := profile(fleets[0].b, workers...)
 	taken := take(count)
-	stop()
 	return taken[0], taken[1]
 }
 

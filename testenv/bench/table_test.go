@@ -3,6 +3,7 @@ package bench
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -15,6 +16,7 @@ const (
 	seconds unit = iota
 	perSecond
 	kibibytes
+	mebibytes
 	percentOfCore
 )
 
@@ -24,6 +26,8 @@ func (u unit) format(value float64) string {
 		return digits(value) + "/s"
 	case u == kibibytes:
 		return digits(value) + " KiB"
+	case u == mebibytes:
+		return digits(value) + " MiB"
 	case u == percentOfCore:
 		return digits(value) + "%"
 	case value >= 1:
@@ -42,6 +46,14 @@ func digits(value float64) string {
 	return strconv.FormatFloat(value, 'f', decimals, 64)
 }
 
+// grouped writes a count with commas.
+func grouped(count int) string {
+	if count < 1000 {
+		return fmt.Sprint(count)
+	}
+	return fmt.Sprintf("%s,%03d", grouped(count/1000), count%1000)
+}
+
 // row is one line of the table.
 type row struct {
 	measure, baseline string
@@ -52,10 +64,14 @@ type row struct {
 	limit float64
 }
 
-var rows []row
+// order is that of the benchmarks in the table.
+var order = []string{"FirstDelta", "ShellTurn", "Throughput", "HTTP", "Claude", "Workspace", "Idle", "Parked", "LongHistory"}
+
+var recorded = make([][]row, len(order))
 
 func record(b *testing.B, r row) {
-	rows = append(rows, r)
+	i := slices.IndexFunc(order, func(name string) bool { return strings.HasPrefix(b.Name(), "Benchmark"+name) })
+	recorded[i] = append(recorded[i], r)
 	b.ReportMetric(0, "ns/op")
 }
 
