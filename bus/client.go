@@ -54,6 +54,10 @@ func (o Options) Dial() (*store.Conn, error) {
 	return store.Connect(o.URL, cmp.Or(o.Fleet, schema.DefaultFleet), o.NATS...)
 }
 
+// maxReads keeps thousands of watchers that start at once from making each other's
+// requests time out, for ever.
+const maxReads = 32
+
 // Client is safe for use by many goroutines.
 type Client struct {
 	conn  *store.Conn
@@ -68,6 +72,7 @@ func Connect(options Options) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
+	conn.LimitReads(maxReads)
 	return &Client{conn: conn, feeds: &feeds{conn: conn, feeds: map[topic]*feed{}}}, nil
 }
 

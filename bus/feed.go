@@ -2,6 +2,7 @@ package bus
 
 import (
 	"sync"
+	"time"
 
 	"github.com/nats-io/nats.go"
 
@@ -30,10 +31,26 @@ type feed struct {
 
 	mu       sync.Mutex
 	watchers map[chan *nats.Msg]struct{}
+	// last is the log's newest event as a watcher found it at polledAt.
+	last     uint64
+	polledAt time.Time
+}
+
+func (f *feed) polled(last uint64) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.last, f.polledAt = last, time.Now()
+}
+
+// vouches reports that another's poll has just found nothing after a seq.
+func (f *feed) vouches(after uint64) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.last <= after && time.Since(f.polledAt) < firstPoll/2
 }
 
 // join passes on the topic's messages, but for those that a slow watcher has no room for.
-func (f *feeds) join(t topic) (_ <-chan *nats.Msg, leave func(), err error) {
+func (f *feeds) join(t topic) (_ *feed, _ chan *nats.Msg, err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	shared := f.feeds[t]
@@ -47,7 +64,7 @@ func (f *feeds) join(t topic) (_ <-chan *nats.Msg, leave func(), err error) {
 	shared.mu.Lock()
 	defer shared.mu.Unlock()
 	shared.watchers[messages] = struct{}{}
-	return messages, func() { f.leave(t, messages) }, nil
+	return shared, messages, nil
 }
 
 func (f *feeds) leave(t topic, messages chan *nats.Msg) {

@@ -72,11 +72,12 @@ func (w *watcher) run(ctx context.Context, deltas bool) error {
 	}
 	conn := w.client.conn
 	live := conn.Fleet.LiveSubject(w.session)
-	messages, leave, err := w.client.feeds.join(topic{w.session, deltas})
+	topic := topic{w.session, deltas}
+	feed, messages, err := w.client.feeds.join(topic)
 	if err != nil {
 		return err
 	}
-	defer leave()
+	defer w.client.feeds.leave(topic, messages)
 	tick := time.NewTicker(firstPoll)
 	defer tick.Stop()
 	var silence time.Duration
@@ -91,8 +92,10 @@ func (w *watcher) run(ctx context.Context, deltas bool) error {
 			if reconnects := conn.NATS.Stats().Reconnects; w.after != polled.after || reconnects != polled.reconnects {
 				silence, polled.after, polled.reconnects = 0, w.after, reconnects
 			}
-			if silence += firstPoll; silence <= 2*firstPoll || silence%rarestPoll == 0 {
-				err = w.catchUp(ctx)
+			if silence += firstPoll; (silence <= 2*firstPoll || silence%rarestPoll == 0) && !feed.vouches(w.after) {
+				if err = w.catchUp(ctx); err == nil && !w.stopped {
+					feed.polled(w.after)
+				}
 			}
 		case msg := <-messages:
 			if msg.Subject == live {

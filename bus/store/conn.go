@@ -41,6 +41,8 @@ type Conn struct {
 	// unread bounds the bytes of direct reads on their way, since the broker drops a
 	// connection for which 64 MiB wait.
 	unread *semaphore.Weighted
+	// reading has a place for each read of a stream that may be under way, or is nil.
+	reading chan struct{}
 
 	commands, events, log, blobs, workers, leases, rows stream
 }
@@ -108,6 +110,10 @@ func (c *Conn) Servers() (servers []string) {
 	}
 	return servers
 }
+
+// LimitReads has further reads wait their turn, before their time begins to run.
+// It must come before any.
+func (c *Conn) LimitReads(most int) { c.reading = make(chan struct{}, most) }
 
 // Close drops the connection.
 func (c *Conn) Close() { c.NATS.Close() }

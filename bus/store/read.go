@@ -32,9 +32,17 @@ type getRequest struct {
 // call makes one request to the JetStream API. The library's own calls would let
 // a follower answer, and need a round trip to look the stream up first.
 func call[Reply, Request any](ctx context.Context, c *Conn, verb string, s stream, request Request) (Reply, error) {
+	var reply Reply
+	if c.reading != nil {
+		select {
+		case c.reading <- struct{}{}:
+			defer func() { <-c.reading }()
+		case <-ctx.Done():
+			return reply, context.Cause(ctx)
+		}
+	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	var reply Reply
 	body, err := json.Marshal(request)
 	if err != nil {
 		return reply, err
