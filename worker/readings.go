@@ -14,7 +14,7 @@ func (w *Worker) Unready() error {
 	switch t := w.serving.Load(); {
 	case w.isDraining():
 		return errors.New("draining")
-	case t == nil || !t.Alive() || !t.conn.NATS.IsConnected():
+	case t == nil || !t.Alive():
 		return errors.New("waiting for the broker")
 	default:
 		return nil

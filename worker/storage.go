@@ -8,7 +8,10 @@ import (
 
 // At these percentages of the broker's storage, new work is refused and running
 // work is ended. What is left of the log is for stops and deletions.
-const refuseAt, abortAt = 80, 95
+const (
+	RefuseAt = 80
+	abortAt  = 95
+)
 
 var errNoRoom = schema.Errorf(schema.CodeStorageFull, "the broker's storage is full")
 
@@ -26,7 +29,7 @@ func (t *tenure) watchStorage() {
 
 // StorageFull implements runner.Worker. It looks again before it says yes.
 func (t *tenure) StorageFull() bool {
-	full := func(f store.Fullness) bool { return max(f.Log, f.Blobs) >= refuseAt }
+	full := func(f store.Fullness) bool { return max(f.Log, f.Blobs) >= RefuseAt }
 	if !full(*t.storage.Load()) {
 		return false
 	}

@@ -16,7 +16,7 @@ import (
 )
 
 // maxEntrySize leaves room for headers under the smallest max_payload allowed.
-const maxEntrySize = minPayload - 64<<10
+const maxEntrySize = MinPayload - 64<<10
 
 // Log appends to one session's log. One goroutine uses it.
 type Log struct {

@@ -15,8 +15,9 @@ import (
 const (
 	// maxWaitingCommands bounds the unread commands of one name for one session.
 	maxWaitingCommands = 1000
-	minPayload         = 1 << 20
-	minBytes           = 32 << 20
+	// MinPayload is the least max_payload that a broker may have.
+	MinPayload = 1 << 20
+	minBytes   = 32 << 20
 )
 
 // Sizes are the operator's choices for the streams. A zero field keeps what a
@@ -65,8 +66,8 @@ func (c *Conn) layouts() []layout {
 // Setup creates the streams that are missing and applies the sizes to all.
 func (c *Conn) Setup(ctx context.Context, sizes Sizes) error {
 	switch {
-	case c.NATS.IsConnected() && c.NATS.MaxPayload() < minPayload:
-		return schema.Errorf(schema.CodeInvalid, "the broker's max_payload is %d; it must be at least %d", c.NATS.MaxPayload(), minPayload)
+	case c.NATS.IsConnected() && c.NATS.MaxPayload() < MinPayload:
+		return schema.Errorf(schema.CodeInvalid, "the broker's max_payload is %d; it must be at least %d", c.NATS.MaxPayload(), MinPayload)
 	case sizes.Replicas < 0 || sizes.Replicas > 5:
 		return schema.Errorf(schema.CodeInvalid, "replicas must be from 1 to 5")
 	case sizes.MaxBytes < minBytes && sizes.MaxBytes != 0 && sizes.MaxBytes != -1:

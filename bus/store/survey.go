@@ -48,7 +48,7 @@ type StreamHealth struct {
 // replicaSilence is several of the heartbeats that a follower answers each second.
 const replicaSilence = 10 * time.Second
 
-// Survey makes one attempt, which ends within two seconds. It needs the worker role.
+// Survey makes one attempt. It needs the worker role.
 func (c *Conn) Survey(ctx context.Context) (Survey, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()

@@ -40,12 +40,13 @@ func newRoot(out *console) *cobra.Command {
 		root.AddGroup(&cobra.Group{ID: title, Title: title})
 		for _, command := range commands {
 			command.GroupID = title
+			addCompletions(command)
 			root.AddCommand(command)
 		}
 	}
 	group("Give work:", runCommand(out), sendCommand(out), attachCommand(out), approveCommand(out), signalCommand(out), forkCommand(out))
 	group("Control a session:", append(controlCommands(out), removeCommand(out))...)
 	group("Look at sessions:", consoleCommand(out), listCommand(out), showCommand(out), watchCommand(out), screenCommand(out), filesCommand(out), fileCommand(out), diffCommand(out), modelsCommand(out))
-	group("Run a fleet:", devCommand(out), workerCommand(), gatewayCommand(), workersCommand(out), drainCommand(out), setupCommand(out), secretsCommand(out))
+	group("Run a fleet:", devCommand(out), workerCommand(), gatewayCommand(), workersCommand(out), drainCommand(out), setupCommand(out), doctorCommand(out), secretsCommand(out))
 	return root
 }

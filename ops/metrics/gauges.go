@@ -5,10 +5,13 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/sync/singleflight"
 
 	"github.com/drover/drover/bus/store"
 	"github.com/drover/drover/schema"
 )
+
+const surveyLimit = 2 * time.Second
 
 func describe(name, help string, labels ...string) *prometheus.Desc {
 	return prometheus.NewDesc("drover_"+name, help, labels, nil)
@@ -36,12 +39,15 @@ var (
 )
 
 // gauges are read at each scrape. Those of the fleet are left out while they are not known.
-type gauges struct{ worker Worker }
+type gauges struct {
+	worker  Worker
+	surveys singleflight.Group
+}
 
 // Describe names nothing, which allows that.
-func (gauges) Describe(chan<- *prometheus.Desc) {}
+func (*gauges) Describe(chan<- *prometheus.Desc) {}
 
-func (g gauges) Collect(metrics chan<- prometheus.Metric) {
+func (g *gauges) Collect(metrics chan<- prometheus.Metric) {
 	out, load := scrape(metrics), g.worker.Load()
 	out.flag(draining, load.Draining)
 	out.set(slots, float64(load.Slots))
@@ -52,8 +58,8 @@ func (g gauges) Collect(metrics chan<- prometheus.Metric) {
 		out.backlog(messagesQueued, messageAge, queue, string(reason))
 	}
 
-	survey, err := g.worker.Survey(context.Background())
-	if out.flag(brokerUp, err == nil); err != nil {
+	survey, answered := g.survey()
+	if out.flag(brokerUp, answered); !answered {
 		return
 	}
 	if census := g.worker.Census(); census != nil {
@@ -69,6 +75,17 @@ func (g gauges) Collect(metrics chan<- prometheus.Metric) {
 		out.usage(streamBytes, streamLimit, stream.StreamUsage, stream.Name)
 		out.set(replicas, float64(stream.Replicas), stream.Name)
 		out.set(replicasOnline, float64(stream.Online), stream.Name)
+	}
+}
+
+// survey keeps its own time: while the NATS client waits for a silent server's greeting,
+// it holds a lock that no context interrupts. Scrapes that overlap share one survey.
+func (g *gauges) survey() (_ store.Survey, answered bool) {
+	select {
+	case result := <-g.surveys.DoChan("", func() (any, error) { return g.worker.Survey(context.Background()) }):
+		return result.Val.(store.Survey), result.Err == nil
+	case <-time.After(surveyLimit):
+		return store.Survey{}, false
 	}
 }
 

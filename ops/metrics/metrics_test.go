@@ -1,6 +1,7 @@
 package metrics_test
 
 import (
+	"context"
 	"fmt"
 	"math"
 	"net/http"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/drover/drover/bus"
 	"github.com/drover/drover/bus/store"
+	"github.com/drover/drover/ops/metrics"
 	"github.com/drover/drover/schema"
 	"github.com/drover/drover/testenv"
 	"github.com/drover/drover/testenv/puppet"
@@ -197,13 +199,29 @@ func TestAnOutageLeavesAWorkerHealthyAndScrapable(t *testing.T) {
 	if stale := w.shows(figures{"broker_up": 0, "slots": worker.DefaultSlots}).named("fleet_"); len(stale) > 0 {
 		t.Errorf("%q cannot be known", stale)
 	}
-	w.shows(figures{"leases_lost_total": 1})
 	w.answers("/readyz", http.StatusServiceUnavailable, "waiting for the broker")
 	w.answers("/healthz", http.StatusOK, "ok")
 
 	relay.Resume()
 	w.answers("/readyz", http.StatusOK, "ok")
-	w.shows(figures{"broker_up": 1, "fleet_sessions{status=idle}": 0})
+	w.shows(figures{"broker_up": 1, "fleet_sessions{status=idle}": 0, "leases_lost_total": 1})
+}
+
+// wedged is a worker whose connection heeds no deadline.
+type wedged struct {
+	metrics.Worker
+	until <-chan struct{}
+}
+
+func (w wedged) Survey(context.Context) (store.Survey, error) {
+	<-w.until
+	return store.Survey{}, nil
+}
+
+func TestAScrapeDoesNotWaitForAWedgedConnection(t *testing.T) {
+	w := watch(t, newFleet(t), worker.Options{})
+	w.handler = w.Handler(wedged{w, t.Context().Done()})
+	w.shows(figures{"broker_up": 0})
 }
 
 // BenchmarkScrape scrapes a worker whose fleet is empty, and then has 100,000 parked sessions.

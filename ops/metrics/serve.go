@@ -14,9 +14,6 @@ import (
 	"github.com/drover/drover/schema"
 )
 
-// maxScrapes bounds what callers, who need no credentials, can make a worker ask of the broker at once.
-const maxScrapes = 8
-
 // Worker is what is asked of a worker at each request. Only Survey waits for the broker.
 type Worker interface {
 	// Unready says why it takes no new sessions, or returns nil.
@@ -32,10 +29,10 @@ type Worker interface {
 func (r *Recorder) Handler(worker Worker) http.Handler {
 	own := prometheus.NewRegistry()
 	own.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	prometheus.WrapRegistererWith(r.fleet, own).MustRegister(gauges{worker})
+	prometheus.WrapRegistererWith(r.fleet, own).MustRegister(&gauges{worker: worker})
 
 	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", promhttp.HandlerFor(prometheus.Gatherers{r.registry, own}, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes}))
+	mux.Handle("GET /metrics", promhttp.HandlerFor(prometheus.Gatherers{r.registry, own}, promhttp.HandlerOpts{}))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
 		if err := worker.Unready(); err != nil {

@@ -1,0 +1,178 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"regexp"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/drover/drover/schema"
+	"github.com/drover/drover/worker/config"
+	"github.com/drover/drover/worker/sandbox"
+)
+
+// testedVersions are keyed by a driver's Program. A test ties them to the programs that tests run.
+var testedVersions = map[string]string{
+	"claude": "2.1.328", "codex": "0.169.0", "copilot": "1.0.102", "gemini": "0.61.0", "opencode": "1.18.33", "pi": "1.11.0", "qwen": "0.24.4",
+}
+
+var versionNumber = regexp.MustCompile(`\d+\.\d+\.\d+`)
+
+func compareVersions(a, b string) int {
+	var x, y [3]int
+	_, _ = fmt.Sscanf(a, "%d.%d.%d", &x[0], &x[1], &x[2]) // what is missing is 0
+	_, _ = fmt.Sscanf(b, "%d.%d.%d", &y[0], &y[1], &y[2])
+	return slices.Compare(x[:], y[:])
+}
+
+func (d *doctor) checkMachine(ctx context.Context) []finding {
+	var findings []finding
+	agents, err := d.agents.load(config.Options{Secrets: slices.DeleteFunc([]string{d.broker.creds, d.broker.tlsKey}, func(path string) bool { return path == "" })})
+	if err != nil {
+		findings = append(findings, found("config", verdictFail, "%v", err).fix("mend that in the file or in the worker's variables; no worker starts until then"))
+	} else if d.agents.config != "" {
+		findings = append(findings, found("config", verdictOK, "%s is valid", d.agents.config))
+	}
+
+	var unconfined []string
+	for _, agent := range agents {
+		if !agent.Sandboxed {
+			unconfined = append(unconfined, agent.Name)
+		}
+	}
+	var broken error
+	if len(unconfined) > 0 {
+		findings = append(findings, found("sandbox", verdictWarn, "this user's files and network are open to %s", strings.Join(unconfined, ", ")).
+			fix("unless you trust every caller, drop --no-sandbox and sandbox.type: none"))
+	}
+	if !d.agents.noSandbox && (len(agents) == 0 || len(unconfined) < len(agents)) {
+		if broken = sandbox.Check(ctx); broken == nil {
+			findings = append(findings, found("sandbox", verdictOK, "bubblewrap works"))
+		} else {
+			findings = append(findings, found("sandbox", verdictFail, "%v", broken).fix("a worker needs bubblewrap on Linux, or --no-sandbox to run agents unconfined"))
+		}
+	}
+
+	each := make([][]finding, len(agents))
+	var checks errgroup.Group
+	checks.SetLimit(runtime.GOMAXPROCS(0))
+	for i, agent := range agents {
+		checks.Go(func() error {
+			each[i] = append([]finding{d.checkVersion(ctx, agent, broken == nil)}, d.checkKey(agent)...)
+			for j := range each[i] {
+				each[i][j].Agent = agent.Name
+			}
+			return nil
+		})
+	}
+	_ = checks.Wait() // none fails
+	return append(findings, slices.Concat(each...)...)
+}
+
+func (d *doctor) checkVersion(ctx context.Context, agent config.Agent, sandboxWorks bool) finding {
+	const check = "version"
+	spec := agent.Driver.Spec()
+	switch {
+	case spec.Builtin:
+		return found(check, verdictOK, "built into drover %s", ownVersion())
+	case spec.Program == "":
+		return found(check, verdictUnchecked, "could not check: Drover does not know how to ask %s", agent.Command[0]).fix("try a turn with drover run")
+	case agent.Sandboxed && !sandboxWorks:
+		return found(check, verdictUnchecked, "could not check without the sandbox").fix("mend the sandbox first")
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, d.patience, fmt.Errorf("no answer for %s", d.patience))
+	defer cancel()
+	output, err := d.askVersion(ctx, agent)
+	version, tested := versionNumber.FindString(output), testedVersions[spec.Program]
+	switch {
+	case err != nil:
+		return found(check, verdictFail, "%s --version failed: %s", agent.Command[0], joinPresent(": ", causeOf(ctx, err).Error(), excerpt(output, agent.Env))).
+			fix("reinstall it, or give the agent what it needs under mounts and env; a sandbox has no network for this check")
+	case version == "":
+		return found(check, verdictUnchecked, "could not check: %s --version printed no version", agent.Command[0]).fix("see that command names the right program")
+	case spec.NoModel:
+		return found(check, verdictOK, "%s %s", spec.Program, version)
+	case tested == "":
+		return found(check, verdictWarn, "%s %s; Drover is tested with no version of it", spec.Program, version).fix("try a turn with drover run before you rely on it")
+	case version != tested:
+		return found(check, verdictWarn, "%s %s; Drover is tested with %s", spec.Program, version, tested).fix("if its turns go wrong, install %s", tested)
+	default:
+		return found(check, verdictOK, "%s %s, as tested", spec.Program, version)
+	}
+}
+
+// askVersion gives the program the sandbox, mounts and variables that a session would, but no way out and no key.
+func (d *doctor) askVersion(ctx context.Context, agent config.Agent) (string, error) {
+	policy := sandbox.Policy{
+		Isolated: agent.Sandboxed, Mounts: agent.Mounts, Env: agent.Env, Hide: append(hidden(d.agents.config), agent.Hide...), Secrets: agent.Secrets,
+	}
+	for _, folder := range []*string{&policy.Home, &policy.Workspace} {
+		var err error
+		if *folder, err = os.MkdirTemp("", "drover-doctor-"); err != nil {
+			return "", err
+		}
+		defer os.RemoveAll(*folder)
+	}
+	box, err := sandbox.Start(ctx, policy)
+	if err != nil {
+		return "", err
+	}
+	defer box.Close()
+	defer context.AfterFunc(ctx, box.Kill)()
+	process, err := box.Run(sandbox.Command{Args: append(slices.Clone(agent.Command), "--version")})
+	if err != nil {
+		return "", err
+	}
+	defer process.Close()
+	process.Stdin.Close()
+	var outputs [2][]byte
+	var readers sync.WaitGroup
+	for i, stream := range []*os.File{process.Stdout, process.Stderr} {
+		readers.Go(func() { outputs[i], _ = io.ReadAll(io.LimitReader(stream, 64<<10)) }) // the status tells of a failure
+	}
+	status := process.ExitCode()
+	// A daemon that it has left would keep the pipes open.
+	box.Kill()
+	if readers.Wait(); status != 0 {
+		err = fmt.Errorf("exit status %d", status)
+	}
+	return joinPresent("\n", string(outputs[0]), string(outputs[1])), err
+}
+
+// excerpt shortens a program's output, and takes out those of its variables that could be keys.
+func excerpt(output string, env []string) string {
+	for _, entry := range env {
+		if name, value, _ := strings.Cut(entry, "="); len(value) >= 8 {
+			output = strings.ReplaceAll(output, value, "$"+name)
+		}
+	}
+	return schema.Clip(strings.TrimSpace(output), 400)
+}
+
+// checkKey reads the key as the proxy would, and sends it nowhere.
+func (d *doctor) checkKey(agent config.Agent) []finding {
+	spec, provider := agent.Driver.Spec(), agent.Provider
+	if provider == nil && spec.OwnLogin {
+		return []finding{found("key", verdictUnchecked, "could not check: it has a login of its own").fix("try a turn with drover run")}
+	} else if provider == nil {
+		return nil
+	}
+	switch key, err := provider.Secret(); {
+	case err != nil && d.agents.config == "":
+		// Nobody has asked for this agent: it was only found.
+		return []finding{found("key", verdictWarn, "%v", err).fix("to use this agent, start the worker with its key in %s", provider.TokenEnv)}
+	case err != nil:
+		return []finding{found("key", verdictFail, "%v", err).fix("mend the agent's provider: key_env, key_file, key_command or login")}
+	case key == "":
+		return []finding{found("key", verdictOK, "none is sent to %s", hostsOf(provider.URL))}
+	default:
+		return []finding{found("key", verdictOK, "there is one for %s; it was not tried", hostsOf(provider.URL))}
+	}
+}
