@@ -1,4 +1,4 @@
-import {call, canWrite, sessionPath} from './api.js';
+import {canWrite, get, sessionPath} from './api.js';
 import {fill, h, icon, keyed} from './dom.js';
 import {moment, visible} from './format.js';
 import {markdown} from './markdown.js';
@@ -15,7 +15,7 @@ function question({id, text, choices = [], multiple}) {
   return {
     id,
     node: h('fieldset', {disabled: !canWrite()}, h('legend', text),
-      choices.map(({label, description}, i) => h('label.check', boxes[i], h('span', label, description && h('span.muted', ` ${description}`)))), own),
+      choices.map(({label, description}, i) => h('label.check', boxes[i], h('span', label, description && h('span.muted', ` · ${description}`)))), own),
     read: () => [...choices.filter((_, i) => boxes[i].checked).map(({label}) => label), own.value.trim()].filter(Boolean),
   };
 }
@@ -43,7 +43,7 @@ function form(session, request) {
     event.preventDefault();
     if (kind === 'question') decide(answers);
   };
-  const node = h('form', {onsubmit},
+  const node = h('form', {onsubmit, oninput: () => fill(problem)},
     h('header', icon(kind === 'tool' ? 'lock' : 'speech'),
       h('h2', {title: `Expires ${moment(request.expires_at)}`}, {plan: 'Approve this plan?', question: 'The agent asks'}[kind] ?? ['Allow ', h('code', visible(tool ?? 'this')), '?']),
       lineage && h('span.muted', 'from ', sessionLink(lineage.at(-1), 'a sub-agent'))),
@@ -57,7 +57,8 @@ async function whole(session, request) {
   const full = {...request};
   for (const name of ['input', 'questions']) {
     const blob = request[`${name}_blob`];
-    if (blob) full[name] = await (await call(sessionPath(request.lineage?.at(-1) ?? session.id, 'blobs', blob.id), {signal: session.signal})).json();
+    // A blob's id begins with its session's, which may be a descendant.
+    if (blob) full[name] = await get(sessionPath(blob.id.split('.')[0], 'blobs', blob.id), {}, session.signal);
   }
   return full;
 }

@@ -6,6 +6,9 @@ import {attempt, problemLine} from './widgets.js';
 
 const touch = matchMedia('(pointer: coarse)');
 
+// A message's result can come after its page was left, and opened again with another box.
+let newest;
+
 // composer is the box to send from. Its text stays, across reloads too, until the session has accepted it.
 export function composer(session, onSend) {
   const storageKey = `drover.unsent.${session.id}`;
@@ -13,13 +16,16 @@ export function composer(session, onSend) {
   const stored = () => JSON.parse(sessionStorage.getItem(storageKey)) ?? {text: ''};
   const store = (change) => sessionStorage.setItem(storageKey, JSON.stringify({...stored(), ...change}));
   const problem = problemLine();
+  let acceptance;
 
   function accepted(id) {
     const {text, sent} = stored();
     if (!sent || sent.id !== id) return;
-    box.value = text.startsWith(sent.text) ? text.slice(sent.text.length) : text;
-    store({text: box.value, sent: null});
+    const rest = text.startsWith(sent.text) ? text.slice(sent.text.length) : text;
+    store({text: rest, sent: null});
+    if (newest.session === session.id) newest.box.value = rest;
     fill(problem);
+    acceptance?.resolve();
   }
 
   function send(ifBusy) {
@@ -30,9 +36,9 @@ export function composer(session, onSend) {
       const sent = last?.text === text ? last : {id: commandID(), text, if_busy: ifBusy};
       store({text, sent});
       onSend();
-      await session.send('message', sent).then(() => accepted(sent.id), (error) => {
-        if (stored().sent) throw error;
-      });
+      // The stream may tell of it before the request does, or alone.
+      acceptance = Promise.withResolvers();
+      await Promise.race([acceptance.promise, session.send('message', sent).then(() => accepted(sent.id))]);
     });
   }
 
@@ -44,6 +50,7 @@ export function composer(session, onSend) {
       send();
     },
   }, stored().text);
+  newest = {session: session.id, box};
   const button = (selector, onclick, ...content) => h(selector, {type: 'button', onclick}, content);
   const settings = button('button.quiet.small.settings', () => changeSettings(session));
   const interrupt = button('button.small', () => attempt(interrupt, problem, () => session.send('interrupt', {turn: session.info.turn})), icon('pause'), 'Interrupt');

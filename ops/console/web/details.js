@@ -1,5 +1,4 @@
 import {h, redraw} from './dom.js';
-import {fleet} from './fleet.js';
 import {count, dollars, joined, moment, number} from './format.js';
 import {dot, facts, sessionLink} from './widgets.js';
 
@@ -25,7 +24,7 @@ function details(info, isShell) {
   return [
     part('Session', facts([
       ['Id', h('code', info.session)], ['Agent', info.agent], ['Model', settings.model], ['Effort', settings.effort],
-      ['Worker', info.worker ? fleet.workerName(info.worker) : 'none: parked'], ['Created', moment(info.created_at)],
+      ['Worker', info.worker ?? 'none: parked'], ['Created', moment(info.created_at)],
       ['Repository', joined(settings.workspace?.git, settings.workspace?.ref)], ['Folder', settings.workspace?.path],
       ['Parent', info.parent && sessionLink(info.parent)], ['Fork of', settings.fork_of && sessionLink(settings.fork_of)],
       ['Budget', amount(settings.budget)], ['Spent', settings.budget && amount(info.spent)],

@@ -1,7 +1,7 @@
 import {get, login} from './api.js';
 
 const pollEvery = 1500;
-const pollPatience = 10_000;
+const pollPatience = 20_000;
 export const listLimit = 1000;
 
 // Fleet polls the lists of sessions and workers. A stream for either would take one of the browser's six connections.
@@ -18,8 +18,8 @@ class Fleet extends EventTarget {
   filter = {text: '', statuses: [], hidden: false};
 
   #wake = () => {};
-  #polled = Promise.withResolvers();
-  polled = this.#polled.promise;
+  #offersKnown = Promise.withResolvers();
+  offersKnown = this.#offersKnown.promise;
 
   async watch() {
     document.addEventListener('visibilitychange', () => this.refresh());
@@ -36,12 +36,12 @@ class Fleet extends EventTarget {
     const signal = AbortSignal.timeout(pollPatience);
     try {
       if (!login.prefix) this.workers = (await get('/v1/workers', {}, signal)).workers ?? [];
+      this.#offersKnown.resolve();
       this.sessions = await this.#list(signal);
       this.failure = null;
     } catch (error) {
       this.failure = error;
     }
-    this.#polled.resolve();
     this.changed();
   }
 
@@ -69,8 +69,6 @@ class Fleet extends EventTarget {
     const all = (this.workers ?? []).flatMap((worker) => worker.agents ?? []);
     return [...new Map(all.map((offer) => [offer.name, offer])).values()].sort((a, b) => a.name.localeCompare(b.name));
   }
-
-  workerName(id) { return this.workers?.find((worker) => worker.id === id)?.name ?? id; }
 }
 
 export const fleet = new Fleet();

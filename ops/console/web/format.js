@@ -23,6 +23,7 @@ export function age(time) {
 }
 
 export function duration(ms) {
+  if (ms < 100) return '';
   return ms < 60_000 ? `${(ms / 1000).toFixed(1)} s` : `${Math.floor(ms / 60_000)} min ${Math.floor(ms / 1000) % 60} s`;
 }
 

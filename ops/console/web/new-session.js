@@ -5,7 +5,8 @@ import {go} from './router.js';
 import {ask, field} from './widgets.js';
 
 export async function newSession() {
-  await fleet.polled;
+  await fleet.offersKnown;
+  if (document.querySelector('dialog[open]')) return;
   const id = (login.prefix ?? '') + randomHex(5);
   const offers = fleet.offers;
   const input = (name, placeholder, more) => h('input', {name, placeholder, autocomplete: 'off', autocapitalize: 'off', ...more});

@@ -78,7 +78,7 @@ export function sessionPage(signal, id) {
     const [status, text] = connection();
     redraw(outage, status !== 'live' && status !== 'idle' && text, (what) => what && `${what}. What you see may be out of date.`);
     const title = info?.title || id;
-    const about = info && joined(info.agent, info.worker ? `on ${fleet.workerName(info.worker)}` : 'parked');
+    const about = info && joined(info.agent, info.worker ? `on ${info.worker}` : 'parked');
     redraw(heading, [title, about, info?.status, info?.reason], () => [
       h('.title', h('h1', title), info && h('span', {role: 'status'}, badge(info.status, statusText(info)))),
       h('p.about', about, info?.parent && [' · ', sessionLink(info.parent, 'parent session')]),

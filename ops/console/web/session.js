@@ -42,7 +42,7 @@ export class Session {
   get isShell() { return this.offer ? this.offer.metering === 'free' : this.info?.agent === 'shell'; }
 
   async open() {
-    await fleet.polled;
+    await fleet.offersKnown;
     await this.#refresh();
     const latest = this.info && await this.#insist('history', {before: Number.MAX_SAFE_INTEGER, limit: pageSize});
     if (latest) this.#prepend(latest);

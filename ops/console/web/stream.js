@@ -1,7 +1,7 @@
 import {call, sessionPath, sleep} from './api.js';
 
 // The gateway's heartbeats come more often than this, so a longer silence is a dead connection.
-const silence = 45_000;
+const silence = 25_000;
 
 const shown = (signal) => new Promise((resolve) => document.addEventListener('visibilitychange', resolve, {once: true, signal}));
 

@@ -80,7 +80,7 @@ export class Terminal {
 
   #keydown(event) {
     if (event.isComposing) return;
-    if (event.ctrlKey && event.key === ']') {
+    if (event.ctrlKey && (event.key === ']' || event.code === 'BracketRight') && !event.altKey) {
       event.preventDefault();
       this.#frame.focus();
       return;

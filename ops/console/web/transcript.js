@@ -125,7 +125,7 @@ export class Transcript {
         return !this.#calls.delete(item.call_id) && call.node;
       }
       case 'error':
-        return note('alert', item.error.message);
+        return note('alert', item.error?.message);
       default:
         return null;
     }

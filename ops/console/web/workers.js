@@ -40,7 +40,7 @@ function cards(workers) {
 
 export function workersPage(signal) {
   const body = h('.workers');
-  const sessionsOn = (worker) => (fleet.sessions ?? []).filter((session) => session.worker === worker.id || session.worker === worker.name)
+  const sessionsOn = (worker) => (fleet.sessions ?? []).filter((session) => session.worker === worker.name)
     .sort((a, b) => Date.parse(b.updated_at) - Date.parse(a.updated_at)).slice(0, sessionsShown);
   fleet.show(() => redraw(body, fleet.workers?.toSorted((a, b) => a.name.localeCompare(b.name)).map((worker) => ({worker, sessions: sessionsOn(worker)})), cards), signal);
   document.title = 'Workers · Drover';
