@@ -162,7 +162,7 @@ func TestCommandsThatNobodyAdmitsAreCounted(t *testing.T) {
 	send()
 	w.shows(figures{"fleet_queued_commands": 2})
 	least := time.Since(stored).Seconds()
-	w.scrape().within(t, "fleet_oldest_queued_command_seconds", least, time.Since(before).Seconds())
+	w.shows(figures{"broker_up": 1}).within(t, "fleet_oldest_queued_command_seconds", least, time.Since(before).Seconds())
 }
 
 func TestLabelsAreBoundedWhateverAgentsReport(t *testing.T) {
