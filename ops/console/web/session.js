@@ -1,12 +1,13 @@
 import {command, get, sessionPath, sleep} from './api.js';
 import {Drafts} from './drafts.js';
 import {fleet} from './fleet.js';
+import {isBusy} from './format.js';
 import {follow} from './stream.js';
 
 const pageSize = 200;
 
 // Session is what is known of one session while its page is open. The conversation comes from its events, and all else
-// from `info`, which is asked for again after any event that can change it.
+// from `info`, which is asked for again after any event that can change it, and with each poll while there is work.
 //
 // It announces `info`; `event`, with one that is new; `history`, when `events` was replaced; and `drafts`.
 export class Session {
@@ -46,6 +47,8 @@ export class Session {
     await this.#refresh();
     const latest = this.info && await this.#insist('history', {before: Number.MAX_SAFE_INTEGER, limit: pageSize});
     if (latest) this.#prepend(latest);
+    // No event tells of a control that has joined the queue, or of a last delta that was lost.
+    fleet.show(() => this.info && isBusy(this.info) && this.#refresh(), this.signal);
     const setBroken = (broken) => {
       fleet.streamBroken = broken;
       fleet.changed();
