@@ -168,7 +168,10 @@ func (t *tenure) Acquire(r *runner.Runner, need runner.Need) schema.Reason {
 }
 
 // Report implements runner.Worker.
-func (t *tenure) Report(r *runner.Runner, use runner.SlotUse) { t.slots.report(r, use) }
+func (t *tenure) Report(r *runner.Runner, use runner.SlotUse) {
+	t.stirred.Store(true)
+	t.slots.report(r, use)
+}
 
 // Squeeze implements runner.Worker.
 func (t *tenure) Squeeze(r *runner.Runner) { t.slots.squeeze(r) }

@@ -15,7 +15,16 @@ const (
 
 var errNoRoom = schema.Errorf(schema.CodeStorageFull, "the broker's storage is full")
 
+// idleSweeps is how rarely a worker with nothing to store reads how full the storage is,
+// while there is plenty of room.
+const idleSweeps = 10
+
 func (t *tenure) watchStorage() {
+	last := t.storage.Load()
+	if t.skipped++; !t.stirred.Swap(false) && t.skipped < idleSweeps && max(last.Log, last.Blobs) < RefuseAt/2 {
+		return
+	}
+	t.skipped = 0
 	now, err := t.conn.Fullness(t.ctx)
 	if err != nil {
 		return

@@ -44,6 +44,10 @@ type tenure struct {
 	changed  chan struct{}
 	doorbell atomic.Pointer[store.Doorbell]
 	storage  atomic.Pointer[store.Fullness]
+	// stirred says that a session has done something since storage was read. skipped
+	// counts the sweeps since then.
+	stirred atomic.Bool
+	skipped int
 
 	// patientUntil ends the comebackGrace.
 	patientUntil time.Time
@@ -185,8 +189,9 @@ func (t *tenure) pause(d time.Duration) bool {
 	}
 }
 
+// every keeps tasks that begin together in step, so that an idle worker and its broker wake once for them.
 func (t *tenure) every(d time.Duration, task func()) {
-	for again := true; again; again = t.pause(d) {
+	for began, again := time.Now(), true; again; again = t.pause(d - time.Since(began)%d) {
 		task()
 	}
 }

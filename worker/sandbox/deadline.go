@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"sync"
 	"time"
@@ -55,7 +56,7 @@ func (d *Deadline) Extend(until time.Time) error {
 			return err
 		}
 	}
-	if _, err := d.writer.WriteAt(binary.BigEndian.AppendUint64(nil, uint64(at)), 0); err != nil {
+	if err := binary.Write(io.NewOffsetWriter(d.writer, 0), binary.NativeEndian, unix.NsecToTimespec(int64(at))); err != nil {
 		return fmt.Errorf("extend the deadline: %w", err)
 	}
 	d.at = at
@@ -107,12 +108,14 @@ func (d *Deadline) share() (*os.File, error) {
 func awaitDeadline(fd int) {
 	var previous time.Duration
 	for {
-		var data [8]byte
-		if n, _ := unix.Pread(fd, data[:], 0); n != len(data) {
+		var stored unix.Timespec
+		data := make([]byte, binary.Size(stored))
+		n, _ := unix.Pread(fd, data, 0)
+		if _, err := binary.Decode(data[:max(n, 0)], binary.NativeEndian, &stored); err != nil {
 			return
 		}
 		// A read beside a write can be torn, so only a time read twice is believed.
-		at := time.Duration(binary.BigEndian.Uint64(data[:]))
+		at := time.Duration(stored.Nano())
 		if at != previous {
 			previous = at
 			continue
@@ -120,7 +123,7 @@ func awaitDeadline(fd int) {
 		if at <= now() {
 			return
 		}
-		if err := sleepUntil(at); err != nil && !errors.Is(err, unix.EINTR) {
+		if err := sleepUntil(at, fd); err != nil && !errors.Is(err, unix.EINTR) {
 			return
 		}
 	}

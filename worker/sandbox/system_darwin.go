@@ -21,7 +21,7 @@ func executable() (string, error) { return os.Executable() }
 // process whose parent has ended is out of reach.
 func becomeSupervisor() error { return nil }
 
-func sleepUntil(at time.Duration) error {
+func sleepUntil(at time.Duration, _ int) error {
 	time.Sleep(at - now())
 	return nil
 }

@@ -7,7 +7,6 @@ import (
 	"os"
 	"strconv"
 	"sync"
-	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -34,11 +33,6 @@ func becomeSupervisor() error {
 	}
 	// This shuts processes of the same user out of our memory and descriptors.
 	return os.NewSyscallError("prctl", unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0))
-}
-
-func sleepUntil(at time.Duration) error {
-	until := unix.NsecToTimespec(int64(at))
-	return unix.ClockNanosleep(deadlineClock, unix.TIMER_ABSTIME, &until, nil)
 }
 
 // elders are the entries of /proc known to be older than this process, and so no
