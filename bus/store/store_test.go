@@ -2,6 +2,7 @@ package store_test
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -342,4 +343,31 @@ func TestSetupKeepsSizesThatAreNotGivenAndNeverDropsData(t *testing.T) {
 	equal(t, schema.CodeOf(conn.Setup(ctx, store.Sizes{MaxBytes: 32 << 20})), schema.CodeInvalid)
 	ok(conn.ReadBlob(ctx, blob))
 	equal(t, schema.CodeOf(conn.Setup(ctx, store.Sizes{Replicas: 3})), schema.CodeInvalid)
+}
+
+func TestTheDoorbellGoesOnPastABatchAndALostConnection(t *testing.T) {
+	sound, flaky, relay := dialTwice(t)
+	ctx, cancel := context.WithCancel(testenv.Context(t))
+	const commands = 150
+	rung, ended := make(chan uint64, 10*commands), make(chan struct{})
+	doorbell := ok(flaky.Doorbell(ctx))
+	go func() {
+		defer close(ended)
+		for errors.Is(doorbell.Listen(ctx, func(_ store.Command, bell store.Bell) {
+			sound.Ack(bell)
+			rung <- bell.Seq
+		}), jetstream.ErrNoHeartbeat) { //nolint:revive // a slow machine misses heartbeats
+		}
+	}()
+	for i := range commands {
+		if i == 100 {
+			relay.Cut()
+			relay.Heal()
+		}
+		seq := ok(sound.SendCommand(ctx, "s", schema.CommandStop, nil))
+		for testenv.Receive(t, rung) != seq { //nolint:revive // a bell may ring again
+		}
+	}
+	cancel()
+	testenv.Receive(t, ended)
 }
