@@ -356,7 +356,7 @@ func TestTheDoorbellGoesOnPastABatchAndALostConnection(t *testing.T) {
 		for errors.Is(doorbell.Listen(ctx, func(_ store.Command, bell store.Bell) {
 			sound.Ack(bell)
 			rung <- bell.Seq
-		}), jetstream.ErrNoHeartbeat) { //nolint:revive // a slow machine misses heartbeats
+		}), jetstream.ErrNoHeartbeat) { // a slow machine misses heartbeats
 		}
 	}()
 	for i := range commands {

@@ -12,6 +12,7 @@ import (
 	"github.com/drover/drover/schema"
 	"github.com/drover/drover/testenv/agentrig"
 	"github.com/drover/drover/testenv/model"
+	"github.com/drover/drover/testenv/programs"
 	"github.com/drover/drover/worker/harness"
 )
 
@@ -159,7 +160,11 @@ func TestSteersAndInterruptsAtAnyMomentAreAccountedFor(t *testing.T) {
 	rig, server := launched(t, harness.Launch{})
 	rig.Run("warm")
 	var withdrawn []string
-	for i := range 24 {
+	rounds := 8
+	if programs.Whole {
+		rounds = 24
+	}
+	for i := range rounds {
 		id, mark := rig.Send(model.Shell("true")), fmt.Sprintf("steer-%d-", i)
 		time.Sleep(rand.N(120 * time.Millisecond))
 		err := rig.Try(steer(mark, mark))
