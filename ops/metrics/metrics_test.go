@@ -231,8 +231,14 @@ func BenchmarkScrape(b *testing.B) {
 	w := watch(b, f, worker.Options{})
 	for _, sessions := range []int{0, 100_000} {
 		for i := range sessions {
-			row := store.Row{Summary: schema.Summary{Session: fmt.Sprint("s", i), Agent: "shell", Status: schema.StatusIdle}}
-			check(b, f.Conn.RowWriter(row.Session).Write(b.Context(), row))
+			key, row := fmt.Sprint("$KV.DROVER_SESSIONS.s", i), fmt.Appendf(nil, `{"session":"s%d","agent":"shell","status":"idle"}`, i)
+			// An acknowledgement now and then keeps the broker from dropping any.
+			if i%1000 == 999 {
+				_, err := f.Conn.NATS.RequestWithContext(b.Context(), key, row)
+				check(b, err)
+			} else {
+				check(b, f.Conn.NATS.Publish(key, row))
+			}
 		}
 		w.shows(figures{"fleet_sessions{status=idle}": float64(sessions)})
 		b.Run(fmt.Sprint(sessions), func(b *testing.B) {
