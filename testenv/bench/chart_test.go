@@ -12,7 +12,7 @@ import (
 // a background of its own, so it reads the same on any page.
 func chart(rows []row) string {
 	const (
-		width, top, rowHeight = 900, 62, 24
+		width, top, rowHeight = 930, 62, 24
 		labelsEnd, targetX    = 390, 590
 		doubling, doublings   = 60, 3
 		ink, faint            = "#1f2328", "#d0d7de"
