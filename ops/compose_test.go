@@ -18,12 +18,12 @@ import (
 	"github.com/drover/drover/testenv"
 )
 
-// turn runs a script through the gateway, and returns its output.
-func (s *stack) turn(session, script string) string {
+// turn runs a script in the session s through the gateway, and returns its output.
+func (s *stack) turn(script string) string {
 	s.t.Helper()
 	body, _ := json.Marshal(map[string]string{"agent": "shell", "text": script})
 	token := strings.TrimSpace(read(s.t, s.secret("gateway/tokens")))
-	answer, err := s.containers["gateway"][0].request("POST", "http://127.0.0.1:7480/v1/sessions/"+session+"/message?wait=ending", token, string(body))
+	answer, err := s.containers["gateway"][0].request("POST", "http://127.0.0.1:7480/v1/sessions/s/message?wait=ending", token, string(body))
 	check(s.t, err)
 	var ending schema.Event
 	if check(s.t, json.Unmarshal([]byte(answer), &ending)); ending.Type != schema.EventResponseCompleted {
@@ -57,12 +57,13 @@ func TestComposeRunsTurnsThroughTheLossOfABroker(t *testing.T) {
 	key, err := filepath.EvalSymlinks(worker.translate(worker.service.Environment["DROVER_CREDS"]))
 	check(t, err)
 	script := fmt.Sprintf("echo kept >note; cat %s %s 2>/dev/null; grep -l DROVER_CREDS /proc/*/environ 2>/dev/null; echo seen", key, s.secret("worker/key.nk"))
-	if got := s.turn("s", script); got != "seen\n" {
+	if got := s.turn(script); got != "seen\n" {
 		t.Errorf("the agent has read %q", got)
 	}
 	base, ticket, _ := strings.Cut(strings.TrimSpace(s.containers["gateway"][0].exec("drover", "console")), "#ticket=")
 	_, err = request("GET", base+"v1/workers", ticket, "")
 	check(t, err)
+	t.Log(worker.exec("drover", "doctor"))
 	for _, broker := range brokers {
 		checkBroker(s, broker)
 		checkClientRole(s.rig(broker))
@@ -81,7 +82,7 @@ func TestComposeRunsTurnsThroughTheLossOfABroker(t *testing.T) {
 	}
 	check(t, streams.Err())
 	s.containers[leader][0].kill()
-	if got := s.turn("s", "cat note"); got != "kept\n" {
+	if got := s.turn("cat note"); got != "kept\n" {
 		t.Errorf("the note is %q", got)
 	}
 	s.stop("gateway", "worker")

@@ -38,11 +38,10 @@ func output(t *testing.T, dir string, env []string, line ...string) string {
 
 func TestReleaseArchives(t *testing.T) {
 	needRelease(t)
-	if sums := output(t, "../dist", nil, "sha256sum", "-c", "SHA256SUMS"); strings.Count(sums, "OK") != 4 {
-		t.Errorf("the checksums are:\n%s", sums)
-	}
-	for _, platform := range []string{"linux-amd64", "linux-arm64", "darwin-amd64", "darwin-arm64"} {
-		name, dir := "drover-"+*release+"-"+platform, t.TempDir()
+	ran := false
+	for line := range strings.SplitSeq(output(t, "../dist", nil, "sha256sum", "-c", "SHA256SUMS"), "\n") {
+		name, _, _ := strings.Cut(line, ".tar.gz")
+		platform, dir := strings.TrimPrefix(name, "drover-"+*release+"-"), t.TempDir()
 		output(t, "../dist", nil, "tar", "-xzf", name+".tar.gz", "-C", dir)
 		for _, file := range []string{"README.md", "docs/deploy.md", "ops/nats-server.conf", "ops/deploy/drover-worker.service"} {
 			read(t, filepath.Join(dir, name, file))
@@ -58,7 +57,11 @@ func TestReleaseArchives(t *testing.T) {
 		}
 		if system == runtime.GOOS && arch == runtime.GOARCH {
 			checkInstalled(t, binary, *release)
+			ran = true
 		}
+	}
+	if !ran {
+		t.Error("no archive is for this machine")
 	}
 }
 

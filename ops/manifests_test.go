@@ -47,7 +47,7 @@ func checkAccepted(t *testing.T, line, env []string) {
 		line = []string{"/bin/sh", "-c", strings.TrimPrefix(strings.Join(line, " "), "sh -c ") + " -t"}
 	}
 	command := exec.Command(line[0], line[1:]...)
-	command.Env = append(env, "PATH="+filepath.Dir(programs.NATSServer(t)))
+	command.Env = append([]string{"PATH=" + filepath.Dir(programs.NATSServer(t))}, env...)
 	if said, err := command.CombinedOutput(); err != nil {
 		t.Errorf("%s: %v\n%s", line, err, said)
 	}

@@ -201,14 +201,14 @@ func TestRunbookRotatesAKeyAndACertificateUnderATurn(t *testing.T) {
 func TestRunbookReplacesEverySecretAtOnce(t *testing.T) {
 	o := newSlowOperator(t)
 	o.up("gateway")
-	o.turn("s", "echo kept >f")
+	o.turn("echo kept >f")
 	o.stop("gateway", "worker")
 	o.stop(brokers...)
 	all, _ := fs.Glob(os.DirFS(o.secret("")), "*/*")
 	o.renew(all...)
 	o.up(brokers...)
 	o.up("worker", "gateway")
-	if got := o.turn("s", "cat f"); got != "kept\n" {
+	if got := o.turn("cat f"); got != "kept\n" {
 		t.Errorf("the file holds %q", got)
 	}
 	o.checkHistory()
@@ -217,7 +217,7 @@ func TestRunbookReplacesEverySecretAtOnce(t *testing.T) {
 func TestRunbookWithdrawsAKeyFromProcessesThatRun(t *testing.T) {
 	o := newSlowOperator(t)
 	o.up("gateway")
-	o.turn("s", "echo kept >f")
+	o.turn("echo kept >f")
 	o.renew("worker/key.nk", "typist/key.nk")
 	o.restartBrokers(func(*container) {})
 	// They end, so that their supervisor starts them with the new keys.
@@ -229,7 +229,7 @@ func TestRunbookWithdrawsAKeyFromProcessesThatRun(t *testing.T) {
 		}
 	})
 	o.up("worker", "gateway")
-	if got := o.turn("s", "cat f"); got != "kept\n" {
+	if got := o.turn("cat f"); got != "kept\n" {
 		t.Errorf("the file holds %q", got)
 	}
 }
