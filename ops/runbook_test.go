@@ -50,11 +50,34 @@ func (o *operator) expect(sent bus.Sent, want string) {
 	}
 }
 
+func (o *operator) natsLine(args ...string) []string {
+	return append([]string{
+		"nats", "--server", o.urls(brokers...), "--nkey", o.secret("worker/key.nk"), "--tlsca", o.secret("worker/ca.pem"),
+	}, args...)
+}
+
 func (o *operator) nats(args ...string) string {
 	o.t.Helper()
-	return o.containers["secrets"][0].exec(append([]string{
-		"nats", "--server", o.urls(brokers...), "--nkey", o.secret("worker/key.nk"), "--tlsca", o.secret("worker/ca.pem"),
-	}, args...)...)
+	return o.containers["secrets"][0].exec(o.natsLine(args...)...)
+}
+
+// restore repeats a stream that fails: its first chunk can reach a server that has not
+// yet heard which other takes it.
+func (o *operator) restore(backup string) {
+	o.t.Helper()
+	streams, err := os.ReadDir(backup)
+	check(o.t, err)
+	host := o.containers["secrets"][0]
+	for _, stream := range streams {
+		testenv.Eventually(o.t, func() error {
+			said, err := host.command(o.natsLine("backup", "restore", "stream", filepath.Join(backup, stream.Name()))...).CombinedOutput()
+			if err != nil {
+				o.t.Logf("%s", said)
+				_ = host.command(o.natsLine("stream", "rm", "--force", stream.Name())...).Run() // there may be none
+			}
+			return err
+		})
+	}
 }
 
 // awaitReplicas waits until the cluster can afford to lose a broker.
@@ -62,6 +85,10 @@ func (o *operator) awaitReplicas() {
 	o.t.Helper()
 	o.each(brokers, func(c *container) {
 		testenv.Eventually(o.t, func() error {
+			// Each server has four routes to each other, and is healthy before all are there.
+			if routes, err := c.request("GET", "http://127.0.0.1:8222/routez", "", ""); !strings.Contains(routes, `"num_routes": 8`) {
+				return errors.Join(errors.New("routes are missing"), err)
+			}
 			_, err := c.request("GET", "http://127.0.0.1:8222/healthz", "", "")
 			return err
 		})
@@ -137,7 +164,7 @@ func TestARestoreGoesOnFromItsBackup(t *testing.T) {
 	o.each(slices.Concat(brokers, workers), (*container).wipe)
 	o.up(brokers...)
 	o.awaitReplicas()
-	o.nats("backup", "restore", "account", backup)
+	o.restore(backup)
 	o.nats("consumer", "add", "DROVER_EVT", "billing", "--pull", "--filter", "drover.evt.s.result", "--deliver", "new", "--defaults")
 	o.up("worker")
 	o.expect(queued, "")
