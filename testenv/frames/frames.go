@@ -2,6 +2,7 @@
 package frames
 
 import (
+	"encoding/json"
 	"fmt"
 	"regexp"
 	"strings"
@@ -15,13 +16,30 @@ import (
 
 // Agent is a driver's agent just after its handshake.
 type Agent struct {
-	// Read is from harness.Loop.Replay.
+	// Read is from Replay.
 	Read func(line []byte) ([][]byte, error)
 	// Take does an op, as the loop would.
 	Take func(harness.Op) error
 }
 
-// maxLines keeps a script's ops within what may wait for a CLI.
+// Replay stands in for a loop's process and goroutine. Read takes a line of the CLI's
+// output, and returns the lines that were written to the CLI since its last call.
+func Replay[Frame any](loop *harness.Loop[Frame], launch harness.Launch, handle func(*Frame)) (read func(line []byte) ([][]byte, error)) {
+	var unread []any
+	unbound := loop.Bind("the CLI", launch, func(message any) { unread = append(unread, message) })
+	loop.Ready()
+	return func(line []byte) (written [][]byte, err error) {
+		loop.Dispatch(harness.Line{Data: line}, handle)
+		for err = unbound; len(unread) > 0 && err == nil; unread = unread[1:] {
+			var data []byte
+			data, err = json.Marshal(unread[0])
+			written = append(written, data)
+		}
+		return written, err
+	}
+}
+
+// maxLines bounds the work of one script.
 const maxLines = 200
 
 var uuid = regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)

@@ -79,6 +79,11 @@ func (s *Items) Reasoning(text string) {
 // Problem reports an error that does not end the turn.
 func (s *Items) Problem(err *schema.Error) { s.output(schema.Item{Type: schema.ItemError, Error: err}) }
 
+// SkippedLine reports that the CLI of that name wrote a line over MaxLineSize.
+func (s *Items) SkippedLine(name string) {
+	s.Problem(schema.Errorf(schema.CodeTooLarge, "skipped output of %s that was over %d MiB", name, MaxLineSize>>20))
+}
+
 // Called opens a tool call, unless it is open.
 func (s *Items) Called(callID, name string, arguments json.RawMessage) {
 	if !slices.Contains(s.calls, callID) {

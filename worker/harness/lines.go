@@ -3,6 +3,7 @@ package harness
 import (
 	"bufio"
 	"bytes"
+	"encoding/json"
 	"errors"
 	"io"
 	"iter"
@@ -61,4 +62,12 @@ func reclaim(size int) {
 	if size > huge {
 		debug.FreeOSMemory()
 	}
+}
+
+// Decode reads JSON, and passes over fields of another type than expected: a
+// frame that is unknown may use a known name.
+func Decode[T any](data []byte, into *T) bool {
+	err := json.Unmarshal(data, into)
+	_, mistyped := errors.AsType[*json.UnmarshalTypeError](err)
+	return err == nil || mistyped
 }

@@ -5,16 +5,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"regexp"
 	"runtime/debug"
-	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"time"
 
-	"github.com/drover/drover/schema"
 	"github.com/drover/drover/worker/sandbox"
 	"github.com/drover/drover/worker/terminal"
 )
@@ -24,8 +19,8 @@ var errClosed = errors.New("the agent is closed")
 // Loop is the one goroutine that owns a driver's protocol state and emits its
 // events. It never waits for the CLI to read. Frame is a line of the CLI's output.
 //
-// Run, Call, Await and Close are for other goroutines. The other methods are for the
-// loop: the handler of frames, a step given to Run, or the handler of a reply.
+// Run, Step, Call, Await and Close are for other goroutines. The other methods are for
+// the loop: the handler of frames, a step given to Run, or the handler of a reply.
 type Loop[Frame any] struct {
 	Items
 	// OnText, if set before Start, is given the lines that are not JSON.
@@ -34,6 +29,8 @@ type Loop[Frame any] struct {
 	name    string
 	launch  Launch
 	peer    *Peer
+	pid     int
+	write   func(message any)
 	steps   chan func()
 	closing chan struct{}
 	close   func()
@@ -68,20 +65,29 @@ func (l *Loop[Frame]) StartOnScreen(name string, launch Launch, command sandbox.
 }
 
 func (l *Loop[Frame]) start(name string, launch Launch, run func() (*Peer, error), handle func(*Frame)) (err error) {
-	if l.strays, err = WatchStrays(launch.Sandbox); err != nil {
-		return fmt.Errorf("list processes: %w", err)
+	if err := l.Bind(name, launch, func(message any) { l.peer.Write(message) }); err != nil {
+		return err
 	}
 	if l.peer, err = run(); err != nil {
 		return fmt.Errorf("run the program: %w", err)
 	}
-	l.name, l.launch, l.Items = name, launch, Items{emit: l.Emit, delta: launch.Delta}
 	l.steps, l.closing, l.ended = make(chan func()), make(chan struct{}), make(chan struct{})
-	l.onReply, l.close = map[string]func(*Frame){}, sync.OnceFunc(func() { close(l.closing) })
+	l.pid, l.close = l.peer.PID(), sync.OnceFunc(func() { close(l.closing) })
 	go func() {
 		defer close(l.ended)
 		defer l.contain()
 		l.cause = l.loop(handle)
 	}()
+	return nil
+}
+
+// Bind is the part of a start that needs no process and no goroutine.
+func (l *Loop[Frame]) Bind(name string, launch Launch, write func(message any)) (err error) {
+	l.name, l.launch, l.write, l.onReply = name, launch, write, map[string]func(*Frame){}
+	l.Items = Items{emit: l.Emit, delta: launch.Delta}
+	if l.strays, err = WatchStrays(launch.Sandbox); err != nil {
+		return fmt.Errorf("list processes: %w", err)
+	}
 	return nil
 }
 
@@ -109,17 +115,18 @@ func (l *Loop[Frame]) loop(handle func(*Frame)) error {
 			if !open {
 				return l.exited()
 			}
-			l.read(line, handle)
+			l.Dispatch(line, handle)
 		}
 	}
 }
 
-func (l *Loop[Frame]) read(line Line, handle func(*Frame)) {
+// Dispatch gives the handler the frame in a line of the CLI's output.
+func (l *Loop[Frame]) Dispatch(line Line, handle func(*Frame)) {
 	var frame Frame
 	reclaim(len(line.Data))
 	switch {
 	case line.TooLong:
-		l.Problem(schema.Errorf(schema.CodeTooLarge, "skipped output of %s that was over %d MiB", l.name, MaxLineSize>>20))
+		l.SkippedLine(l.name)
 	case Decode(line.Data, &frame):
 		l.line = line.Data
 		handle(&frame)
@@ -133,14 +140,6 @@ func (l *Loop[Frame]) read(line Line, handle func(*Frame)) {
 
 // Line is the text of the frame that is being handled. It may be kept.
 func (l *Loop[Frame]) Line() json.RawMessage { return l.line }
-
-// Decode reads JSON, and passes over fields of another type than expected: a
-// frame that is unknown may use a known name.
-func Decode[T any](data []byte, into *T) bool {
-	err := json.Unmarshal(data, into)
-	_, mistyped := errors.AsType[*json.UnmarshalTypeError](err)
-	return err == nil || mistyped
-}
 
 func (l *Loop[Frame]) exited() error {
 	select {
@@ -172,14 +171,6 @@ func (l *Loop[Frame]) screenExited() error {
 	return exit
 }
 
-// CloseScreen hangs up on a CLI's screen, with no grace if the context has ended.
-func CloseScreen(ctx context.Context, box *sandbox.Sandbox, screen *terminal.Terminal) error {
-	if ctx.Err() != nil {
-		return screen.Close(0)
-	}
-	return screen.Close(box.KillGrace())
-}
-
 // ExitError is what Run and Call return once the CLI has ended by itself.
 type ExitError struct{ Code int }
 
@@ -197,7 +188,7 @@ func (l *Loop[Frame]) Emit(event Event) {
 }
 
 // Write queues a message. It fails only when the CLI has ended, which Exited tells.
-func (l *Loop[Frame]) Write(message any) { l.peer.Write(message) }
+func (l *Loop[Frame]) Write(message any) { l.write(message) }
 
 // Request writes the message that is built around a new id. The reply is handled
 // once it is passed to Replied.
@@ -219,7 +210,7 @@ func (l *Loop[Frame]) Replied(id string, reply *Frame) {
 // CheckBackground reports a change in whether work goes on outside a turn: tasks
 // that the CLI knows of, or strays, which are then watched until they end.
 func (l *Loop[Frame]) CheckBackground(tasks bool) {
-	active := tasks || l.strays.Any(l.peer.PID())
+	active := tasks || l.strays.Any(l.pid)
 	l.tasks, l.recheck = tasks, nil
 	if active && !tasks {
 		l.recheck = time.After(StrayPoll)
@@ -252,13 +243,18 @@ func (l *Loop[Frame]) Run(ctx context.Context, step func() error) error {
 	}
 }
 
+// Step is Run for a step that cannot fail.
+func (l *Loop[Frame]) Step(ctx context.Context, step func()) error {
+	return l.Run(ctx, func() error {
+		step()
+		return nil
+	})
+}
+
 // Call is a Request that waits for its reply.
 func (l *Loop[Frame]) Call(ctx context.Context, build func(id string) any) (*Frame, error) {
 	replied := make(chan *Frame, 1)
-	err := l.Run(ctx, func() error {
-		l.Request(build, func(reply *Frame) { replied <- reply })
-		return nil
-	})
+	err := l.Step(ctx, func() { l.Request(build, func(reply *Frame) { replied <- reply }) })
 	if err != nil {
 		return nil, err
 	}
@@ -295,37 +291,3 @@ func (l *Loop[Frame]) Close(ctx context.Context, last ...any) error {
 	<-l.ended
 	return err
 }
-
-// LaunchFailure explains to callers why a CLI did not start, and logs the detail.
-func LaunchFailure(ctx context.Context, name string, launch Launch, err error) error {
-	if _, explained := errors.AsType[*schema.Error](err); explained {
-		return err
-	}
-	launch.Log.Warn().Err(err).Msgf("%s did not start", name)
-	if ctx.Err() != nil {
-		return schema.Errorf(schema.CodeLaunchFailed, "%s timed out before it was ready", name)
-	}
-	name = strings.TrimSpace(name + " " + askVersion(ctx, launch))
-	if exit, exited := errors.AsType[ExitError](err); exited {
-		return schema.Errorf(schema.CodeLaunchFailed, "%s %v before it was ready", name, exit)
-	}
-	return schema.Errorf(schema.CodeLaunchFailed, "%s did not start as Drover needs it to; the worker's log says why", name)
-}
-
-// askVersion returns the number in the CLI's answer to --version, or "".
-func askVersion(ctx context.Context, launch Launch) string {
-	const patience, maxAnswer = 20 * time.Second, 256
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	process, err := launch.Sandbox.Run(sandbox.Command{Args: append(slices.Clone(launch.Command), "--version")})
-	if err != nil {
-		return ""
-	}
-	defer process.Close()
-	defer context.AfterFunc(ctx, func() { _ = process.Stdout.SetDeadline(time.Now()) })()
-	process.Stdin.Close()
-	answer, _ := io.ReadAll(io.LimitReader(process.Stdout, maxAnswer))
-	return string(versionNumber.Find(answer))
-}
-
-var versionNumber = regexp.MustCompile(`\d+(\.\d+)+`)

@@ -243,3 +243,11 @@ func (l leftovers) Read(buffer []byte) (int, error) {
 	}
 	return n, nil
 }
+
+// CloseScreen hangs up on a CLI's screen, with no grace if the context has ended.
+func CloseScreen(ctx context.Context, box *sandbox.Sandbox, screen *terminal.Terminal) error {
+	if ctx.Err() != nil {
+		return screen.Close(0)
+	}
+	return screen.Close(box.KillGrace())
+}

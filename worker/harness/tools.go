@@ -29,6 +29,11 @@ type Toolset struct {
 	Tools []Tool
 }
 
+// Headers are those that a request to the URL needs.
+func (t Toolset) Headers() map[string]string {
+	return map[string]string{"Authorization": "Bearer " + t.Token}
+}
+
 // Tool is one tool of a Toolset.
 type Tool struct {
 	Name        string

@@ -1,7 +1,6 @@
 package acp
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -73,7 +72,7 @@ func startAgent(p *profile, launch harness.Launch, r recipe) (*agent, error) {
 	var ctx context.Context
 	ctx, a.closing = context.WithCancel(context.Background())
 	a.ticking.Go(func() {
-		for a.inLoop(ctx, a.tick) == nil {
+		for a.Step(ctx, a.tick) == nil {
 			select {
 			case <-time.After(tickInterval):
 			case <-ctx.Done():
@@ -81,13 +80,6 @@ func startAgent(p *profile, launch harness.Launch, r recipe) (*agent, error) {
 		}
 	})
 	return a, nil
-}
-
-func (a *agent) inLoop(ctx context.Context, step func()) error {
-	return a.Run(ctx, func() error {
-		step()
-		return nil
-	})
 }
 
 func (a *agent) tick() {
@@ -126,13 +118,11 @@ func (a *agent) write(f frame) {
 
 // encode takes only our own messages, which always can be.
 func encode(message any) json.RawMessage {
-	var data bytes.Buffer
-	encoder := json.NewEncoder(&data)
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(message); err != nil {
+	data, err := schema.Encode(message)
+	if err != nil {
 		panic(err)
 	}
-	return bytes.TrimSpace(data.Bytes())
+	return data
 }
 
 func request(method string, params any) func(id string) any {
@@ -165,9 +155,9 @@ func (a *agent) Do(ctx context.Context, op harness.Op) error {
 	case harness.Compact:
 		return a.Run(ctx, a.compact)
 	case harness.Interrupt:
-		return a.inLoop(ctx, a.interrupt)
+		return a.Step(ctx, a.interrupt)
 	case harness.Answer:
-		return a.inLoop(ctx, func() { a.answer(op) })
+		return a.Step(ctx, func() { a.answer(op) })
 	case harness.SetModel:
 		return a.setModel(ctx, op.Model)
 	case harness.SetEffort:

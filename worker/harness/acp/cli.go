@@ -21,7 +21,7 @@ type Setup struct {
 }
 
 // Named returns the CLI of a profile that exists.
-func Named(name string) CLI { return CLI{Drivers()[name].(*profile)} }
+func Named(name string) CLI { return CLI{shipped(name)} }
 
 // Spec is that of the ACP driver.
 func (c CLI) Spec() harness.Spec { return c.profile.Spec() }

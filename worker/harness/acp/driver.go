@@ -138,7 +138,7 @@ func (a *agent) handshake(ctx context.Context, id sdk.SessionId) error {
 		}
 		retold = &told
 	}
-	err = a.inLoop(ctx, func() {
+	err = a.Step(ctx, func() {
 		a.session, a.announced, a.retold, a.takesImages = opened.SessionID, resumed, retold, can.PromptCapabilities.Image
 		a.settings = opened.settings()
 		a.memo = a.recall(resumed)
@@ -149,7 +149,7 @@ func (a *agent) handshake(ctx context.Context, id sdk.SessionId) error {
 	if err != nil {
 		return err
 	}
-	return a.inLoop(ctx, func() {
+	return a.Step(ctx, func() {
 		a.listModels()
 		if a.Ready(); retold != nil {
 			a.Emit(retold.Lost)

@@ -11,7 +11,7 @@ func FuzzFrames(f *testing.F) {
 	p := Drivers()["qwen"].(*profile)
 	frames.Fuzz(f, func(launch harness.Launch) frames.Agent {
 		a := &agent{profile: p, launch: launch, session: "c", announced: true, approvals: map[string]approval{}, settings: map[category]setting{}}
-		return frames.Agent{Read: a.Replay(launch, a.read), Take: func(op harness.Op) error {
+		return frames.Agent{Read: frames.Replay(&a.Loop, launch, a.read), Take: func(op harness.Op) error {
 			switch op := op.(type) {
 			case harness.Send:
 				return a.send(op)

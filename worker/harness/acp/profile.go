@@ -5,8 +5,6 @@ import (
 	"embed"
 	"errors"
 	"fmt"
-	"io/fs"
-	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -104,16 +102,21 @@ var vendorAPIs = map[string]func() harness.ModelAPI{"anthropic": harness.Anthrop
 // Drivers returns a driver for each profile, by harness name.
 func Drivers() map[string]harness.Driver {
 	drivers := map[string]harness.Driver{}
-	names, _ := fs.Glob(profileFiles, "profiles/*.yaml") // the pattern is valid
-	for _, name := range names {
-		data, _ := profileFiles.ReadFile(name) // it was just listed
-		p, err := parseProfile(data)
-		if err != nil {
-			panic(fmt.Sprintf("%s: %v", name, err))
-		}
-		drivers[strings.TrimSuffix(path.Base(name), ".yaml")] = p
+	entries, _ := profileFiles.ReadDir("profiles") // it is embedded
+	for _, entry := range entries {
+		name := strings.TrimSuffix(entry.Name(), ".yaml")
+		drivers[name] = shipped(name)
 	}
 	return drivers
+}
+
+func shipped(name string) *profile {
+	data, _ := profileFiles.ReadFile("profiles/" + name + ".yaml") // a missing one does not parse
+	p, err := parseProfile(data)
+	if err != nil {
+		panic(fmt.Sprintf("profile %s: %v", name, err))
+	}
+	return p
 }
 
 func parseProfile(data []byte) (*profile, error) {

@@ -113,7 +113,7 @@ func takeOptions(settings map[category]setting, options []configOption) {
 // setting reads from outside the loop. Its error is that the agent is lost.
 func (a *agent) setting(ctx context.Context, name category) (setting, error) {
 	var s setting
-	if err := a.inLoop(ctx, func() {
+	if err := a.Step(ctx, func() {
 		s = a.settings[name]
 		s.usual = a.memo.Defaults[name]
 	}); err != nil {

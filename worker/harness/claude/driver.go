@@ -106,7 +106,7 @@ func writeToolsets(launch harness.Launch) error {
 	}
 	servers := map[string]server{}
 	for _, toolset := range launch.Toolsets {
-		servers[toolset.Name] = server{"http", toolset.URL, map[string]string{"Authorization": "Bearer " + toolset.Token}}
+		servers[toolset.Name] = server{"http", toolset.URL, toolset.Headers()}
 	}
 	data, err := json.Marshal(map[string]map[string]server{"mcpServers": servers})
 	if err != nil || len(servers) == 0 {

@@ -10,7 +10,7 @@ import (
 func FuzzFrames(f *testing.F) {
 	frames.Fuzz(f, func(launch harness.Launch) frames.Agent {
 		a := &agent{launch: launch, workMode: modeDefault, approvals: map[string]permissionRequest{}, conversation: "c", model: "m"}
-		return frames.Agent{Read: a.loop.Replay(launch, a.read), Take: a.take}
+		return frames.Agent{Read: frames.Replay(&a.loop, launch, a.read), Take: a.take}
 	}, `send
 		{"type":"command_lifecycle","command_uuid":"UUID","state":"started"}
 		{"type":"system","subtype":"init","session_id":"c"}

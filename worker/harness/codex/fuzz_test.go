@@ -10,7 +10,7 @@ import (
 func FuzzFrames(f *testing.F) {
 	frames.Fuzz(f, func(launch harness.Launch) frames.Agent {
 		a := &agent{launch: launch, thread: "h", approvals: map[string]*frame{}, commands: map[string]bool{}}
-		return frames.Agent{Read: a.loop.Replay(launch, a.read), Take: a.take}
+		return frames.Agent{Read: frames.Replay(&a.loop, launch, a.read), Take: a.take}
 	}, `send
 		{"id":"1","result":{"turn":{"id":"t"}}}
 		{"method":"turn/started","params":{"threadId":"h","turn":{"id":"t"}}}

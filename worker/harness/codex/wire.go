@@ -1,7 +1,6 @@
 package codex
 
 import (
-	"bytes"
 	"encoding/json"
 
 	"github.com/drover/drover/schema"
@@ -229,9 +228,6 @@ type chosen struct {
 
 // encode is for values that cannot fail to marshal.
 func encode[T any](value T) json.RawMessage {
-	var text bytes.Buffer
-	encoder := json.NewEncoder(&text)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(value)
-	return bytes.TrimSpace(text.Bytes())
+	data, _ := schema.Encode(value)
+	return data
 }

@@ -55,13 +55,6 @@ func newAgent(cli acp.CLI, launch harness.Launch, setup acp.Setup) *agent {
 	return a
 }
 
-func (a *agent) inLoop(ctx context.Context, step func()) error {
-	return a.Run(ctx, func() error {
-		step()
-		return nil
-	})
-}
-
 // post is for the loop, which does not wait for the server. Once that has answered,
 // the loop runs then, unless it is nil, with the refusal if there is one.
 func (a *agent) post(path string, body any, then func(error)) {
@@ -70,7 +63,7 @@ func (a *agent) post(path string, body any, then func(error)) {
 		case err != nil && !refused(err):
 			a.lost(err)
 		case then != nil:
-			_ = a.inLoop(a.life, func() { then(err) }) // an agent that has ended says so itself
+			_ = a.Step(a.life, func() { then(err) }) // an agent that has ended says so itself
 		}
 	})
 }
@@ -88,11 +81,9 @@ func (a *agent) listen(connected chan struct{}) {
 		var frame struct{ Payload event }
 		if data, is := bytes.CutPrefix(line.Data, []byte("data:")); is && harness.Decode(data, &frame) {
 			connect()
-			err = a.inLoop(a.life, func() { a.handle(&frame.Payload) })
+			err = a.Step(a.life, func() { a.handle(&frame.Payload) })
 		} else if line.TooLong {
-			err = a.inLoop(a.life, func() {
-				a.Problem(schema.Errorf(schema.CodeTooLarge, "skipped output of %s that was over %d MiB", title, harness.MaxLineSize>>20))
-			})
+			err = a.Step(a.life, func() { a.SkippedLine(title) })
 		}
 		if err != nil {
 			return
@@ -106,7 +97,7 @@ func (a *agent) lost(cause error) {
 	patience, cancel := context.WithTimeout(a.life, a.launch.Sandbox.KillGrace())
 	defer cancel()
 	if _ = a.Await(patience, nil); a.life.Err() == nil {
-		_ = a.inLoop(a.life, func() {
+		_ = a.Step(a.life, func() {
 			a.launch.Log.Warn().Err(cause).Msgf("lost the connection to %s", title)
 			a.Emit(harness.Exited{Message: title + " stopped answering"})
 		})
@@ -200,9 +191,9 @@ func (a *agent) Do(ctx context.Context, op harness.Op) error {
 	case harness.Compact:
 		return a.Run(ctx, a.compact)
 	case harness.Interrupt:
-		return a.inLoop(ctx, a.interrupt)
+		return a.Step(ctx, a.interrupt)
 	case harness.Answer:
-		return a.inLoop(ctx, func() { a.answer(op) })
+		return a.Step(ctx, func() { a.answer(op) })
 	case harness.SetModel:
 		return a.choose(ctx, func(c *choice) { c.model = op.Model })
 	case harness.SetEffort:
@@ -217,13 +208,13 @@ func (a *agent) Do(ctx context.Context, op harness.Op) error {
 // leaveStartPage begins a conversation if there is none, and has the screen show it.
 func (a *agent) leaveStartPage(ctx context.Context) error {
 	var opened session
-	if err := a.inLoop(ctx, func() { opened.ID = a.session }); err != nil || opened.ID != "" {
+	if err := a.Step(ctx, func() { opened.ID = a.session }); err != nil || opened.ID != "" {
 		return err
 	}
 	if err := a.server.post(ctx, "/session", struct{}{}, &opened); err != nil {
 		return err
 	}
-	return a.inLoop(ctx, func() {
+	return a.Step(ctx, func() {
 		if a.session == "" {
 			a.follow(opened.ID)
 			a.post("/tui/select-session", map[string]string{"sessionID": opened.ID}, nil)

@@ -74,7 +74,7 @@ func writeFiles(launch harness.Launch) error {
 	}
 	servers := map[string]remote{}
 	for _, toolset := range launch.Toolsets {
-		servers[toolset.Name] = remote{Type: "remote", URL: toolset.URL, Headers: map[string]string{"Authorization": "Bearer " + toolset.Token}}
+		servers[toolset.Name] = remote{Type: "remote", URL: toolset.URL, Headers: toolset.Headers()}
 	}
 	config, err := json.Marshal(map[string]map[string]remote{"mcp": servers})
 	home := launch.Sandbox.HomeFiles()
@@ -155,7 +155,7 @@ func (a *agent) open(ctx context.Context) error {
 	} else if err != nil {
 		return err
 	}
-	return a.inLoop(ctx, func() {
+	return a.Step(ctx, func() {
 		if a.Ready(); retold != nil {
 			a.Emit(retold.Lost)
 		}

@@ -45,7 +45,7 @@ func TestAnInterruptEndsATurnHoweverEarlyItComes(t *testing.T) {
 	// The server cannot be made to meet an abort at these two moments.
 	a := rig.Agent.(*agent)
 	for _, w := range []*work{{returned: true}, {begun: true, answer: message{ID: "unfinished"}}} {
-		expect(t, "<nil>", a.inLoop(t.Context(), func() {
+		expect(t, "<nil>", a.Step(t.Context(), func() {
 			a.work, w.interrupted = w, true
 			a.hear(fmt.Sprintf(`{"type":"session.status","properties":{"sessionID":%q,"status":{"type":"idle"}}}`, a.session))
 		}))

@@ -167,7 +167,7 @@ func mcpServers(toolsets []harness.Toolset) []byte {
 	}
 	servers := map[string]server{}
 	for _, toolset := range toolsets {
-		servers[toolset.Name] = server{toolset.URL, map[string]string{"Authorization": "Bearer " + toolset.Token}, "direct", timeoutSeconds}
+		servers[toolset.Name] = server{toolset.URL, toolset.Headers(), "direct", timeoutSeconds}
 	}
 	return encode(map[string]map[string]server{"mcpServers": servers})
 }

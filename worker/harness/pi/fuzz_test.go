@@ -10,7 +10,7 @@ import (
 func FuzzFrames(f *testing.F) {
 	frames.Fuzz(f, func(launch harness.Launch) frames.Agent {
 		a := &agent{launch: launch, session: "c", hasScreen: true, approvals: map[string]bool{}}
-		return frames.Agent{Read: a.loop.Replay(launch, a.read), Take: a.take}
+		return frames.Agent{Read: frames.Replay(&a.loop, launch, a.read), Take: a.take}
 	}, `send
 		{"type":"response","id":"1","success":true}
 		{"type":"agent_start"}

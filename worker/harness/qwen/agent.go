@@ -120,7 +120,7 @@ func (a *agent) readOutput(size int64) {
 	for line := range a.output.upTo(size) {
 		var f frame
 		if line.TooLong {
-			a.Problem(schema.Errorf(schema.CodeTooLarge, "skipped output of %s that was over %d MiB", title, harness.MaxLineSize>>20))
+			a.SkippedLine(title)
 		} else if harness.Decode(line.Data, &f) {
 			a.launch.Progress()
 			a.read(&f)

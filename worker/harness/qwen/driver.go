@@ -153,7 +153,7 @@ func addSettings(launch harness.Launch) error {
 		settings["hooks"][name] = []object{{"hooks": []object{{"type": "command", "command": hookCommand}}}}
 	}
 	for _, toolset := range launch.Toolsets {
-		settings["mcpServers"][toolset.Name] = object{"httpUrl": toolset.URL, "headers": object{"Authorization": "Bearer " + toolset.Token}}
+		settings["mcpServers"][toolset.Name] = object{"httpUrl": toolset.URL, "headers": toolset.Headers()}
 	}
 	for key, value := range settings {
 		if value == nil {
