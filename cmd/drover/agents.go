@@ -29,7 +29,7 @@ func (a *agentFlags) add(flags *pflag.FlagSet) {
 }
 
 func (a *agentFlags) load(options config.Options) ([]config.Agent, error) {
-	options.Drivers, options.TerminalDrivers, options.NoSandbox = drivers, terminalDrivers, a.noSandbox
+	options.Drivers, options.TerminalDrivers, options.NoSandbox = drivers(), terminalDrivers(), a.noSandbox
 	options.Network = a.network
 	if a.config == "" {
 		agents := config.Discover(options)
@@ -56,5 +56,5 @@ func checkSandbox(ctx context.Context, agents []config.Agent) error {
 // hidden lists what no sandbox may see: drover's state, and those of the files that are named.
 func hidden(files ...string) []string {
 	state, _ := statePath() // without a home there is none
-	return slices.DeleteFunc(append(files, state), func(path string) bool { return path == "" })
+	return present(append(files, state)...)
 }

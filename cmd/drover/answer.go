@@ -12,7 +12,7 @@ import (
 // is the answer, and the earlier ones go to standard error; so it can be streamed
 // to only when there will be just one.
 type answer struct {
-	out           *console
+	out           *printer
 	hasOneMessage func() bool
 	partial       func() *schema.Partial
 

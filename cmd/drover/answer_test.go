@@ -32,7 +32,7 @@ func TestEachMessageIsPrintedOnceWhateverBecomesOfItsDeltas(t *testing.T) {
 		"abandoned":    {[]step{{"a", 0, "o"}, {"b", 0, "t"}, {"b", done, "two"}}, nil, "o\ntwo\n"},
 	} {
 		var screen strings.Builder
-		a := answer{out: &console{stdout: &screen, stderr: &screen, terminal: true}, partial: func() *schema.Partial { return test.partial }}
+		a := answer{out: &printer{stdout: &screen, stderr: &screen, terminal: true}, partial: func() *schema.Partial { return test.partial }}
 		for _, step := range test.steps {
 			if step.offset == done {
 				check(t, a.done(schema.Item{ID: step.item, Text: step.text}))

@@ -42,7 +42,7 @@ type attachment struct {
 	reopen chan struct{}
 }
 
-func attachCommand(out *console) *cobra.Command {
+func attachCommand(out *printer) *cobra.Command {
 	a := &attachment{detachKey: ']' & 0x1f, reopen: make(chan struct{}, 1)}
 	command := &cobra.Command{
 		Use:   "attach SESSION [TERMINAL]",

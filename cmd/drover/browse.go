@@ -34,7 +34,7 @@ func (l *link) terminalName(args []string) (name schema.TerminalName, err error)
 	return name, name.Validate()
 }
 
-func screenCommand(out *console) *cobra.Command {
+func screenCommand(out *printer) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "screen SESSION [TERMINAL]",
 		Short: "Print the text that a terminal shows",
@@ -56,7 +56,7 @@ func screenCommand(out *console) *cobra.Command {
 	})
 }
 
-func filesCommand(out *console) *cobra.Command {
+func filesCommand(out *printer) *cobra.Command {
 	command := &cobra.Command{Use: "files SESSION [PATH]", Short: "List a folder of a session's workspace, without waking it", Args: arguments(1, 2)}
 	return clientCommand(out, command, func(l *link, args []string) error {
 		var next schema.FilesQuery
@@ -81,7 +81,7 @@ func filesCommand(out *console) *cobra.Command {
 	})
 }
 
-func fileCommand(out *console) *cobra.Command {
+func fileCommand(out *printer) *cobra.Command {
 	command := &cobra.Command{Use: "file SESSION PATH", Short: "Print a file of a session's workspace, without waking it", Args: arguments(2, 2)}
 	return clientCommand(out, command, func(l *link, args []string) error {
 		defer out.endLine()

@@ -217,7 +217,7 @@ func (c *chat) showEnding(ending schema.Event) (err error) {
 	if c.running == ending.Turn {
 		c.running = ""
 	}
-	if failure := verdictOf(ending); failure != nil {
+	if failure := failureOf(ending); failure != nil {
 		c.fail(failure, c.own[ending.Turn])
 	}
 	delete(c.own, ending.Turn)

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 
@@ -9,7 +10,7 @@ import (
 	"github.com/drover/drover/schema"
 )
 
-func controlCommands(out *console) []*cobra.Command {
+func controlCommands(out *printer) []*cobra.Command {
 	plain := func(use, short string, body schema.Command) *cobra.Command {
 		command := &cobra.Command{Use: use + " SESSION", Short: short, Args: arguments(1, 1)}
 		return clientCommand(out, command, func(l *link, args []string) error { return l.submit(args[0], body) })
@@ -29,7 +30,7 @@ func controlCommands(out *console) []*cobra.Command {
 	}
 }
 
-func changeCommand(out *console, setting string, change func(name *string) schema.Command) *cobra.Command {
+func changeCommand(out *printer, setting string, change func(name *string) schema.Command) *cobra.Command {
 	var toDefault bool
 	command := &cobra.Command{
 		Use:   setting + " SESSION NAME|--default",
@@ -51,7 +52,7 @@ func changeCommand(out *console, setting string, change func(name *string) schem
 	})
 }
 
-func planCommand(out *console) *cobra.Command {
+func planCommand(out *printer) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "plan SESSION on|off",
 		Short: "Turn a session's plan mode on or off",
@@ -67,56 +68,23 @@ func planCommand(out *console) *cobra.Command {
 	})
 }
 
-func approveCommand(out *console) *cobra.Command {
-	approval := &schema.Approval{Answers: map[string][]string{}}
-	var deny bool
+func signalCommand(out *printer) *cobra.Command {
+	var signal schema.Signal
 	command := &cobra.Command{
-		Use:   "approve SESSION [REQUEST]",
-		Short: "Answer what an agent asks",
-		Long:  "Answer what an agent asks. REQUEST may be left out when exactly one is open; drover show lists them.",
-		Args:  arguments(1, 2),
+		Use:     "signal SESSION NAME [PAYLOAD]",
+		Short:   "Tell an agent that something it waits for has happened",
+		Long:    "Tell an agent that something it waits for has happened. PAYLOAD is JSON. A signal that nothing waits for is kept for the next wait.",
+		Example: `  drover signal s1 ci '{"green": true}'`,
+		Args:    arguments(2, 3),
+		PreRunE: func(_ *cobra.Command, args []string) error {
+			if signal.Signal = args[1]; len(args) < 3 {
+				return nil
+			}
+			if signal.Payload = json.RawMessage(args[2]); !json.Valid(signal.Payload) {
+				return exitf(exitRejected, `the payload must be JSON; text needs quotes, as in '"done"'`)
+			}
+			return nil
+		},
 	}
-	flags := command.Flags()
-	flags.BoolVar(&deny, "deny", false, "deny the request")
-	flags.StringVar(&approval.Option, "option", "", "choose the request's option with this `id`")
-	flags.StringVar(&approval.Message, "message", "", "`text` that tells the agent why")
-	flags.Var(pairs("question=answer", func(question, answer string) {
-		approval.Answers[question] = append(approval.Answers[question], answer)
-	}), "answer", "answer the question with this id (repeatable)")
-
-	return clientCommand(out, command, func(l *link, args []string) (err error) {
-		switch {
-		case deny && approval.Option != "" && flags.Changed("deny") == flags.Changed("option"):
-			return exitf(exitRejected, "give --deny or --option, not both")
-		case deny && !flags.Changed("option"):
-			approval.Decision, approval.Option = schema.DecisionDeny, ""
-		case approval.Option == "":
-			approval.Decision = schema.DecisionAllow
-		}
-		if len(args) == 2 {
-			approval.Request = args[1]
-		} else if approval.Request, err = onlyRequest(l, args[0]); err != nil {
-			return err
-		}
-		return l.submit(args[0], approval)
-	})
-}
-
-func onlyRequest(l *link, session string) (string, error) {
-	info, err := l.info(session)
-	if err != nil {
-		return "", err
-	}
-	var ids []string
-	for _, open := range info.Approvals {
-		ids = append(ids, open.Request)
-	}
-	switch len(ids) {
-	case 0:
-		return "", exitf(exitRejected, "session %s has no open request", session)
-	case 1:
-		return ids[0], nil
-	default:
-		return "", exitf(exitRejected, "session %s has several open requests; name one of %s", session, ids)
-	}
+	return clientCommand(out, command, func(l *link, args []string) error { return l.submit(args[0], &signal) })
 }

@@ -17,9 +17,13 @@ const briefSize = 160
 
 func brief(text string) string { return oneLine(schema.Clip(strings.TrimSpace(text), briefSize)) }
 
-// joinPresent joins the parts that are not empty.
+// present leaves out what is empty.
+func present(texts ...string) []string {
+	return slices.DeleteFunc(texts, func(text string) bool { return text == "" })
+}
+
 func joinPresent(separator string, parts ...string) string {
-	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), separator)
+	return strings.Join(present(parts...), separator)
 }
 
 // labelled is "name value", or nothing for no value.
@@ -169,5 +173,26 @@ func describeAge(since time.Time) string {
 		return fmt.Sprintf("%dh ago", age/time.Hour)
 	default:
 		return fmt.Sprintf("%dd ago", age/(24*time.Hour))
+	}
+}
+
+func formatSize(bytes int64) string {
+	size, units := float64(bytes), []string{"B", "KiB", "MiB", "GiB", "TiB"}
+	for ; size >= 1024 && len(units) > 1; units = units[1:] {
+		size /= 1024
+	}
+	return strings.TrimSuffix(fmt.Sprintf("%.1f", size), ".0") + units[0]
+}
+
+func describeOutcome(result schema.Event) string {
+	switch {
+	case result.Original != nil:
+		return fmt.Sprintf("%s: %s was %s at seq %d", result.Outcome, result.ID, result.Original.Outcome, result.Original.Seq)
+	case result.Outcome == schema.OutcomeAccepted:
+		return fmt.Sprintf("%s as turn %s", result.Outcome, result.ID)
+	case result.Error != nil:
+		return fmt.Sprintf("%s: %s", result.Outcome, result.Error)
+	default:
+		return string(result.Outcome)
 	}
 }

@@ -25,7 +25,7 @@ import (
 
 // devRun is drover dev, or with number set one of the workers that it starts.
 type devRun struct {
-	out      *console
+	out      *printer
 	options  dev.Options
 	settings workerFlags
 	gateway  gatewayFlags
@@ -33,7 +33,7 @@ type devRun struct {
 	number   int
 }
 
-func devCommand(out *console) *cobra.Command {
+func devCommand(out *printer) *cobra.Command {
 	d := &devRun{out: out, options: dev.Options{Listen: "127.0.0.1:0"}}
 	command := &cobra.Command{
 		Use:   "dev",

@@ -8,7 +8,7 @@ import (
 	"github.com/drover/drover/schema"
 )
 
-func diffCommand(out *console) *cobra.Command {
+func diffCommand(out *printer) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "diff SESSION",
 		Short: "Print what has changed in a session's git workspace",

@@ -43,7 +43,7 @@ type doctor struct {
 	patience time.Duration
 }
 
-func doctorCommand(out *console) *cobra.Command {
+func doctorCommand(out *printer) *cobra.Command {
 	var d doctor
 	command := &cobra.Command{
 		Use:   "doctor",
@@ -62,7 +62,7 @@ func doctorCommand(out *console) *cobra.Command {
 	return command
 }
 
-func (d *doctor) run(out *console) error {
+func (d *doctor) run(out *printer) error {
 	ctx := catchSignals().first
 	findings, err := d.checkBroker(ctx)
 	if err != nil {
@@ -75,7 +75,7 @@ func (d *doctor) run(out *console) error {
 	var rows [][]string
 	failures := 0
 	for _, f := range findings {
-		f.Message = userInURL.ReplaceAllString(flatten(f.Message), "://***@")
+		f.Message = discreet(f.Message)
 		if f.Status == verdictFail {
 			failures++
 		}

@@ -34,7 +34,7 @@ func compareVersions(a, b string) int {
 
 func (d *doctor) checkMachine(ctx context.Context) []finding {
 	var findings []finding
-	agents, err := d.agents.load(config.Options{Secrets: slices.DeleteFunc([]string{d.broker.creds, d.broker.tlsKey}, func(path string) bool { return path == "" })})
+	agents, err := d.agents.load(config.Options{Secrets: present(d.broker.creds, d.broker.tlsKey)})
 	if err != nil {
 		findings = append(findings, found("config", verdictFail, "%v", err).fix("mend that in the file or in the worker's variables; no worker starts until then"))
 	} else if d.agents.config != "" {

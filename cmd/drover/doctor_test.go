@@ -49,7 +49,7 @@ func (u user) writeScript(name, body string) string {
 
 func TestTheDoctorKnowsTheVersionsThatTestsRun(t *testing.T) {
 	pinned := map[string]string{}
-	for name, driver := range drivers {
+	for name, driver := range drivers() {
 		if version := programs.Version(name); version != "" {
 			pinned[driver.Spec().Program] = version
 		}

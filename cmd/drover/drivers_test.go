@@ -20,7 +20,7 @@ func TestTheTableOfAgentsIsCurrent(t *testing.T) {
 	if err != nil || len(prose) != 3 {
 		t.Fatalf("%s must have a table for each mode: %v", path, err)
 	}
-	want := prose[0] + conformance.Table(drivers) + prose[1] + conformance.Table(terminalDrivers) + prose[2]
+	want := prose[0] + conformance.Table(drivers()) + prose[1] + conformance.Table(terminalDrivers()) + prose[2]
 	if *update {
 		err = os.WriteFile(path, []byte(want), 0o644)
 	}

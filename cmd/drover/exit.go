@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"syscall"
 
 	"github.com/drover/drover/schema"
@@ -47,18 +46,44 @@ func statusOf(err error) int {
 	}
 }
 
-var userInURL = regexp.MustCompile(`://\S*@`)
-
 // report prints an error as one line, and returns the exit status.
-func report(out *console, err error) int {
+func report(out *printer, err error) int {
 	if err == nil || errors.Is(err, errNoReader) {
 		return 0
 	}
 	if !errors.Is(err, errSaid) {
-		out.note("%s", userInURL.ReplaceAllString(flatten(err.Error()), "://***@"))
+		out.note("%s", discreet(err.Error()))
 	}
 	return statusOf(err)
 }
 
 // errNoReader says that standard output is a pipe whose reader has had enough.
 var errNoReader = fmt.Errorf("standard output was closed: %w", syscall.EPIPE)
+
+// failureOf turns a message's last event into an exit status.
+func failureOf(last schema.Event) error {
+	switch {
+	case last.Type == schema.EventResponseCancelled:
+		return exitf(exitCancelled, "the turn was cancelled")
+	case last.Type == schema.EventResponseFailed && schema.CodeOf(last.Error) == schema.CodeTimeout:
+		return exitError{exitTimeout, last.Error}
+	case last.Type == schema.EventResponseFailed:
+		return exitError{exitFailed, last.Error}
+	case last.ExitCode != nil && *last.ExitCode != 0:
+		return exitf(exitFailed, "the script exited with status %d", *last.ExitCode)
+	default:
+		return refusal(last)
+	}
+}
+
+// refusal is the error of a result whose command did not take effect.
+func refusal(result schema.Event) error {
+	switch result.Outcome {
+	case schema.OutcomeRejected:
+		return exitf(exitRejected, "rejected: %w", result.Error)
+	case schema.OutcomeFailed:
+		return exitf(exitFailed, "%s failed: %w", result.Command, result.Error)
+	default:
+		return nil
+	}
+}

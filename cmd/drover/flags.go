@@ -116,14 +116,6 @@ func labels[M ~map[string]string](target *M) *flagValue {
 	return pairs("key=value", func(key, value string) { (*target)[key] = value })
 }
 
-func formatSize(bytes int64) string {
-	size, units := float64(bytes), []string{"B", "KiB", "MiB", "GiB", "TiB"}
-	for ; size >= 1024 && len(units) > 1; units = units[1:] {
-		size /= 1024
-	}
-	return strings.TrimSuffix(fmt.Sprintf("%.1f", size), ".0") + units[0]
-}
-
 // arguments answers a wrong number of arguments with the command's usage.
 func arguments(least, most int) cobra.PositionalArgs {
 	return func(command *cobra.Command, args []string) error {

@@ -13,7 +13,7 @@ import (
 	"github.com/drover/drover/worker/config"
 )
 
-func workersCommand(out *console) *cobra.Command {
+func workersCommand(out *printer) *cobra.Command {
 	command := &cobra.Command{Use: "workers", Short: "List a fleet's live workers", Args: arguments(0, 0)}
 	return clientCommand(out, command, func(l *link, _ []string) error {
 		workers, err := query(l, l.Workers)
@@ -37,7 +37,7 @@ func workersCommand(out *console) *cobra.Command {
 	})
 }
 
-func drainCommand(out *console) *cobra.Command {
+func drainCommand(out *printer) *cobra.Command {
 	var wait bool
 	command := &cobra.Command{Use: "drain NAME", Short: "Have a worker hand over its sessions and exit", Args: arguments(1, 1)}
 	command.Flags().BoolVar(&wait, "wait", false, "return once the worker is gone")
@@ -83,7 +83,7 @@ func awaitExit(l *link, leaving []schema.Worker) error {
 
 const unlimited = "unlimited"
 
-func setupCommand(out *console) *cobra.Command {
+func setupCommand(out *printer) *cobra.Command {
 	var sizes bus.Sizes
 	command := &cobra.Command{
 		Use:   "setup",

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -27,7 +28,7 @@ type clientFlags struct {
 	patience time.Duration
 }
 
-func addClientFlags(command *cobra.Command, out *console, urlUsage string) *clientFlags {
+func addClientFlags(command *cobra.Command, out *printer, urlUsage string) *clientFlags {
 	c := &clientFlags{}
 	c.add(command.Flags(), urlUsage)
 	command.Flags().Var(duration(&c.patience, defaultPatience), "patience", "how long to wait for a broker that has stopped answering")
@@ -36,7 +37,7 @@ func addClientFlags(command *cobra.Command, out *console, urlUsage string) *clie
 }
 
 // clientCommand completes a command that acts over a link until the first signal.
-func clientCommand(out *console, command *cobra.Command, act func(l *link, args []string) error) *cobra.Command {
+func clientCommand(out *printer, command *cobra.Command, act func(l *link, args []string) error) *cobra.Command {
 	client := addClientFlags(command, out, natsUsage)
 	command.RunE = func(_ *cobra.Command, args []string) error {
 		return client.with(catchSignals().first, out, func(l *link) error { return act(l, args) })
@@ -50,7 +51,7 @@ type link struct {
 	*bus.Client
 	ctx      context.Context
 	end      context.CancelCauseFunc
-	out      *console
+	out      *printer
 	patience time.Duration
 	// needsWorker says that only a worker can end the present wait.
 	needsWorker atomic.Bool
@@ -58,7 +59,7 @@ type link struct {
 	deserted atomic.Bool
 }
 
-func (c *clientFlags) with(ctx context.Context, out *console, act func(*link) error) error {
+func (c *clientFlags) with(ctx context.Context, out *printer, act func(*link) error) error {
 	options, err := c.options()
 	if err != nil {
 		return err
@@ -66,7 +67,7 @@ func (c *clientFlags) with(ctx context.Context, out *console, act func(*link) er
 	return withLink(ctx, out, options, c.patience, act)
 }
 
-func withLink(ctx context.Context, out *console, options bus.Options, patience time.Duration, act func(*link) error) error {
+func withLink(ctx context.Context, out *printer, options bus.Options, patience time.Duration, act func(*link) error) error {
 	client, err := dial(options)
 	if err != nil {
 		return err
@@ -197,14 +198,8 @@ func (l *link) submit(session string, command schema.Command) error {
 	return err
 }
 
-// refusal is the error of a result whose command did not take effect.
-func refusal(result schema.Event) error {
-	switch result.Outcome {
-	case schema.OutcomeRejected:
-		return exitf(exitRejected, "rejected: %w", result.Error)
-	case schema.OutcomeFailed:
-		return exitf(exitFailed, "%s failed: %w", result.Command, result.Error)
-	default:
-		return nil
+func noteIgnored(out *printer, settings []string) {
+	if len(settings) > 0 {
+		out.note("the session exists, and keeps its own %s", strings.Join(settings, ", "))
 	}
 }

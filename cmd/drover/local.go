@@ -129,7 +129,7 @@ func (r *run) checkAgent(agents []config.Agent, name string) error {
 	if slices.Contains(names, name) {
 		return nil
 	}
-	if driver := drivers[name]; driver != nil && driver.Spec().Program != "" && r.agents.config == "" {
+	if driver := drivers()[name]; driver != nil && driver.Spec().Program != "" && r.agents.config == "" {
 		return exitf(exitRejected, "the agent %s needs the program %s, which is not on PATH", name, driver.Spec().Program)
 	}
 	return exitf(exitRejected, "there is no agent %q here, only %s", name, strings.Join(names, ", "))

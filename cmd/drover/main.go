@@ -9,7 +9,7 @@ import (
 )
 
 func main() {
-	out := newConsole(os.Stdout, os.Stderr)
+	out := newPrinter(os.Stdout, os.Stderr)
 	root := newRoot(out)
 	// Whatever fails before a command begins is a matter of usage.
 	begun := false
@@ -25,7 +25,7 @@ func main() {
 	os.Exit(report(out, err))
 }
 
-func newRoot(out *console) *cobra.Command {
+func newRoot(out *printer) *cobra.Command {
 	cobra.EnableCommandSorting = false
 	root := &cobra.Command{
 		Use:           "drover",

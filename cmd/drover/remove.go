@@ -2,14 +2,13 @@ package main
 
 import (
 	"errors"
-	"os"
 
 	"github.com/spf13/cobra"
 
 	"github.com/drover/drover/schema"
 )
 
-func removeCommand(out *console) *cobra.Command {
+func removeCommand(out *printer) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "rm SESSION",
 		Short: "Erase a session's history and files",
@@ -21,47 +20,7 @@ func removeCommand(out *console) *cobra.Command {
 		func(_ *clientFlags, session string) error { return removeRun(out, session) })
 }
 
-// runOrFleetCommand completes a command whose session may be a fleet's, or one of drover run.
-func runOrFleetCommand(out *console, command *cobra.Command, onFleet func(*link, string) error, onRun func(*clientFlags, string) error) *cobra.Command {
-	var local bool
-	command.Args = cobra.MatchAll(arguments(1, 1), func(_ *cobra.Command, args []string) error { return schema.ValidateSession(args[0]) })
-	command.Flags().BoolVar(&local, "local", false, "mean the session of drover run, whatever fleet there is")
-	client := addClientFlags(command, out, natsUsage)
-	command.RunE = func(_ *cobra.Command, args []string) error {
-		session, flags := args[0], command.Flags()
-		switch {
-		case local && flags.Changed("local") && client.url != "" && flags.Changed("nats"):
-			return exitf(exitRejected, "give --local or --nats, not both")
-		case local && !flags.Changed("nats"), client.url == "" && runningDev() == "":
-			if !isRun(session) {
-				return exitf(exitRejected, "drover run has no session %s here; a fleet's session needs --nats", session)
-			}
-			return onRun(client, session)
-		}
-		return client.with(catchSignals().first, out, func(l *link) error {
-			if client.url != "" || !isRun(session) {
-				return onFleet(l, session)
-			}
-			switch _, err := l.info(session); {
-			case err == nil:
-				return exitf(exitRejected, "both drover run and drover dev have a session %s; give --local or --nats dev", session)
-			case schema.CodeOf(err) == schema.CodeUnknownSession:
-				return onRun(client, session)
-			default:
-				return err
-			}
-		})
-	}
-	return command
-}
-
-func isRun(session string) bool {
-	path, _ := runFolderPath(session) // without a home there is none
-	_, err := os.Stat(path)
-	return err == nil
-}
-
-func removeRun(out *console, session string) error {
+func removeRun(out *printer, session string) error {
 	folder, err := openRunFolder(session)
 	if errors.Is(err, errLocked) {
 		return exitf(exitRejected, "a run is using session %s; end it first", session)

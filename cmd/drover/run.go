@@ -13,7 +13,7 @@ import (
 
 // run is one use of drover run.
 type run struct {
-	out       *console
+	out       *printer
 	client    *clientFlags
 	message   messageFlags
 	agents    agentFlags
@@ -29,7 +29,7 @@ type run struct {
 	turn      turn
 }
 
-func runCommand(out *console) *cobra.Command {
+func runCommand(out *printer) *cobra.Command {
 	r := &run{out: out, approvals: config.ApprovalsAsk}
 	command := &cobra.Command{
 		Use:   "run TEXT",

@@ -188,7 +188,7 @@ func TestAnUnconfinedAgentWithAModelGetsNeitherTheKeyNorTheHome(t *testing.T) {
 		t.Setenv(name, "withheld-value")
 	}
 	t.Setenv("OWN", "word")
-	env := ownEnvironment(config.Agent{Driver: drivers["claude"]})
+	env := ownEnvironment(config.Agent{Driver: drivers()["claude"]})
 	if !slices.Contains(env, "OWN=word") {
 		t.Error("the user's variable is missing")
 	}

@@ -7,6 +7,10 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/drover/drover/schema"
 )
 
 // runFolder holds the broker, the worker and the log of one local session, and
@@ -33,7 +37,7 @@ func openRunFolder(session string) (*runFolder, error) {
 	return &runFolder{path: path, lock: lock, fresh: err == nil && len(entries) == 1}, nil
 }
 
-func awaitRunFolder(ctx context.Context, out *console, session string) (*runFolder, error) {
+func awaitRunFolder(ctx context.Context, out *printer, session string) (*runFolder, error) {
 	folder, err := openRunFolder(session)
 	if errors.Is(err, errLocked) {
 		out.note("another run is using session %s; waiting for it to end", session)
@@ -67,4 +71,44 @@ func (f *runFolder) remove() error {
 		return nil
 	})
 	return os.RemoveAll(doomed)
+}
+
+// runOrFleetCommand completes a command whose session may be a fleet's, or one of drover run.
+func runOrFleetCommand(out *printer, command *cobra.Command, onFleet func(*link, string) error, onRun func(*clientFlags, string) error) *cobra.Command {
+	var local bool
+	command.Args = cobra.MatchAll(arguments(1, 1), func(_ *cobra.Command, args []string) error { return schema.ValidateSession(args[0]) })
+	command.Flags().BoolVar(&local, "local", false, "mean the session of drover run, whatever fleet there is")
+	client := addClientFlags(command, out, natsUsage)
+	command.RunE = func(_ *cobra.Command, args []string) error {
+		session, flags := args[0], command.Flags()
+		switch {
+		case local && flags.Changed("local") && client.url != "" && flags.Changed("nats"):
+			return exitf(exitRejected, "give --local or --nats, not both")
+		case local && !flags.Changed("nats"), client.url == "" && runningDev() == "":
+			if !isRun(session) {
+				return exitf(exitRejected, "drover run has no session %s here; a fleet's session needs --nats", session)
+			}
+			return onRun(client, session)
+		}
+		return client.with(catchSignals().first, out, func(l *link) error {
+			if client.url != "" || !isRun(session) {
+				return onFleet(l, session)
+			}
+			switch _, err := l.info(session); {
+			case err == nil:
+				return exitf(exitRejected, "both drover run and drover dev have a session %s; give --local or --nats dev", session)
+			case schema.CodeOf(err) == schema.CodeUnknownSession:
+				return onRun(client, session)
+			default:
+				return err
+			}
+		})
+	}
+	return command
+}
+
+func isRun(session string) bool {
+	path, _ := runFolderPath(session) // without a home there is none
+	_, err := os.Stat(path)
+	return err == nil
 }

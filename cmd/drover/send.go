@@ -3,10 +3,8 @@ package main
 import (
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"os"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -51,7 +49,7 @@ func (m *messageFlags) complete(text string) error {
 	return nil
 }
 
-func sendCommand(out *console) *cobra.Command {
+func sendCommand(out *printer) *cobra.Command {
 	var message messageFlags
 	var wait bool
 	var ttl time.Duration
@@ -94,23 +92,4 @@ func parseJSON(text string) (json.RawMessage, error) {
 		return nil, errors.New("must be JSON")
 	}
 	return json.RawMessage(text), nil
-}
-
-func noteIgnored(out *console, settings []string) {
-	if len(settings) > 0 {
-		out.note("the session exists, and keeps its own %s", strings.Join(settings, ", "))
-	}
-}
-
-func describeOutcome(result schema.Event) string {
-	switch {
-	case result.Original != nil:
-		return fmt.Sprintf("%s: %s was %s at seq %d", result.Outcome, result.ID, result.Original.Outcome, result.Original.Seq)
-	case result.Outcome == schema.OutcomeAccepted:
-		return fmt.Sprintf("%s as turn %s", result.Outcome, result.ID)
-	case result.Error != nil:
-		return fmt.Sprintf("%s: %s", result.Outcome, result.Error)
-	default:
-		return string(result.Outcome)
-	}
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/drover/drover/schema"
 )
 
-func listCommand(out *console) *cobra.Command {
+func listCommand(out *printer) *cobra.Command {
 	filter := schema.ListQuery{Limit: schema.MaxPageSize}
 	command := &cobra.Command{Use: "ls", Short: "List a fleet's sessions", Args: arguments(0, 0)}
 	flags := command.Flags()
@@ -48,7 +48,7 @@ func listCommand(out *console) *cobra.Command {
 	})
 }
 
-func showCommand(out *console) *cobra.Command {
+func showCommand(out *printer) *cobra.Command {
 	command := &cobra.Command{Use: "show SESSION", Short: "Describe a session, without waking it", Args: arguments(1, 1)}
 	return clientCommand(out, command, func(l *link, args []string) error {
 		info, err := l.info(args[0])
@@ -118,7 +118,7 @@ func infoRows(info schema.Info) [][]string {
 	return slices.DeleteFunc(rows, func(row []string) bool { return row[1] == "" })
 }
 
-func modelsCommand(out *console) *cobra.Command {
+func modelsCommand(out *printer) *cobra.Command {
 	command := &cobra.Command{Use: "models SESSION", Short: "List the models of a session's agent, starting it if need be", Args: arguments(1, 1)}
 	return clientCommand(out, command, func(l *link, args []string) error {
 		models, err := query(l, func(ctx context.Context) ([]schema.Model, error) { return awaitModels(ctx, l, args[0]) })

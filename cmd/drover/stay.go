@@ -158,7 +158,7 @@ func (s *stay) expect(unread chan<- struct{}) {
 	s.expected = true
 	s.answer.setAside()
 	s.noteUsage(s.last)
-	if err := verdictOf(s.last); err != nil {
+	if err := failureOf(s.last); err != nil {
 		s.out.note("%v", err)
 	}
 	for _, update := range s.backlog {

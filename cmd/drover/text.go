@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 	"unicode"
@@ -52,3 +53,8 @@ func printableJSON(data []byte) string {
 	}
 	return safe.String()
 }
+
+var userInURL = regexp.MustCompile(`://\S*@`)
+
+// discreet is flatten for a message that may quote a URL with a password.
+func discreet(text string) string { return userInURL.ReplaceAllString(flatten(text), "://***@") }

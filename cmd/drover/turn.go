@@ -74,7 +74,7 @@ func (t *turn) run() error {
 		return err
 	}
 	t.noteUsage(last)
-	if err = verdictOf(last); err != nil && t.unread {
+	if err = failureOf(last); err != nil && t.unread {
 		return exitError{statusOf(err), errSaid}
 	}
 	return err
@@ -230,22 +230,6 @@ func (t *turn) showItem(item schema.Item) error {
 		t.out.aside(describeItem(item))
 	}
 	return nil
-}
-
-// verdictOf turns a message's last event into an exit status.
-func verdictOf(last schema.Event) error {
-	switch {
-	case last.Type == schema.EventResponseCancelled:
-		return exitf(exitCancelled, "the turn was cancelled")
-	case last.Type == schema.EventResponseFailed && schema.CodeOf(last.Error) == schema.CodeTimeout:
-		return exitError{exitTimeout, last.Error}
-	case last.Type == schema.EventResponseFailed:
-		return exitError{exitFailed, last.Error}
-	case last.ExitCode != nil && *last.ExitCode != 0:
-		return exitf(exitFailed, "the script exited with status %d", *last.ExitCode)
-	default:
-		return refusal(last)
-	}
 }
 
 // isOpen tells a request that still waits from one in a replay.

@@ -11,7 +11,7 @@ import (
 	"github.com/drover/drover/schema"
 )
 
-func watchCommand(out *console) *cobra.Command {
+func watchCommand(out *printer) *cobra.Command {
 	var after int
 	var noFollow bool
 	command := &cobra.Command{
@@ -64,7 +64,7 @@ func printHistory(l *link, session string, after uint64) error {
 	}
 }
 
-func printEvent(out *console, event schema.Event) error {
+func printEvent(out *printer, event schema.Event) error {
 	if out.json {
 		return printJSON(out, event)
 	}

@@ -7,7 +7,6 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"slices"
 	"strconv"
 	"time"
 
@@ -54,8 +53,7 @@ func (w *workerFlags) addRoot(path string) error {
 func (w *workerFlags) resolve(ctx context.Context, secrets ...string) (options worker.Options, err error) {
 	options = w.options
 	options.Log, options.Hide = w.log.logger(os.Stderr), hidden(w.agents.config)
-	secrets = slices.DeleteFunc(secrets, func(path string) bool { return path == "" })
-	if options.Agents, err = w.agents.load(config.Options{Roots: w.roots, Secrets: secrets}); err != nil {
+	if options.Agents, err = w.agents.load(config.Options{Roots: w.roots, Secrets: present(secrets...)}); err != nil {
 		return options, err
 	}
 	if err := checkSandbox(ctx, options.Agents); err != nil {

@@ -44,7 +44,7 @@ func TestAWorkerIsHealthyButNotReadyWhileItDrains(t *testing.T) {
 
 func TestTheVersionIsTheLinkersOrElseTheModules(t *testing.T) {
 	version = "v1.2.3"
-	if got := newRoot(&console{}).Version; got != version {
+	if got := newRoot(&printer{}).Version; got != version {
 		t.Errorf("the version is %q", got)
 	}
 	version = ""

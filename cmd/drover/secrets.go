@@ -6,7 +6,7 @@ import (
 	"github.com/drover/drover/ops/deploy"
 )
 
-func secretsCommand(out *console) *cobra.Command {
+func secretsCommand(out *printer) *cobra.Command {
 	var hosts []string
 	command := &cobra.Command{
 		Use:     "secrets DIR",
