@@ -4,6 +4,7 @@ linters:
     - copyloopvar
     - depguard
     - errorlint
+    - forbidigo
     - gocritic
     - misspell
     - modernize
@@ -23,27 +24,179 @@ linters:
     depguard:
       rules:
         product:
-          files: ["!$test", "!**/testenv/**"]
+          files: ["!$test", "!${base-path}/testenv/**"]
           deny:
             - pkg: github.com/drover/drover/testenv
               desc: the product never imports its test rig
-        schema:
-          files: ["**/schema/*.go"]
-          deny:
-            - pkg: github.com/drover/drover/bus
-            - pkg: github.com/drover/drover/worker
-        bus:
-          files: ["**/bus/**/*.go", "**/bus/*.go"]
-          deny:
-            - pkg: github.com/drover/drover/worker
-        broker-free:
-          files: ["!$test", "**/worker/session/*.go", "**/worker/harness/**/*.go", "**/worker/sandbox/*.go", "**/worker/workspace/*.go", "**/worker/proxy/*.go"]
+        nats:
+          # These run a broker, make its keys, set up a connection to one, and examine one.
+          files: ["!$test", "!${base-path}/{bus,testenv,ops/broker,ops/deploy}/**", "!${base-path}/cmd/drover/{connect,doctor_*}.go"]
           deny:
             - pkg: github.com/nats-io
               desc: only bus speaks NATS
-            - pkg: github.com/drover/drover/bus
+        named-drivers:
+          files: ["!$test", "!${base-path}/{testenv,worker/harness}/**", "!${base-path}/cmd/drover/drivers.go"]
+          list-mode: lax
+          allow: [github.com/drover/drover/worker/harness/ostools$]
+          deny:
+            - pkg: github.com/drover/drover/worker/harness/
+              desc: only cmd/drover/drivers.go names a driver; ask its Spec
+        no-io:
+          files: ["!$test", "${base-path}/worker/session/**"]
+          list-mode: strict
+          allow: [cmp$, crypto/sha256$, encoding/json$, errors$, fmt$, maps$, reflect$, slices$, strings$, time$, github.com/drover/drover/]
+
+        # What each folder may import of ours. None imports its caller.
+        schema:
+          files: ["!$test", "${base-path}/schema/**"]
+          deny: &ours
+            - pkg: github.com/drover/drover/
+              desc: see the folders in docs/architecture.md
+        bus:
+          files: ["!$test", "${base-path}/bus/*.go"]
+          list-mode: lax
+          deny: *ours
+          allow:
+            - github.com/drover/drover/bus/store$
+            - github.com/drover/drover/schema$
+        store:
+          files: ["!$test", "${base-path}/bus/store/**"]
+          list-mode: lax
+          deny: *ours
+          allow: [github.com/drover/drover/schema$]
+        worker:
+          files: ["!$test", "${base-path}/worker/*.go"]
+          list-mode: lax
+          deny: *ours
+          allow:
+            - github.com/drover/drover/bus$
+            - github.com/drover/drover/bus/store$
+            - github.com/drover/drover/schema$
+            - github.com/drover/drover/worker/config$
+            - github.com/drover/drover/worker/index$
+            - github.com/drover/drover/worker/proxy$
+            - github.com/drover/drover/worker/runner$
+            - github.com/drover/drover/worker/sandbox$
+            - github.com/drover/drover/worker/session$
+            - github.com/drover/drover/worker/workspace$
+        index:
+          files: ["!$test", "${base-path}/worker/index/**"]
+          list-mode: lax
+          deny: *ours
+          allow:
+            - github.com/drover/drover/bus/store$
+            - github.com/drover/drover/schema$
+        runner:
+          files: ["!$test", "${base-path}/worker/runner/**"]
+          list-mode: lax
+          deny: *ours
+          allow:
+            - github.com/drover/drover/bus/store$
+            - github.com/drover/drover/schema$
+            - github.com/drover/drover/worker/config$
+            - github.com/drover/drover/worker/harness$
+            - github.com/drover/drover/worker/proxy$
+            - github.com/drover/drover/worker/sandbox$
+            - github.com/drover/drover/worker/session$
+            - github.com/drover/drover/worker/terminal$
+            - github.com/drover/drover/worker/tools$
+            - github.com/drover/drover/worker/workspace$
+        session:
+          files: ["!$test", "${base-path}/worker/session/**"]
+          list-mode: lax
+          deny: *ours
+          allow:
+            - github.com/drover/drover/schema$
+            - github.com/drover/drover/worker/config$
+            - github.com/drover/drover/worker/harness$
+        tools:
+          files: ["!$test", "${base-path}/worker/tools/**"]
+          list-mode: lax
+          deny: *ours
+          allow:
+            - github.com/drover/drover/schema$
+            - github.com/drover/drover/worker/config$
+            - github.com/drover/drover/worker/harness$
+            - github.com/drover/drover/worker/harness/ostools$
+            - github.com/drover/drover/worker/proxy$
+            - github.com/drover/drover/worker/sandbox$
+            - github.com/drover/drover/worker/terminal$
+        config:
+          files: ["!$test", "${base-path}/worker/config/**"]
+          list-mode: lax
+          deny: *ours
+          allow:
+            - github.com/drover/drover/schema$
+            - github.com/drover/drover/worker/harness$
+            - github.com/drover/drover/worker/harness/ostools$
+            - github.com/drover/drover/worker/proxy$
+            - github.com/drover/drover/worker/sandbox$
+        harness:
+          files: ["!$test", "${base-path}/worker/harness/*.go"]
+          list-mode: lax
+          deny: *ours
+          allow:
+            - github.com/drover/drover/schema$
+            - github.com/drover/drover/worker/sandbox$
+            - github.com/drover/drover/worker/terminal$
+        drivers:
+          files: ["!$test", "${base-path}/worker/harness/*/**", "!${base-path}/worker/harness/{opencode,qwen}/**"]
+          list-mode: lax
+          deny: *ours
+          allow:
+            - github.com/drover/drover/schema$
+            - github.com/drover/drover/worker/harness$
+            - github.com/drover/drover/worker/harness/ostools$
+            - github.com/drover/drover/worker/sandbox$
+            - github.com/drover/drover/worker/terminal$
+        drivers-on-acp:
+          files: ["!$test", "${base-path}/worker/harness/{opencode,qwen}/**"]
+          list-mode: lax
+          deny: *ours
+          allow:
+            - github.com/drover/drover/schema$
+            - github.com/drover/drover/worker/harness$
+            - github.com/drover/drover/worker/harness/acp$
+            - github.com/drover/drover/worker/sandbox$
+            - github.com/drover/drover/worker/terminal$
+        proxy-and-terminal:
+          files: ["!$test", "${base-path}/worker/{proxy,terminal}/**"]
+          list-mode: lax
+          deny: *ours
+          allow:
+            - github.com/drover/drover/schema$
+            - github.com/drover/drover/worker/sandbox$
+        sandbox-and-workspace:
+          files: ["!$test", "${base-path}/worker/{sandbox,workspace}/**"]
+          list-mode: lax
+          deny: *ours
+          allow: [github.com/drover/drover/schema$]
+        ops:
+          files: ["!$test", "${base-path}/ops/**", "!${base-path}/ops/dev/**"]
+          list-mode: lax
+          deny: *ours
+          allow:
+            - github.com/drover/drover/bus$
+            - github.com/drover/drover/bus/store$
+            - github.com/drover/drover/schema$
+        dev:
+          files: ["!$test", "${base-path}/ops/dev/**"]
+          list-mode: lax
+          deny: *ours
+          allow:
+            - github.com/drover/drover/bus$
+            - github.com/drover/drover/ops/broker$
+            - github.com/drover/drover/schema$
+            - github.com/drover/drover/worker$
+    forbidigo:
+      forbid:
+        - pattern: ^(time\.(Now|Since|Until|Sleep|After|AfterFunc|Tick|NewTicker|NewTimer)|fmt\.Print.*)$
+          msg: the state machine is given the time, and returns effects
   exclusions:
     presets: [std-error-handling]
+    rules:
+      - {linters: [forbidigo], path-except: ^worker/session/}
+      - {linters: [forbidigo], path: _test\.go$}
 formatters:
   enable: [gofmt, goimports]
   settings:
