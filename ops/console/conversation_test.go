@@ -52,7 +52,7 @@ func TestDraftsTakeDeltasThatAreMissingEarlyOrLate(t *testing.T) {
 	session := r.enter("coder")
 	session.Say("go")
 	agent, turn := r.begun()
-	r.sees(status, "running")
+	r.sees("[role=log] .bubble", "go") // so the stream is open
 	epoch := session.Await(schema.EventResponseCreated).Epoch
 	stray := func(epoch uint64, turn, item string, offset int, text string) {
 		r.Conn.PublishDelta(schema.Delta{Type: schema.EventDelta, Session: "s", Turn: turn, Epoch: epoch, ItemID: item, Offset: offset, Delta: text})
@@ -221,6 +221,16 @@ func TestAChildIsListedUnderItsParentAndAnsweredThere(t *testing.T) {
 	r.write("[type=search]", "team=ops")
 	r.seesOnly(".row .name", "other")
 
+	// A fleet with more sessions than a page holds is searched by the server.
+	r.detour.Store(new(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		request.URL.RawQuery = strings.Replace(request.URL.RawQuery, "limit=1000", "limit=1", 1)
+		r.gateway.ServeHTTP(w, request)
+	})))
+	r.sees(".list", "There are over")
+	r.press("a", chromedp.ModifierCtrl)
+	r.press("sec")
+	r.seesOnly(".row .name", "secret")
+
 	r.click(".approval button", "Allow")
 	r.sees(".note", child+" completed")
 	r.click(".note a", child)
@@ -263,8 +273,8 @@ func TestTheControlsReachTheAgent(t *testing.T) {
 	r.seesOnly(".draft", "steered")
 	r.click("button", "Stop")
 	r.sees(status, "stopped")
-	if ending := session.Await(schema.EventResponseCreated); ending.Actor != "console" {
-		t.Errorf("the actor is %q", ending.Actor)
+	if actor := session.Await(schema.EventMessageAccepted).Actor; actor != "console" {
+		t.Errorf("the actor is %q", actor)
 	}
 
 	r.create("plain", schema.Settings{Agent: "shell"})

@@ -21,8 +21,8 @@ import (
 var shots = flag.String("shots", "", "a `folder` for screenshots of each page, in light, in dark and on a phone")
 
 // look fails if the page is wider than a phone.
-func (r *rig) look(name string) {
-	r.t.Helper()
+func (b *browser) look(name string) {
+	b.t.Helper()
 	desktop, phone := chromedp.EmulateViewport(1360, 820), chromedp.EmulateViewport(375, 760, chromedp.EmulateTouch)
 	for _, view := range []struct {
 		name, scheme string
@@ -31,16 +31,16 @@ func (r *rig) look(name string) {
 		if *shots == "" && view.name == "dark" {
 			continue
 		}
-		r.do(view.size)
-		r.until(`shown('html, .app > main, .sidebar, dialog, .dock, .toolbar').every((node) => node.scrollWidth <= node.clientWidth)`)
+		b.do(view.size)
+		b.until(`shown('html, .app > main, .sidebar, dialog, .dock, .toolbar').every((node) => node.scrollWidth <= node.clientWidth)`)
 		if *shots == "" {
 			continue
 		}
-		_, err := chromedp.Call(r.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: view.scheme}}})
-		check(r.t, err)
-		image, err := chromedp.Run(r.ctx, chromedp.CaptureScreenshot())
-		check(r.t, err)
-		check(r.t, os.WriteFile(filepath.Join(*shots, name+"-"+view.name+".png"), image, 0o600))
+		_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: view.scheme}}})
+		check(b.t, err)
+		image, err := chromedp.Run(b.ctx, chromedp.CaptureScreenshot())
+		check(b.t, err)
+		check(b.t, os.WriteFile(filepath.Join(*shots, name+"-"+view.name+".png"), image, 0o600))
 	}
 }
 

@@ -91,6 +91,7 @@ func TestATurnSurvivesTheKillOfItsWorkerInThePage(t *testing.T) {
 	}
 	finished()
 	b.until("window.doubled === false")
+	b.look("recovered")
 	b.do(chromedp.Reload())
 	finished()
 }

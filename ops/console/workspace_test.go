@@ -25,7 +25,7 @@ func TestFilesAndTheDiffFollowTheWork(t *testing.T) {
 	r.sees(".empty", "No changes")
 
 	r.Session(value[string](r.browser, "location.pathname.split('/').at(-1)"), "shell").
-		Turn(`sed -i 's/-- two/<b>2<\/b>/' 'src/a file.txt'; rm gone; printf '\0\1' > '<i>bin'; yes | head -c 600000 > .git/large`)
+		Turn(`sed -i 's/-- two/<b>2<\/b>/' 'src/a file.txt'; rm gone; printf '\0\1' > '<i>bin'; printf %600000s > .git/large`)
 	r.seesOnly(".change .name", "<i>bin", "gone", "src/a file.txt")
 	r.seesOnly(".change .tag", "binary", "deleted")
 	r.seesOnly(".change:last-child :is(.added, .removed) span", "2", "", "--- two", "", "2", "+<b>2</b>")
@@ -34,6 +34,10 @@ func TestFilesAndTheDiffFollowTheWork(t *testing.T) {
 	r.seesOnly(".entry .name", ".git", "src", "<i>bin")
 	r.click(".entry", "<i>bin")
 	r.sees(".empty", "A binary file")
+	r.click(".crumbs button", "workspace")
+	r.click(".entry", ".git")
+	r.click(".entry", "large")
+	r.sees(".view .hint", "The first 512.0 KiB of 585.9 KiB")
 	r.click(".crumbs button", "workspace")
 	r.click(".entry", "src")
 	r.click(".entry", "a file.txt")

@@ -39,6 +39,8 @@ function form(session, request) {
     : options?.length ? options.map(({id, label, decision}) => [label, () => ({option: id}), decision === 'allow'])
     : [['Allow', () => ({decision: 'allow'}), true], ['Deny', () => ({decision: 'deny'})]];
   const first = ways.find(([, , allows]) => allows);
+  // The second half of a double click could land on the next request.
+  const button = (way) => h(way === first ? 'button.primary' : 'button', {type: 'button', onclick: (event) => event.detail < 2 && decide(way[1])}, way[0]);
   const onsubmit = (event) => {
     event.preventDefault();
     if (kind === 'question') decide(answers);
@@ -48,7 +50,7 @@ function form(session, request) {
       h('h2', {title: `Expires ${moment(request.expires_at)}`}, {plan: 'Approve this plan?', question: 'The agent asks'}[kind] ?? ['Allow ', h('code', visible(tool ?? 'this')), '?']),
       lineage && h('span.muted', 'from ', sessionLink(lineage.at(-1), 'a sub-agent'))),
     h('.subject', kind === 'question' ? questions.map((one) => one.node) : subject(request)), problem,
-    canWrite() && h('.actions', ways.map((way) => h(way === first ? 'button.primary' : 'button', {type: 'button', onclick: () => decide(way[1])}, way[0])), reason));
+    canWrite() && h('.actions', ways.map(button), reason));
   return node;
 }
 
