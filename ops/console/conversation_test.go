@@ -34,10 +34,12 @@ func TestWhatAnAgentWritesStaysText(t *testing.T) {
 	agent.Emit(harness.ApprovalAsked{Ref: "3", Request: harness.ToolApproval(markup, markup, input)})
 	agent.Delta("4", 0, markup)
 
+	r.sees(".draft", markup)
+	r.sees(".approval h2", markup)
 	r.click(".tool summary", "")
 	for _, place := range []string{
 		"h1", ".row", ".details .tag", ".bubble", ".byline", ".prose p", ".prose li strong", ".prose pre", ".prose th code",
-		".tool .name", ".tool dt", ".tool dd", ".tool .output", ".approval h2", ".approval dd", ".draft",
+		".tool .name", ".tool dt", ".tool dd", ".tool .output", ".approval dd",
 	} {
 		r.sees(place, markup)
 	}
@@ -233,6 +235,7 @@ func TestAChildIsListedUnderItsParentAndAnsweredThere(t *testing.T) {
 
 	r.click(".approval button", "Allow")
 	r.sees(".note", child+" completed")
+	r.until("shown('.ending').length === 2") // the wake has ended, so the link stays where it is
 	r.click(".note a", child)
 	r.seesOnly(answers, "done: from the child")
 }
