@@ -34,6 +34,9 @@ func (t Toolset) Headers() map[string]string {
 	return map[string]string{"Authorization": "Bearer " + t.Token}
 }
 
+// MCPName is what items and approvals call a tool of an MCP server, whatever the agent.
+func MCPName(server, tool string) string { return "mcp__" + server + "__" + tool }
+
 // Tool is one tool of a Toolset.
 type Tool struct {
 	Name        string

@@ -62,7 +62,7 @@ func ownToolset(box *sandbox.Sandbox, agent config.Agent, session Session, os *o
 func Unasked(agent config.Agent) (names []string) {
 	for _, name := range agent.Tools {
 		if slices.Contains(config.SubagentTools, name) || name == config.ToolWait || name == config.ToolTerminalList || name == config.ToolTerminalRead {
-			names = append(names, name, "mcp__"+harness.OwnToolset+"__"+name)
+			names = append(names, name, harness.MCPName(harness.OwnToolset, name))
 		}
 	}
 	return names

@@ -27,10 +27,6 @@ var callTool []byte
 // unusual is what agents replace in the name of a tool.
 var unusual = regexp.MustCompile(`[^A-Za-z0-9_-]`)
 
-func fullName(toolset harness.Toolset, tool harness.Tool) string {
-	return "mcp__" + toolset.Name + "__" + tool.Name
-}
-
 // toolName names the one tool of the toolsets that a call with this title and id is
 // of, or is empty. Tools are allowed by name, so a call that fits two names neither.
 func (p *profile) toolName(toolsets []harness.Toolset, title, callID string) (name string) {
@@ -39,14 +35,14 @@ func (p *profile) toolName(toolsets []harness.Toolset, title, callID string) (na
 			titled := func(tool string) bool {
 				return p.ToolTitle != "" && title == strings.NewReplacer("{toolset}", toolset.Name, "{tool}", tool).Replace(p.ToolTitle)
 			}
-			asCommand := p.has(namedCallIDs) && strings.HasPrefix(callID, geminiCommandTool+fullName(toolset, tool)+"__")
+			asCommand := p.has(namedCallIDs) && strings.HasPrefix(callID, geminiCommandTool+harness.MCPName(toolset.Name, tool.Name)+"__")
 			if !asCommand && !titled(tool.Name) && !titled(unusual.ReplaceAllString(tool.Name, "_")) {
 				continue
 			}
 			if name != "" {
 				return ""
 			}
-			name = fullName(toolset, tool)
+			name = harness.MCPName(toolset.Name, tool.Name)
 		}
 	}
 	return name
@@ -71,7 +67,7 @@ func writeToolCommands(launch harness.Launch) (*toolCommands, error) {
 	all := []declaration{}
 	for _, toolset := range launch.Toolsets {
 		for _, tool := range toolset.Tools {
-			all = append(all, declaration{fullName(toolset, tool), tool.Description, tool.Parameters, toolset.URL, toolset.Token, tool.Name})
+			all = append(all, declaration{harness.MCPName(toolset.Name, tool.Name), tool.Description, tool.Parameters, toolset.URL, toolset.Token, tool.Name})
 		}
 	}
 	list, err := json.Marshal(all)

@@ -62,7 +62,7 @@ func (a *agent) gatherTools() ([]tool, error) {
 
 // fullName ends in a hash where the plain name is too long, not allowed or taken.
 func fullName(set, name string, others []tool) string {
-	full := "mcp__" + set + "__" + name
+	full := harness.MCPName(set, name)
 	if full == legalName(full) && !slices.ContainsFunc(others, func(t tool) bool { return t.Name == full }) {
 		return full
 	}

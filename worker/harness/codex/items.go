@@ -30,7 +30,7 @@ var toolNames = map[string]string{
 // call names the tool of an item, or gives "" if it is not a tool's.
 func (i *item) call() (tool string, arguments json.RawMessage) {
 	if i.Type == "mcpToolCall" {
-		return "mcp__" + i.Server + "__" + i.Tool, i.Arguments
+		return harness.MCPName(i.Server, i.Tool), i.Arguments
 	}
 	return toolNames[i.Type], encode(toolInput{i.Command, i.Cwd, i.Changes, i.Query, i.Path})
 }
