@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -41,6 +42,9 @@ type Conn struct {
 	// unread bounds the bytes of direct reads on their way, since the broker drops a
 	// connection for which 64 MiB wait.
 	unread *semaphore.Weighted
+	// batchesEvents says that the event stream takes atomic batches, and is the quicker
+	// for them. Setup finds that out.
+	batchesEvents atomic.Bool
 	// reading has a place for each read of a stream that may be under way, or is nil.
 	reading chan struct{}
 

@@ -3,9 +3,11 @@ package store
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -17,6 +19,9 @@ import (
 
 // MaxEventSize is the largest event that the outbox can publish.
 const MaxEventSize = maxEntrySize - 64<<10
+
+// maxEventBatch bounds what the broker holds in memory for one batch.
+const maxEventBatch = 16
 
 // Outbox copies a session's committed events to the event stream, once each and
 // in order. Published may be called from any goroutine, the rest from one at a time.
@@ -42,27 +47,64 @@ func (c *Conn) Outbox(session string, published uint64) *Outbox {
 // Published is the newest event known to be on the stream.
 func (o *Outbox) Published() uint64 { return o.published.Load() }
 
-// Publish returns once the event is on the stream. The caller passes every
+// Publish returns once the events are on the stream. The caller passes every
 // event after Published, in order.
-func (o *Outbox) Publish(ctx context.Context, event Logged) error {
-	var head struct{ Type schema.EventType }
-	if err := json.Unmarshal(event.Data, &head); err != nil {
-		return fmt.Errorf("%w: event %d: %w", ErrFormat, event.Seq, err)
-	}
-	c := o.conn
+func (o *Outbox) Publish(ctx context.Context, events ...Logged) error {
+	// After any fault they go singly: the broker may have too many batches open.
+	together := o.conn.batchesEvents.Load()
 	return Retry(ctx, func() error {
-		if err := o.resume(ctx); err != nil || event.Seq <= o.Published() {
-			return err
+		for len(events) > 0 {
+			if err := o.resume(ctx); err != nil {
+				return err
+			}
+			count := 1
+			if together {
+				count = min(len(events), maxEventBatch)
+			}
+			if events[0].Seq <= o.Published() {
+				count = 1
+			} else if err := o.publish(ctx, events[:count]); err != nil {
+				together = false
+				return err
+			}
+			events = events[count:]
 		}
-		msg := &nats.Msg{Subject: c.Fleet.EventSubject(o.session, head.Type.Class()), Data: event.Data}
-		seq, err := c.publish(ctx, msg, jetstream.WithExpectLastSequenceForSubject(o.last, c.events.prefix+o.filter))
-		if o.last, o.known = seq, err == nil; err != nil {
+		return nil
+	})
+}
+
+// publish makes one attempt. Several events are an atomic batch, which the first one's fence guards.
+func (o *Outbox) publish(ctx context.Context, events []Logged) (err error) {
+	c, batch := o.conn, rand.Text()
+	for i, event := range events {
+		var head struct{ Type schema.EventType }
+		if err := json.Unmarshal(event.Data, &head); err != nil {
+			return fmt.Errorf("%w: event %d: %w", ErrFormat, event.Seq, err)
+		}
+		msg := &nats.Msg{Subject: c.Fleet.EventSubject(o.session, head.Type.Class()), Data: event.Data, Header: nats.Header{}}
+		if i == 0 {
+			msg.Header.Set(jetstream.ExpectedLastSubjSeqHeader, strconv.FormatUint(o.last, 10))
+			msg.Header.Set(jetstream.ExpectedLastSubjSeqSubjHeader, c.events.prefix+o.filter)
+		}
+		if len(events) > 1 {
+			msg.Header.Set("Nats-Batch-Id", batch)
+			msg.Header.Set("Nats-Batch-Sequence", strconv.Itoa(i+1))
+		}
+		if i < len(events)-1 {
+			err = c.NATS.PublishMsg(msg)
+		} else {
+			if i > 0 {
+				msg.Header.Set("Nats-Batch-Commit", "1")
+			}
+			o.last, err = c.publish(ctx, msg)
+		}
+		if o.known = err == nil; err != nil {
 			// Whatever went wrong, a conflict included, the remedy is to read again.
 			return errors.New("publish event: " + err.Error())
 		}
-		o.published.Store(event.Seq)
-		return nil
-	})
+	}
+	o.published.Store(events[len(events)-1].Seq)
+	return nil
 }
 
 // End is the stream sequence after the session's last event.

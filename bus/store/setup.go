@@ -18,6 +18,8 @@ const (
 	// MinPayload is the least max_payload that a broker may have.
 	MinPayload = 1 << 20
 	minBytes   = 32 << 20
+	// batchLevel is the level of the JetStream API that has atomic batches, that of nats-server 2.12.
+	batchLevel = 2
 )
 
 // Sizes are the operator's choices for the streams. A zero field keeps what a
@@ -93,6 +95,7 @@ func (c *Conn) setup(ctx context.Context, layout layout, sizes Sizes) error {
 	existing, err := c.js.Stream(ctx, config.Name)
 	switch {
 	case err == nil && sizes == Sizes{}:
+		c.learn(existing.CachedInfo().Config)
 		return nil
 	case err == nil:
 		config, write = existing.CachedInfo().Config, c.js.UpdateStream
@@ -115,8 +118,21 @@ func (c *Conn) setup(ctx context.Context, layout layout, sizes Sizes) error {
 	if config.Name == c.events.name && sizes.EventAge > 0 {
 		config.MaxAge, config.Duplicates = sizes.EventAge, min(sizes.EventAge, 2*time.Minute)
 	}
-	_, err = write(ctx, config)
+	if _, level := c.NATS.ConnectedServerJetStream(); config.Name == c.events.name {
+		// On one server a batch is staged in files of its own, and costs more than it saves.
+		config.AllowAtomicPublish = config.Replicas > 1 && level >= batchLevel
+	}
+	written, err := write(ctx, config)
+	if err == nil {
+		c.learn(written.CachedInfo().Config)
+	}
 	return explain(err)
+}
+
+func (c *Conn) learn(config jetstream.StreamConfig) {
+	if config.Name == c.events.name {
+		c.batchesEvents.Store(config.AllowAtomicPublish && config.Replicas > 1)
+	}
 }
 
 // explain makes final the errors that waiting for a broker cannot mend.

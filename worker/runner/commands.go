@@ -97,10 +97,11 @@ func (r *Runner) admitOne(ctx context.Context, command store.Command) error {
 	return nil
 }
 
-// acknowledge removes from the stream the commands that the log has.
-func (r *Runner) acknowledge() {
+// acknowledge has the commands that the log has removed from their stream.
+func (r *Runner) acknowledge() error {
 	committed := r.journal.log.Head().Cursor
-	for _, bell := range r.takeBells(func(bell store.Bell) bool { return committed.Covers(bell.Position) }) {
-		r.host.Conn.Ack(bell)
+	if bells := r.takeBells(func(bell store.Bell) bool { return committed.Covers(bell.Position) }); len(bells) > 0 {
+		return r.publisher.send(batch{bells: bells})
 	}
+	return nil
 }

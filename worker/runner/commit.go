@@ -139,7 +139,9 @@ func (r *Runner) follow(ctx context.Context, step session.Step) error {
 		close(committed)
 	}
 	r.committing = nil
-	r.acknowledge()
+	if err := r.acknowledge(); err != nil {
+		return err
+	}
 	r.sendLetters(step.Released)
 	r.host.Worker.Report(r, r.slotUse())
 	if r.released = step.Released; !r.released {

@@ -10,13 +10,16 @@ import (
 	"github.com/drover/drover/schema"
 )
 
-// runningRowDelay spares a short turn the row that says that it runs.
-const runningRowDelay = 50 * time.Millisecond
+// choreDelay is how long a running session's chores wait. They are writes of their own,
+// which would hold up a turn's first output, and a short turn's ending.
+const choreDelay = 50 * time.Millisecond
 
 // batch is what one log entry gives readers.
 type batch struct {
 	events []store.Logged
 	row    *store.Row
+	// bells are those whose commands the log has.
+	bells []store.Bell
 	// done is closed once all before it is out.
 	done chan struct{}
 }
@@ -24,9 +27,13 @@ type batch struct {
 // publisher copies a session's log to the event stream and to its row, beside
 // the appends. When it falls far behind, it holds them up.
 type publisher struct {
-	outbox  *store.Outbox
-	rows    *store.RowWriter
-	written store.Row
+	conn   *store.Conn
+	outbox *store.Outbox
+	rows   *store.RowWriter
+	// row is the latest, and with bells it makes the chores.
+	row, written store.Row
+	bells        []store.Bell
+
 	batches chan batch
 	ctx     context.Context
 	cancel  context.CancelCauseFunc
@@ -35,7 +42,7 @@ type publisher struct {
 
 func startPublisher(ctx context.Context, conn *store.Conn, id string, published uint64) *publisher {
 	p := &publisher{
-		outbox: conn.Outbox(id, published), rows: conn.RowWriter(id),
+		conn: conn, outbox: conn.Outbox(id, published), rows: conn.RowWriter(id),
 		batches: make(chan batch, 16), stopped: make(chan struct{}),
 	}
 	p.ctx, p.cancel = context.WithCancelCause(ctx)
@@ -75,46 +82,47 @@ func (p *publisher) flush() error {
 }
 
 func (p *publisher) run() (err error) {
-	var row *store.Row
-	var rowDue <-chan time.Time
+	var choresDue <-chan time.Time
 	for err == nil {
 		select {
 		case <-p.ctx.Done():
 			return nil
-		case <-rowDue:
-			rowDue, err = nil, p.writeRow(row)
+		case <-choresDue:
+			choresDue, err = nil, p.doChores()
 		case b := <-p.batches:
-			row = cmp.Or(b.row, row)
-			if err = p.publish(b, row); rowDue == nil && b.row != nil && row.Status == schema.StatusRunning {
-				rowDue = time.After(runningRowDelay)
+			if err = p.publish(b); choresDue == nil && p.row.Status == schema.StatusRunning {
+				choresDue = time.After(choreDelay)
 			}
 		}
 	}
 	return err
 }
 
-func (p *publisher) publish(b batch, row *store.Row) error {
+func (p *publisher) publish(b batch) error {
+	p.row, p.bells = *cmp.Or(b.row, &p.row), append(p.bells, b.bells...)
 	// Whoever hears that a session was created, changed or deleted finds it so
 	// in a list. A mere change of status does not hold events up.
-	if row != nil && !reflect.DeepEqual(withoutStatus(*row), withoutStatus(p.written)) {
-		if err := p.writeRow(row); err != nil {
+	if !reflect.DeepEqual(withoutStatus(p.row), withoutStatus(p.written)) {
+		if err := p.writeRow(); err != nil {
 			return err
 		}
 	}
-	for _, event := range b.events {
-		if err := p.outbox.Publish(p.ctx, event); err != nil {
-			return err
-		}
+	err := p.outbox.Publish(p.ctx, b.events...)
+	if err == nil && (b.done != nil || len(p.batches) == 0 && p.row.Status != schema.StatusRunning || len(p.bells) >= maxBatch) {
+		err = p.doChores()
 	}
-	if b.done != nil || len(p.batches) == 0 && row != nil && row.Status != schema.StatusRunning {
-		if err := p.writeRow(row); err != nil {
-			return err
-		}
-	}
-	if b.done != nil {
+	if err == nil && b.done != nil {
 		close(b.done)
 	}
-	return nil
+	return err
+}
+
+func (p *publisher) doChores() error {
+	for _, bell := range p.bells {
+		p.conn.Ack(bell)
+	}
+	p.bells = nil
+	return p.writeRow()
 }
 
 func withoutStatus(row store.Row) store.Row {
@@ -122,13 +130,10 @@ func withoutStatus(row store.Row) store.Row {
 	return row
 }
 
-func (p *publisher) writeRow(row *store.Row) error {
-	if row == nil {
+func (p *publisher) writeRow() error {
+	if p.written.LogSeq = p.row.LogSeq; reflect.DeepEqual(p.row, p.written) {
 		return nil
 	}
-	if p.written.LogSeq = row.LogSeq; reflect.DeepEqual(*row, p.written) {
-		return nil
-	}
-	p.written = *row
-	return store.AwaitRoom(p.ctx, func() error { return p.rows.Write(p.ctx, *row) })
+	p.written = p.row
+	return store.AwaitRoom(p.ctx, func() error { return p.rows.Write(p.ctx, p.row) })
 }
