@@ -23,29 +23,46 @@ type Sent struct {
 // Send stores a command. It first gives the command an id if it has none, so the
 // same value is safe to send again after any error.
 func (c *Client) Send(ctx context.Context, session string, command schema.Command) (Sent, error) {
-	if err := schema.ValidateSession(session); err != nil {
-		return Sent{}, err
-	}
-	header := command.Head()
-	if header.ID == "" {
-		header.ID = strings.ToLower(rand.Text()[:16])
-	}
-	if message, ok := command.(*schema.Message); ok && !utf8.ValidString(message.Blocks().Text()) {
-		return Sent{}, schema.Errorf(schema.CodeInvalid, "the message is not valid UTF-8")
-	}
-	body, err := schema.Encode(command)
+	body, err := encode(session, command)
 	if err != nil {
-		return Sent{}, schema.Errorf(schema.CodeInvalid, "%v", err)
-	}
-	if request := schema.ParseCommand(command.Name(), body); request.Error != nil {
-		return Sent{}, request.Error
+		return Sent{}, err
 	}
 	head, err := c.head(ctx, session)
 	if err != nil {
 		return Sent{}, err
 	}
 	seq, err := c.conn.SendCommand(ctx, session, command.Name(), body)
-	return Sent{session, header.ID, seq, head.Seq}, err
+	return Sent{session, command.Head().ID, seq, head.Seq}, err
+}
+
+// Post is Send for a caller that will not wait for the result. It saves a round trip.
+func (c *Client) Post(ctx context.Context, session string, command schema.Command) (schema.Receipt, error) {
+	body, err := encode(session, command)
+	if err != nil {
+		return schema.Receipt{}, err
+	}
+	seq, err := c.conn.SendCommand(ctx, session, command.Name(), body)
+	return schema.Receipt{ID: command.Head().ID, CommandSeq: seq}, err
+}
+
+func encode(session string, command schema.Command) ([]byte, error) {
+	if err := schema.ValidateSession(session); err != nil {
+		return nil, err
+	}
+	if header := command.Head(); header.ID == "" {
+		header.ID = strings.ToLower(rand.Text()[:16])
+	}
+	if message, ok := command.(*schema.Message); ok && !utf8.ValidString(message.Blocks().Text()) {
+		return nil, schema.Errorf(schema.CodeInvalid, "the message is not valid UTF-8")
+	}
+	body, err := schema.Encode(command)
+	if err != nil {
+		return nil, schema.Errorf(schema.CodeInvalid, "%v", err)
+	}
+	if request := schema.ParseCommand(command.Name(), body); request.Error != nil {
+		return nil, request.Error
+	}
+	return body, nil
 }
 
 // Result waits for the command's result. Whatever its outcome, it is not an error.

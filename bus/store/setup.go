@@ -118,9 +118,9 @@ func (c *Conn) setup(ctx context.Context, layout layout, sizes Sizes) error {
 	if config.Name == c.events.name && sizes.EventAge > 0 {
 		config.MaxAge, config.Duplicates = sizes.EventAge, min(sizes.EventAge, 2*time.Minute)
 	}
-	if _, level := c.NATS.ConnectedServerJetStream(); config.Name == c.events.name {
-		// On one server a batch is staged in files of its own, and costs more than it saves.
-		config.AllowAtomicPublish = config.Replicas > 1 && level >= batchLevel
+	// On one server a batch is staged in files of its own, and costs more than it saves.
+	if _, level := c.NATS.ConnectedServerJetStream(); config.Name == c.events.name && config.Replicas > 1 && level >= batchLevel {
+		config.AllowAtomicPublish = true
 	}
 	written, err := write(ctx, config)
 	if err == nil {

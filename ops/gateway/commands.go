@@ -21,46 +21,58 @@ func (g *Gateway) command(x *exchange) error {
 	if await == nil && options.Wait != "" {
 		return schema.Errorf(schema.CodeInvalid, `"wait" must be result or ending`)
 	}
-	sent, err := g.send(x)
+	command, err := x.command()
 	if err != nil {
 		return err
 	}
-	if await != nil {
-		ctx, cancel := context.WithTimeout(x.Context(), g.pace.wait)
-		defer cancel()
-		defer context.AfterFunc(g.draining, cancel)()
-		event, err := await(ctx, sent)
-		if err == nil {
-			err = g.resolve(ctx, x, &event)
-		}
-		if err == nil {
-			return answer(x, http.StatusOK, event)
-		} else if ctx.Err() == nil {
+	if await == nil {
+		receipt, err := deliver(x, command, g.client.Post)
+		if err != nil {
 			return err
 		}
+		return answer(x, http.StatusAccepted, receipt)
 	}
-	return answer(x, http.StatusAccepted, schema.Receipt{ID: sent.ID, CommandSeq: sent.CommandSeq})
+	sent, err := deliver(x, command, g.client.Send)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(x.Context(), g.pace.wait)
+	defer cancel()
+	defer context.AfterFunc(g.draining, cancel)()
+	event, err := await(ctx, sent)
+	if err == nil {
+		err = g.resolve(ctx, x, &event)
+	}
+	switch {
+	case err == nil:
+		return answer(x, http.StatusOK, event)
+	case ctx.Err() != nil:
+		return answer(x, http.StatusAccepted, schema.Receipt{ID: sent.ID, CommandSeq: sent.CommandSeq})
+	default:
+		return err
+	}
 }
 
-func (g *Gateway) send(x *exchange) (bus.Sent, error) {
+func (x *exchange) command() (schema.Command, error) {
 	body, err := x.body(schema.MaxCommandSize)
 	if err != nil {
-		return bus.Sent{}, err
+		return nil, err
 	}
 	request := schema.ParseCommand(schema.CommandName(x.PathValue("command")), body)
 	if request.Error != nil {
-		return bus.Sent{}, request.Error
+		return nil, request.Error
 	}
-	if err := x.caller.reachesAllOf(request); err != nil {
-		return bus.Sent{}, err
-	}
+	return request.Command, x.caller.reachesAllOf(request)
+}
+
+func deliver[Proof any](x *exchange, command schema.Command, put func(context.Context, string, schema.Command) (Proof, error)) (Proof, error) {
 	ctx, cancel := x.patience()
 	defer cancel()
-	sent, err := g.client.Send(ctx, x.session, request.Command)
+	proof, err := put(ctx, x.session, command)
 	if err != nil && schema.CodeOf(err) == "" {
-		err = schema.Errorf(schema.CodeNotReady, "the broker may hold the command or not; send it again with the id %q: %v", request.Command.Head().ID, err)
+		err = schema.Errorf(schema.CodeNotReady, "the broker may hold the command or not; send it again with the id %q: %v", command.Head().ID, err)
 	}
-	return sent, err
+	return proof, err
 }
 
 func (g *Gateway) upload(x *exchange) error {

@@ -3,9 +3,13 @@ package chaos
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/drover/drover/bus/store"
 	"github.com/drover/drover/schema"
@@ -114,5 +118,60 @@ func TestWorkersThatRaceForASessionDuringLeaderChangesMakeOneOwner(t *testing.T)
 		if claims[w.Name] == 0 {
 			t.Errorf("%s won no race", w.Name)
 		}
+	}
+}
+
+func TestRivalOutboxesPublishBatchesOnceAndInOrderThroughLeaderChangesAndRefusals(t *testing.T) {
+	t.Parallel()
+	cluster, ctx := testenv.StartCluster(t), testenv.Context(t)
+	conn, step := cluster.Conn, store.Step{Snapshot: true}
+	const total = 600
+	for seq := 1; seq <= total; seq++ {
+		step.Events = append(step.Events, fmt.Appendf(nil, `{"type":%q,"seq":%d}`, []string{"session.status", "response.created"}[seq%2], seq))
+	}
+	events, err := conn.Log("s", store.Head{}).Append(ctx, step)
+	check(t, err)
+	race := func(events []store.Logged, after uint64) {
+		var rivals sync.WaitGroup
+		defer rivals.Wait()
+		for size := 2; size <= 5; size++ {
+			outbox := testenv.Dial(t, cluster.Bus).Outbox("s", after)
+			rivals.Go(func() {
+				for some := range slices.Chunk(events, size) {
+					if some[0].Seq%150 == 101 {
+						_ = conn.NATS.Publish("$JS.API.STREAM.LEADER.STEPDOWN.DROVER_EVT", nil) // without it the test is only milder
+					}
+					if err := outbox.Publish(ctx, some...); err != nil {
+						t.Error(err)
+						return
+					}
+				}
+			})
+		}
+	}
+	race(events[:total-20], 0)
+	// Batches that are never finished make the broker refuse all others for a while.
+	for i := range 50 {
+		check(t, conn.NATS.PublishMsg(&nats.Msg{Subject: "drover.evt.other.status", Header: nats.Header{"Nats-Batch-Id": {fmt.Sprint(i)}, "Nats-Batch-Sequence": {"1"}}}))
+	}
+	check(t, conn.NATS.Flush())
+	race(events[total-20:], total-20)
+
+	js, err := jetstream.New(conn.NATS)
+	check(t, err)
+	stream, err := js.Stream(ctx, "DROVER_EVT")
+	if check(t, err); stream.CachedInfo().State.Msgs != total {
+		t.Fatalf("the stream has %d events, want %d", stream.CachedInfo().State.Msgs, total)
+	}
+	batched := 0
+	for _, event := range events {
+		msg, err := stream.GetMsg(ctx, event.Seq)
+		if check(t, err); string(msg.Data) != string(event.Data) {
+			t.Fatalf("%s stands in the place of %s", msg.Data, event.Data)
+		}
+		batched += len(msg.Header.Values("Nats-Batch-Id"))
+	}
+	if batched == 0 {
+		t.Error("no event went in a batch")
 	}
 }

@@ -129,9 +129,11 @@ func TestEveryReaderGetsEveryEventThroughGatewayRestartsAndALeaderKill(t *testin
 
 	last := map[string]uint64{}
 	for i := range sessions {
-		info, err := r.client.Info(testenv.Context(t), fmt.Sprint("s", i))
-		check(t, err)
-		last[info.Session] = info.LastSeq
+		testenv.Eventually(t, func() error { // the worker may be changing its server
+			info, err := r.client.Info(ctx, fmt.Sprint("s", i))
+			last[info.Session] = info.LastSeq
+			return err
+		})
 	}
 	var delivered uint64
 	for i := range readers {

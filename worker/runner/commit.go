@@ -103,9 +103,6 @@ func (r *Runner) append(ctx context.Context, step session.Step) error {
 	}
 	state := r.machine.State()
 	r.live.update(state.Activity.Turn, r.machine.Closing(), step.Events)
-	for _, event := range step.Events {
-		r.logEvent(event)
-	}
 	r.observe(step.Events)
 	row := store.Row{
 		Summary: state.Summary(r.id), Holder: state.Saved.Holder, Deleted: !state.Exists(), LogSeq: r.journal.log.Head().StreamSeq,
@@ -113,10 +110,15 @@ func (r *Runner) append(ctx context.Context, step session.Step) error {
 	if step.Released {
 		row.Due = state.Due()
 	}
-	if !state.Exists() && r.journal.erase == nil {
-		return r.publisher.send(batch{events: events})
+	out := batch{events: events}
+	if state.Exists() || r.journal.erase != nil {
+		out.row = &row
 	}
-	return r.publisher.send(batch{events: events, row: &row})
+	err = r.publisher.send(out)
+	for _, event := range step.Events {
+		r.logEvent(event)
+	}
+	return err
 }
 
 // follow does all that a committed step calls for.

@@ -36,7 +36,7 @@ func encodeEvent(ctx context.Context, blobs store.Blobs, event schema.Event) ([]
 	if err := spill(ctx, blobs, &event); err != nil {
 		return nil, err
 	}
-	data, err := schema.Encode(event)
+	data, err := event.MarshalJSON()
 	if err == nil && len(data) <= store.MaxEventSize {
 		return data, nil
 	}
