@@ -98,7 +98,8 @@ func (m *Mirror[T]) Sync(ctx context.Context, changed func(key string, old, now 
 		}
 		var value T
 		present := json.Unmarshal(msg.Data, &value) == nil && (m.gone == nil || !m.gone(value))
-		set(strings.TrimPrefix(msg.Subject, m.bucket.prefix), value, present)
+		// The subject shares its memory with all the message's headers.
+		set(strings.Clone(strings.TrimPrefix(msg.Subject, m.bucket.prefix)), value, present)
 		m.from = msg.Seq + 1
 	}
 	m.synced = time.Now()
