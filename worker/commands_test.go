@@ -311,3 +311,29 @@ func TestADataFolderHasOneWorker(t *testing.T) {
 	_, err := worker.New(testenv.Context(t), f.StartWorker(worker.Options{}).Options)
 	equal(t, errors.Is(err, worker.ErrDataInUse), true)
 }
+
+func TestCommandsAreAcknowledgedAndObeyedWhileEventsCannotBePublished(t *testing.T) {
+	f := newFleet(t)
+	f.StartWorker(worker.Options{})
+	s, ctx, js := f.Session("s", "puppet"), testenv.Context(t), jetStream(t, f)
+	s.Do(&schema.Create{}, schema.OutcomeApplied)
+	events := stream(t, f, "DROVER_EVT")
+	deaf := events.CachedInfo().Config
+	deaf.Subjects = []string{"elsewhere"}
+	_, err := js.UpdateStream(ctx, deaf)
+	check(t, err)
+
+	s.Say("go")
+	agent := f.Puppet.Started()
+	puppet.Expect[harness.Send](agent)
+	testenv.Eventually(t, func() error {
+		if stream(t, f, "DROVER_CMD").CachedInfo().State.Msgs > 0 {
+			return errors.New("the message is not acknowledged")
+		}
+		return nil
+	})
+	s.Send(&schema.Interrupt{})
+	puppet.Expect[harness.Interrupt](agent)
+	_, err = js.UpdateStream(ctx, events.CachedInfo().Config)
+	check(t, err)
+}

@@ -1,6 +1,8 @@
 package worker
 
 import (
+	"time"
+
 	"github.com/drover/drover/bus/store"
 	"github.com/drover/drover/schema"
 	"github.com/drover/drover/worker/session"
@@ -24,14 +26,20 @@ func (t *tenure) watchStorage() {
 	if t.skipped++; !t.stirred.Swap(false) && t.skipped < idleSweeps && max(last.Log, last.Blobs) < RefuseAt/2 {
 		return
 	}
-	t.skipped = 0
 	now, err := t.conn.Fullness(t.ctx)
 	if err != nil {
+		t.stirred.Store(true)
 		return
 	}
+	t.storage.Store(&now)
 	// One reading is not enough: a checkpoint that does not fit takes all the
 	// room for a moment.
-	if before := t.storage.Swap(&now); min(before.Log, now.Log) >= abortAt {
+	switch t.skipped = 0; {
+	case now.Log < abortAt:
+		t.fullSince = time.Time{}
+	case t.fullSince.IsZero():
+		t.fullSince = time.Now()
+	case time.Since(t.fullSince) >= sweepEvery:
 		t.postToAll(session.Abort{Error: errNoRoom})
 	}
 }

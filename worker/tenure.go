@@ -48,6 +48,8 @@ type tenure struct {
 	// counts the sweeps since then.
 	stirred atomic.Bool
 	skipped int
+	// fullSince is when the log was first found nearly full, of the readings in a row.
+	fullSince time.Time
 
 	// patientUntil ends the comebackGrace.
 	patientUntil time.Time

@@ -20,7 +20,7 @@
 // The doorbell only says "read up to here": commands are always read from the
 // stream, in order, and "no message" is never taken as proof that there is none.
 //
-// Events are committed to the log first. The outbox then publishes them one at
-// a time, each on condition that the one before it is the session's last. A
-// stale owner can therefore publish only the right next event.
+// Events are committed to the log first. The outbox then publishes them, singly
+// or as an atomic batch, on condition that the one before is the session's last. A
+// stale owner can therefore publish only the right next events.
 package store

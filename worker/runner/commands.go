@@ -36,7 +36,8 @@ func (r *Runner) admit(ctx context.Context) error {
 		return nil
 	}
 	reader.retryAt = time.Time{}
-	for n := 0; reader.unread || r.rungPast(reader.cursor); n++ {
+	uncovered := func(bell store.Bell) bool { return !reader.cursor.Covers(bell.Position) }
+	for n := 0; reader.unread || r.hasBell(uncovered); n++ {
 		if n == maxBatch || r.machine.Final() {
 			reader.retryAt = time.Now()
 			return nil
@@ -54,7 +55,7 @@ func (r *Runner) admit(ctx context.Context) error {
 		}
 		if reader.misses++; reader.misses%maxMisses == 0 {
 			r.log.Warn().Err(err).Msg("cannot read a command that was announced")
-			r.takeBells(func(bell store.Bell) bool { return !reader.cursor.Covers(bell.Position) })
+			r.takeBells(uncovered)
 		}
 		reader.retryAt = time.Now().Add(readPause)
 		return nil
@@ -97,11 +98,19 @@ func (r *Runner) admitOne(ctx context.Context, command store.Command) error {
 	return nil
 }
 
-// acknowledge has the commands that the log has removed from their stream.
-func (r *Runner) acknowledge() error {
-	committed := r.journal.log.Head().Cursor
-	if bells := r.takeBells(func(bell store.Bell) bool { return committed.Covers(bell.Position) }); len(bells) > 0 {
-		return r.publisher.send(batch{bells: bells})
+// acknowledge removes from the stream the commands that the log has: at a release at
+// once, and otherwise a little later.
+func (r *Runner) acknowledge(released bool) {
+	cursor := r.journal.log.Head().Cursor
+	covered := func(bell store.Bell) bool { return cursor.Covers(bell.Position) }
+	ack := func() {
+		for _, bell := range r.takeBells(covered) {
+			r.host.Conn.Ack(bell)
+		}
 	}
-	return nil
+	if released {
+		ack()
+	} else if r.hasBell(covered) {
+		time.AfterFunc(choreDelay, ack)
+	}
 }

@@ -141,9 +141,7 @@ func (r *Runner) follow(ctx context.Context, step session.Step) error {
 		close(committed)
 	}
 	r.committing = nil
-	if err := r.acknowledge(); err != nil {
-		return err
-	}
+	r.acknowledge(step.Released)
 	r.sendLetters(step.Released)
 	r.host.Worker.Report(r, r.slotUse())
 	if r.released = step.Released; !r.released {

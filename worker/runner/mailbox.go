@@ -89,8 +89,8 @@ func (m *mailbox) takeBells(match func(store.Bell) bool) (taken []store.Bell) {
 	return taken
 }
 
-func (m *mailbox) rungPast(cursor store.Position) bool {
+func (m *mailbox) hasBell(match func(store.Bell) bool) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return slices.ContainsFunc(m.bells, func(bell store.Bell) bool { return !cursor.Covers(bell.Position) })
+	return slices.ContainsFunc(m.bells, match)
 }

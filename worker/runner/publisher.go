@@ -10,16 +10,15 @@ import (
 	"github.com/drover/drover/schema"
 )
 
-// choreDelay is how long a running session's chores wait. They are writes of their own,
-// which would hold up a turn's first output, and a short turn's ending.
+// choreDelay is how long the writes wait that nobody waits for: a command's acknowledgement,
+// and the row of a running session. They would hold up a turn's first output, and a short
+// turn's ending.
 const choreDelay = 50 * time.Millisecond
 
 // batch is what one log entry gives readers.
 type batch struct {
 	events []store.Logged
 	row    *store.Row
-	// bells are those whose commands the log has.
-	bells []store.Bell
 	// done is closed once all before it is out.
 	done chan struct{}
 }
@@ -27,22 +26,19 @@ type batch struct {
 // publisher copies a session's log to the event stream and to its row, beside
 // the appends. When it falls far behind, it holds them up.
 type publisher struct {
-	conn   *store.Conn
 	outbox *store.Outbox
 	rows   *store.RowWriter
-	// row is the latest, and with bells it makes the chores.
+	// row is the latest.
 	row, written store.Row
-	bells        []store.Bell
-
-	batches chan batch
-	ctx     context.Context
-	cancel  context.CancelCauseFunc
-	stopped chan struct{}
+	batches      chan batch
+	ctx          context.Context
+	cancel       context.CancelCauseFunc
+	stopped      chan struct{}
 }
 
 func startPublisher(ctx context.Context, conn *store.Conn, id string, published uint64) *publisher {
 	p := &publisher{
-		conn: conn, outbox: conn.Outbox(id, published), rows: conn.RowWriter(id),
+		outbox: conn.Outbox(id, published), rows: conn.RowWriter(id),
 		batches: make(chan batch, 16), stopped: make(chan struct{}),
 	}
 	p.ctx, p.cancel = context.WithCancelCause(ctx)
@@ -82,16 +78,16 @@ func (p *publisher) flush() error {
 }
 
 func (p *publisher) run() (err error) {
-	var choresDue <-chan time.Time
+	var rowDue <-chan time.Time
 	for err == nil {
 		select {
 		case <-p.ctx.Done():
 			return nil
-		case <-choresDue:
-			choresDue, err = nil, p.doChores()
+		case <-rowDue:
+			rowDue, err = nil, p.writeRow()
 		case b := <-p.batches:
-			if err = p.publish(b); choresDue == nil && p.row.Status == schema.StatusRunning {
-				choresDue = time.After(choreDelay)
+			if err = p.publish(b); rowDue == nil && p.row.Status == schema.StatusRunning {
+				rowDue = time.After(choreDelay)
 			}
 		}
 	}
@@ -99,7 +95,7 @@ func (p *publisher) run() (err error) {
 }
 
 func (p *publisher) publish(b batch) error {
-	p.row, p.bells = *cmp.Or(b.row, &p.row), append(p.bells, b.bells...)
+	p.row = *cmp.Or(b.row, &p.row)
 	// Whoever hears that a session was created, changed or deleted finds it so
 	// in a list. A mere change of status does not hold events up.
 	if !reflect.DeepEqual(withoutStatus(p.row), withoutStatus(p.written)) {
@@ -108,21 +104,13 @@ func (p *publisher) publish(b batch) error {
 		}
 	}
 	err := p.outbox.Publish(p.ctx, b.events...)
-	if err == nil && (b.done != nil || len(p.batches) == 0 && p.row.Status != schema.StatusRunning || len(p.bells) >= maxBatch) {
-		err = p.doChores()
+	if err == nil && (b.done != nil || len(p.batches) == 0 && p.row.Status != schema.StatusRunning) {
+		err = p.writeRow()
 	}
 	if err == nil && b.done != nil {
 		close(b.done)
 	}
 	return err
-}
-
-func (p *publisher) doChores() error {
-	for _, bell := range p.bells {
-		p.conn.Ack(bell)
-	}
-	p.bells = nil
-	return p.writeRow()
 }
 
 func withoutStatus(row store.Row) store.Row {
