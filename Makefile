@@ -2,8 +2,8 @@ SEED ?= 3
 FUZZTIME ?= 30s
 ROWS ?= .
 PEER := .tools/bench/peer
-LINT_VERSION := v2.15.0
-LINT := .tools/golangci-lint-$(LINT_VERSION)/golangci-lint
+LINT_VERSION := 2.12.2
+LINT := .tools/golangci-lint-$(LINT_VERSION)/bin/golangci-lint
 VERSION ?= $(shell git describe --tags --always --dirty)
 PLATFORMS := linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
 SHIPPED = $(shell git ls-files README.md CHANGELOG.md docs 'ops/*.conf' 'ops/*.service' ops/alerts.yml ops/deploy/kubernetes.yaml)
@@ -67,8 +67,13 @@ lint: $(LINT)
 	$(LINT) run ./...
 	go run ./testenv/cmd/typecheck darwin arm64 ./...
 
+# Building it takes two minutes.
 $(LINT):
-	GOBIN=$(abspath $(dir $(LINT))) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+ifneq ($(shell command -v micromamba),)
+	micromamba create -q -y -p $(abspath $(@D)/..) --override-channels -c conda-forge --no-deps golangci-lint=$(LINT_VERSION)
+else
+	GOBIN=$(abspath $(@D)) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINT_VERSION)
+endif
 
 tools:
 	sh testenv/programs/install.sh

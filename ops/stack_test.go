@@ -317,7 +317,7 @@ func (c *container) terminate() { check(c.stack.t, c.process.Process.Signal(sysc
 func (c *container) kill() {
 	if c.process != nil {
 		_ = c.process.Process.Kill() // it may have exited
-		<-c.exited                   //nolint:errcheck // the signal is no error here
+		<-c.exited
 		c.process = nil
 	}
 }

@@ -434,22 +434,22 @@ func withAPI(t *testing.T, more string) (*testenv.Fleet, *model.Server) {
 func TestATreeThreeDeepWithEightChildrenAtTheRootFinishesOnOneSlot(t *testing.T) {
 	f, _ := withAPI(t, "subagents: [api, shell]")
 	f.StartWorker(worker.Options{Slots: 1})
-	script := model.Delegate("api", model.Delegate("api", model.Delegate("shell", "echo deep$((6*7))")))
+	script := []string{model.Delegate("api", model.Delegate("api", model.Delegate("shell", "echo deep$((6*7))")))}
 	for i := range 7 {
-		script += model.Delegate("shell", fmt.Sprintf("echo wide$((%d))", i))
+		script = append(script, model.Delegate("shell", fmt.Sprintf("echo wide$((%d))", i)))
 	}
 	s := f.Session("s", "api")
-	s.Turn(script)
+	s.Turn(strings.Join(script, ""))
 	s.AwaitStatus(schema.StatusIdle, schema.ReasonChildren)
 	s.AwaitStatus(schema.StatusIdle, "")
-	var read string
+	var read strings.Builder
 	for _, event := range s.History() {
 		if event.Item != nil && strings.HasPrefix(event.Item.Output, "<result") {
-			read += event.Item.Output
+			read.WriteString(event.Item.Output)
 		}
 	}
-	contains(t, read, "deep42", "wide0", "wide6")
-	equal(t, strings.Count(read, "\nwide"), 7)
+	contains(t, read.String(), "deep42", "wide0", "wide6")
+	equal(t, strings.Count(read.String(), "\nwide"), 7)
 	equal(t, s.Info().Inbox, 0)
 }
 

@@ -123,17 +123,17 @@ func isClosed(t *testing.T, folder string) {
 // listeners counts the TCP sockets on which a process listens in its own network.
 func listeners(t *testing.T, pid int) (count int) {
 	t.Helper()
-	var sockets string
+	sockets := map[string]bool{}
 	descriptors, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", pid))
 	for _, descriptor := range descriptors {
 		target, _ := os.Readlink(descriptor) // it may have been closed
-		sockets += target
+		sockets[target] = true
 	}
 	for _, name := range []string{"tcp", "tcp6"} {
 		table, _ := os.ReadFile("/proc/net/" + name) // there may be no IPv6
 		for line := range strings.Lines(string(table)) {
 			const state, inode, listening = 3, 9, "0A"
-			if fields := strings.Fields(line); fields[state] == listening && strings.Contains(sockets, "socket:["+fields[inode]+"]") {
+			if fields := strings.Fields(line); fields[state] == listening && sockets["socket:["+fields[inode]+"]"] {
 				count++
 			}
 		}
