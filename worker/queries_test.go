@@ -129,10 +129,11 @@ func TestAListIsFilteredAndPaged(t *testing.T) {
 		testenv.Eventually(t, func() error {
 			var page schema.List
 			got := string(schema.CodeOf(f.Conn.Ask(testenv.Context(t), "drover.list", []byte(body), &page)))
+			var ids strings.Builder
 			for _, session := range page.Sessions {
-				got += session.Session
+				ids.WriteString(session.Session)
 			}
-			if page.Cursor != "" {
+			if got += ids.String(); page.Cursor != "" {
 				got += ", then " + page.Cursor
 			}
 			if got != want {

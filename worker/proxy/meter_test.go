@@ -55,12 +55,12 @@ func TestEachVendorsTokensAreCountedOnceAndThoseLeftUnsaidAreEstimated(t *testin
 			}
 			passed, _ := io.ReadAll(response.Body)
 			response.Body.Close()
-			got := ""
+			var got strings.Builder
 			for _, u := range counted.usage {
-				got += fmt.Sprint(u.Model+" ", u.InputTokens, u.CachedInputTokens, u.CacheWriteTokens, u.OutputTokens)
+				fmt.Fprint(&got, u.Model+" ", u.InputTokens, u.CachedInputTokens, u.CacheWriteTokens, u.OutputTokens)
 			}
-			if got != c.want || string(passed) != c.body {
-				t.Fatalf("counted %q, want %q; passed on %q", got, c.want, passed)
+			if got.String() != c.want || string(passed) != c.body {
+				t.Fatalf("counted %q, want %q; passed on %q", &got, c.want, passed)
 			}
 		})
 	}

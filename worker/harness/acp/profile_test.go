@@ -43,18 +43,18 @@ func TestEveryProfileRunsATurnAndPassesOnItsSettings(t *testing.T) {
 				s.ModelURL = "http://127.0.0.1:1" // nothing calls it
 			}
 			s.Relaunch()
-			told := s.turn("hi") + readFile(t, s.Home, "args") + readFile(t, s.Home, "env")
+			told := []string{s.turn("hi"), readFile(t, s.Home, "args"), readFile(t, s.Home, "env")}
 			for file := range p.Files {
 				content := readFile(t, s.Home, file)
-				if told += content; strings.HasSuffix(file, ".json") && !json.Valid([]byte(content)) {
+				if told = append(told, content); strings.HasSuffix(file, ".json") && !json.Valid([]byte(content)) {
 					t.Errorf("%s is not JSON: %s", file, content)
 				}
 				if slices.ContainsFunc(p.StateFiles, func(state string) bool { return strings.HasPrefix(file+"/", state+"/") }) {
 					t.Errorf("%s would be in a checkpoint", file)
 				}
 			}
-			holds(t, told, "--b --a\n", instructions)
-			same(t, strings.Contains(told, "odd"), p.has(modelAtLaunch))
+			holds(t, strings.Join(told, ""), "--b --a\n", instructions)
+			same(t, strings.Contains(strings.Join(told, ""), "odd"), p.has(modelAtLaunch))
 			same(t, s.turn("again"), "again")
 			same(t, s.Conversation(), "s1")
 		})
