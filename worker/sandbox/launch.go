@@ -80,7 +80,7 @@ func launch(ctx context.Context, view *view, deadline *Deadline) (_ *child, _ *l
 	}
 	defer complaints.Close()
 	if view.isolated {
-		if info, files[infoFD], err = os.Pipe(); err != nil {
+		if info, files[infoFD], err = unbreakablePipe(); err != nil {
 			return nil, nil, err
 		}
 		defer info.Close()
@@ -221,6 +221,20 @@ func bubblewrap(view *view, files []*os.File) (*exec.Cmd, error) {
 		"--", "/proc/self/fd/" + strconv.Itoa(executableFD), supervisorArg,
 	})...)
 	return command, command.Err
+}
+
+// unbreakablePipe has a writer that also counts as a reader. Were the worker to die
+// first, bubblewrap would die of its write, and leave its child waiting for ever.
+func unbreakablePipe() (reader, writer *os.File, err error) {
+	reader, plain, err := os.Pipe()
+	if err != nil {
+		return nil, nil, err
+	}
+	defer plain.Close()
+	if writer, err = os.OpenFile(fmt.Sprint("/proc/self/fd/", plain.Fd()), os.O_RDWR, 0); err != nil {
+		reader.Close()
+	}
+	return reader, writer, err
 }
 
 // pipeOf returns a pipe that holds a short text.
