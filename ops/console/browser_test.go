@@ -238,3 +238,9 @@ func check(t *testing.T, err error) {
 		t.Fatal(err)
 	}
 }
+
+// unfoldTool does without the mouse: the page follows new text, and can move a call from under it.
+func (b *browser) unfoldTool() {
+	b.t.Helper()
+	b.until(`shown('.tool summary').slice(0, 1).some((summary) => summary.parentNode.open || summary.click())`)
+}

@@ -36,7 +36,7 @@ func TestWhatAnAgentWritesStaysText(t *testing.T) {
 
 	r.sees(".draft", markup)
 	r.sees(".approval h2", markup)
-	r.click(".tool summary", "")
+	r.unfoldTool()
 	for _, place := range []string{
 		"h1", ".row", ".details .tag", ".bubble", ".byline", ".prose p", ".prose li strong", ".prose pre", ".prose th code",
 		".tool .name", ".tool dt", ".tool dd", ".tool .output", ".approval dd",
