@@ -62,9 +62,9 @@ $(PEER)/package-lock.json: testenv/bench/peer/package-lock.json
 	cd $(PEER) && PATH="$$PATH:$(abspath .tools/nodejs/bin)" npm ci --ignore-scripts --no-audit --no-fund && \
 		chmod +x node_modules/@sandbox-agent/cli-linux-*/bin/sandbox-agent || { rm -f $(abspath $@); exit 1; }
 
-# The linter includes `go vet`.
+# The linter includes `go vet`. Its cache finds results by a file's content but holds the file's path, so it cannot serve two checkouts.
 lint: $(LINT)
-	$(LINT) run ./...
+	GOLANGCI_LINT_CACHE="$(CURDIR)/.tools/lint-cache/$$(pwd | cksum | cut -d' ' -f1)" $(LINT) run ./...
 	go run ./testenv/cmd/typecheck darwin arm64 ./...
 
 # Building it takes two minutes.
