@@ -136,6 +136,10 @@ func (o *operator) checkHistory() {
 
 func TestARestoreGoesOnFromItsBackup(t *testing.T) {
 	o, backup, workers := newOperator(t), filepath.Join(t.TempDir(), "backup"), []string{"worker"}
+	// With one worker, the restored log names the very worker that has later files.
+	o.stop("worker")
+	o.containers["worker"] = o.containers["worker"][:1]
+	o.up("worker")
 	o.expect(o.send("s", "echo done >>f"), "")
 
 	// The backup gets a message in a session's queue, and one that no worker has read.
@@ -161,7 +165,7 @@ func TestARestoreGoesOnFromItsBackup(t *testing.T) {
 
 	o.stop("worker")
 	o.each(brokers, (*container).kill)
-	o.each(slices.Concat(brokers, workers), (*container).wipe)
+	o.each(brokers, (*container).wipe)
 	o.up(brokers...)
 	o.awaitReplicas()
 	o.restore(backup)

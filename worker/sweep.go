@@ -104,6 +104,7 @@ func (t *tenure) removeIfUseless(id string) {
 		defer files.Close()
 		if err := files.Remove(); err != nil {
 			t.host.Log.Error().Err(err).Str("session", id).Msg("cannot remove the session's files")
+			t.doubted.add(id)
 		}
 	}
 }

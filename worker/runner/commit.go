@@ -43,10 +43,17 @@ func (r *Runner) claim(ctx context.Context) error {
 		}
 	}
 	_, offered := r.host.Agents[state.Profile.Settings.Agent]
-	r.handle(session.Claimed{FilesKept: offered && state.Saved.Token != "" && r.files.Holds(state.Saved.Token)})
+	token := state.Saved.Token
+	kept := offered && token != "" && r.files.Holds(token)
+	r.handle(session.Claimed{FilesKept: kept})
 	step := r.machine.TakeStep(before.StreamSeq == 0 || r.snapshotDue())
 	if err := r.append(ctx, step); err != nil {
 		return err
+	}
+	if renewed := r.machine.State().Saved.Token; kept && renewed != token {
+		if err := r.files.HoldUnder(renewed); err != nil {
+			r.log.Warn().Err(err).Msg("cannot keep the session's files; they will come from its checkpoint")
+		}
 	}
 	return r.follow(ctx, step)
 }

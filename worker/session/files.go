@@ -35,10 +35,14 @@ func (m *Machine) working() bool {
 // restored, the current one.
 func (m *Machine) holdFiles() {
 	if !m.files.held {
-		m.state.Saved.Token = fmt.Sprintf("%d-%d", m.owner.Epoch, m.now.UnixNano())
+		m.renewToken()
 		m.files = files{held: true}
 	}
 	m.state.Saved.Holder = m.owner.Worker
+}
+
+func (m *Machine) renewToken() {
+	m.state.Saved.Token = fmt.Sprintf("%d-%d", m.owner.Epoch, m.now.UnixNano())
 }
 
 func (m *Machine) unsaved() bool {

@@ -20,6 +20,9 @@ func (c Claimed) applyTo(m *Machine) {
 	if rolledBack {
 		// The copy that is reported lost must not come back if its worker does.
 		m.state.Saved.Token = ""
+	} else if c.FilesKept && !activity.Unsaved {
+		// A log that is restored from a backup must not name a copy that has gone on since.
+		m.renewToken()
 	}
 	if previous != "" || rolledBack {
 		m.recover(previous, rolledBack)
@@ -121,6 +124,6 @@ func (m *Machine) advanceLeave() bool {
 	if m.state.Exists() {
 		m.emit(schema.Event{Type: schema.EventSessionReleased, Worker: m.owner.Worker, Reason: m.leaving})
 	}
-	m.state.Activity.Worker, m.step.Released = "", true
+	m.state.Activity.Worker, m.process.grant, m.step.Released = "", nil, true
 	return false
 }

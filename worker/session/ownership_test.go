@@ -41,6 +41,16 @@ func TestFilesThatSurviveACrashAreKeptAndSaved(t *testing.T) {
 	equal(t, r.did("Checkpoint")[0].(session.Checkpoint).Saved.Token, token)
 }
 
+func TestEachClaimOfSavedFilesGivesThemANewToken(t *testing.T) {
+	r := running(t, "a")
+	r.claim(true)
+	saved := r.fold().Saved.Token
+	r.claim(true)
+	if renewed := r.fold().Saved.Token; renewed == "" || renewed == saved {
+		t.Errorf("the token went from %q to %q", saved, renewed)
+	}
+}
+
 func TestFilesThatWereReportedLostDoNotComeBack(t *testing.T) {
 	r := running(t, "a")
 	r.claim(false)
@@ -164,4 +174,15 @@ func TestADrainTriesAFailedCheckpointOnceMore(t *testing.T) {
 	r.give(session.Leave{Reason: schema.ReasonDrained})
 	r.give(session.Killed{})
 	r.did("Kill", "Checkpoint")
+}
+
+func TestASessionThatIsDrainedWhileItsLaunchWaitsGivesUpItsSlot(t *testing.T) {
+	r := running(t, "a")
+	r.message("b")
+	r.holdSaves = true
+	r.claim(true)
+	equal(t, r.machine.HoldsSlot(), true)
+	r.give(session.Leave{Reason: schema.ReasonDrained})
+	r.give(session.Checkpointed{})
+	equal(t, fmt.Sprint(r.released, r.machine.HoldsSlot()), "true false")
 }

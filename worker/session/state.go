@@ -86,7 +86,7 @@ type Saved struct {
 	// Base is the commit that a git workspace was cloned at.
 	Base string `json:"base,omitempty"`
 	// Holder names the worker where the agent last ran. A copy of the files is
-	// current only if it was restored under Token.
+	// current only if it is held under Token.
 	Holder string `json:"holder,omitempty"`
 	Token  string `json:"token,omitempty"`
 	// Patches counts those that a child has handed over. The next is made against the

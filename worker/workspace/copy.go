@@ -54,8 +54,8 @@ func (c *Copy) Workspace() string { return c.file(workspaceName) }
 
 func (c *Copy) file(name string) string { return filepath.Join(c.dir, name) }
 
-// Holds reports whether the copy was completely restored under token since the
-// machine last booted. Files are not synced, so a reboot can lose any of them.
+// Holds reports whether the copy is held under token, and was completely restored since
+// the machine last booted. Files are not synced, so a reboot can lose any of them.
 func (c *Copy) Holds(token string) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -73,6 +73,13 @@ func (c *Copy) token() (token string, whole bool) {
 	token, ended := strings.CutSuffix(string(text), "\n")
 	token, sameBoot := strings.CutPrefix(token, c.disk.boot+"\n")
 	return token, err == nil && ended && sameBoot
+}
+
+// HoldUnder changes the token of a whole copy.
+func (c *Copy) HoldUnder(token string) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.writeToken(token)
 }
 
 func (c *Copy) writeToken(token string) error {
