@@ -163,24 +163,34 @@ func (b *browser) seesOnly(selector string, want ...string) {
 	})
 }
 
-// click uses the mouse on the element with that text, once nothing covers it and it has stopped moving.
+// click uses the mouse on the element with that text. The page follows new text, and can move the
+// element from under the mouse, so a click that lands elsewhere is swallowed and made again.
 func (b *browser) click(selector, text string) {
 	b.t.Helper()
-	var point []float64
-	testenv.Eventually(b.t, func() (err error) {
-		last := point
-		point, err = evaluate[[]float64](b, `{
+	testenv.Eventually(b.t, func() error {
+		point, err := evaluate[[]float64](b, `{
 			const node = shown(%s).find((node) => node.innerText.includes(%s));
 			node.scrollIntoView({block: 'nearest'});
-			const box = node.getBoundingClientRect(), point = [box.x + box.width / 2, box.y + box.height / 2];
-			new Promise(requestAnimationFrame).then(() => node.contains(document.elementFromPoint(...point)) ? point : []);
+			window.aim = {hit: false, end: new AbortController()};
+			for (const type of ['mousedown', 'click']) {
+				addEventListener(type, (event) => {
+					if (node.contains(event.target)) return aim.hit = type === 'click';
+					event.preventDefault();
+					event.stopPropagation();
+				}, {capture: true, signal: aim.end.signal});
+			}
+			const box = node.getBoundingClientRect();
+			[box.x + box.width / 2, box.y + box.height / 2];
 		}`, selector, text)
-		if len(point) == 0 || !slices.Equal(point, last) {
-			return errors.Join(fmt.Errorf("%s with %q cannot be clicked", selector, text), err)
+		if err == nil {
+			b.do(chromedp.MouseClickXY(point[0], point[1]))
+			// Only a hit can lead away from the page, and so fail this script.
+			if missed, _ := evaluate[bool](b, "Boolean(window.aim && (aim.end.abort(), !aim.hit))"); !missed {
+				return nil
+			}
 		}
-		return nil
+		return errors.Join(fmt.Errorf("%s with %q cannot be clicked", selector, text), err)
 	})
-	b.do(chromedp.MouseClickXY(point[0], point[1]))
 }
 
 // press sends a key's text with the key, as a keyboard does. chromedp.KeyEvent would type it even if the page has taken the key.
@@ -237,10 +247,4 @@ func check(t *testing.T, err error) {
 	if err != nil {
 		t.Fatal(err)
 	}
-}
-
-// unfoldTool does without the mouse: the page follows new text, and can move a call from under it.
-func (b *browser) unfoldTool() {
-	b.t.Helper()
-	b.until(`shown('.tool summary').slice(0, 1).some((summary) => summary.parentNode.open || summary.click())`)
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/drover/drover/testenv"
 	"github.com/drover/drover/testenv/model"
 	"github.com/drover/drover/testenv/puppet"
+	"github.com/drover/drover/worker"
 	"github.com/drover/drover/worker/harness"
 )
 
@@ -36,7 +37,7 @@ func TestWhatAnAgentWritesStaysText(t *testing.T) {
 
 	r.sees(".draft", markup)
 	r.sees(".approval h2", markup)
-	r.unfoldTool()
+	r.click(".tool summary", "")
 	for _, place := range []string{
 		"h1", ".row", ".details .tag", ".bubble", ".byline", ".prose p", ".prose li strong", ".prose pre", ".prose th code",
 		".tool .name", ".tool dt", ".tool dd", ".tool .output", ".approval dd",
@@ -163,6 +164,23 @@ func TestAMessageIsNeitherLostNorDoubled(t *testing.T) {
 	r.click("button", "Send")
 	r.sees(".composer .problem", "over the limit")
 	r.until(`shown(%s)[0].value.length === 600_000`, messageBox)
+}
+
+func TestARejectedSteerCanBeQueued(t *testing.T) {
+	r := newRig(t)
+	r.Config = "agents: {scripts: {harness: shell}}"
+	r.StartWorker(worker.Options{})
+	session := r.create("team-s", schema.Settings{Agent: "scripts"})
+	// With this token the page cannot learn that the agent takes no steer.
+	r.visit("/sessions/team-s", prefixToken)
+	session.Say("sleep 600")
+	r.write(messageBox, "echo queued")
+	r.click("button", "Steer")
+	r.sees(".composer .problem", "steer")
+	r.click("button", "Queue")
+	r.holds(messageBox, "")
+	r.click("button", "Interrupt")
+	r.sees(answers, "queued")
 }
 
 func TestEachKindOfApprovalIsAnswered(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/drover/drover/ops/console"
+	"github.com/drover/drover/ops/gateway"
 	"github.com/drover/drover/schema"
 )
 
@@ -65,4 +66,22 @@ func TestALoginAllowsWhatItsTokenDoes(t *testing.T) {
 	r.detour.Store(nil)
 	signIn(token)
 	r.holds(messageBox, "unsent")
+}
+
+func TestATabWithAnOldTicketTakesUpANewerLogin(t *testing.T) {
+	r := start(t)
+	r.visit("/", readToken)
+	r.sees(".scope", "read only")
+	old := value[string](r.browser, "JSON.parse(localStorage['drover.ticket']).ticket")
+	other := openWindow(t)
+	other.open(r.server.URL + gateway.Link("", token))
+	other.sees("button", "New session")
+
+	r.detour.Store(new(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		if request.Header.Get("Authorization") == "Bearer "+old {
+			request.Header.Del("Authorization")
+		}
+		r.gateway.ServeHTTP(w, request)
+	})))
+	r.sees("button", "New session")
 }

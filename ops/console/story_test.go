@@ -86,7 +86,7 @@ func TestATurnSurvivesTheKillOfItsWorkerInThePage(t *testing.T) {
 		b.seesOnly(answers, "I will look.", first+second)
 		b.seesOnly(".draft, .approval")
 		b.seesOnly(".tool .name", "sys_os_shell")
-		b.unfoldTool()
+		b.click(".tool summary", "")
 		b.seesOnly(".tool .output pre", "ran")
 	}
 	finished()

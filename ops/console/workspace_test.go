@@ -7,6 +7,7 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/drover/drover/schema"
+	"github.com/drover/drover/testenv"
 )
 
 func TestFilesAndTheDiffFollowTheWork(t *testing.T) {
@@ -24,8 +25,10 @@ func TestFilesAndTheDiffFollowTheWork(t *testing.T) {
 	r.click("[role=tab]", "Diff")
 	r.sees(".empty", "No changes")
 
-	r.Session(value[string](r.browser, "location.pathname.split('/').at(-1)"), "shell").
-		Turn(`sed -i 's/-- two/<b>2<\/b>/' 'src/a file.txt'; rm gone; printf '\0\1' > '<i>bin'; printf %600000s > .git/large`)
+	session := r.Session(value[string](r.browser, "location.pathname.split('/').at(-1)"), "shell")
+	session.Turn(`printf 'caf\351\n' >latin1`)
+	r.sees(".change .added", "+caf\ufffd")
+	session.Turn(`rm latin1; sed -i 's/-- two/<b>2<\/b>/' 'src/a file.txt'; rm gone; printf '\0\1' > '<i>bin'; printf %600000s > .git/large`)
 	r.seesOnly(".change .name", "<i>bin", "gone", "src/a file.txt")
 	r.seesOnly(".change .tag", "binary", "deleted")
 	r.seesOnly(".change:last-child :is(.added, .removed) span", "2", "", "--- two", "", "2", "+<b>2</b>")
@@ -75,6 +78,30 @@ func TestATerminalsLinkOpensItWithoutResizingIt(t *testing.T) {
 	r.click(".frame", "")
 	r.press("exit 3\r")
 	r.sees(".empty", "shell:second exited with status 3")
+}
+
+func TestKeysAreDroppedWhileTheTerminalSaysSo(t *testing.T) {
+	r := start(t)
+	opened := r.create("s", schema.Settings{Agent: "shell"}).Do(&schema.TerminalOpen{TerminalName: schema.TerminalName{Terminal: "shell"}}, schema.OutcomeApplied)
+	r.visit(opened.Resource.Link, token)
+	r.sees(".screen", "$")
+	r.until(`(() => {
+		const {send} = WebSocket.prototype;
+		return WebSocket.prototype.send = function (data) { send.call(window.socket = this, data); };
+	})()`)
+	r.click(".frame", "")
+	r.press("echo a")
+	r.sees(".cells", "echo a")
+	r.until(`socket.dispatchEvent(new MessageEvent('message', {data: '{"type":"away"}'}))`)
+	r.sees("main", "Keys are dropped")
+	r.press("dropped")
+
+	terminal, err := r.Client.Terminal("s", opened.Resource.ID)
+	check(t, err)
+	check(t, terminal.Type(testenv.Context(t), []byte("b")))
+	r.sees(".cells", "echo ab")
+	r.press("c")
+	r.sees(".cells", "echo abc")
 }
 
 func TestTheKeyboardIsEnough(t *testing.T) {

@@ -1,8 +1,10 @@
 const storageKey = 'drover.ticket';
 const twelveHours = 12 * 60 * 60;
 
-// login is this browser's {ticket, scope, prefix, expires_at}, or null.
-export let login = JSON.parse(localStorage.getItem(storageKey));
+const storedLogin = () => JSON.parse(localStorage.getItem(storageKey));
+
+// login is this tab's {ticket, scope, prefix, expires_at}, or null.
+export let login = storedLogin();
 
 export const canWrite = () => login.scope === 'write';
 
@@ -21,9 +23,10 @@ export function signOut() {
 addEventListener('storage', ({key, newValue}) => key === storageKey && !newValue && location.reload());
 
 export class Failure extends Error {
-  constructor({code, message, retryable}) {
+  // `answered` says that it is a command's result, so nothing more will come of that command.
+  constructor({code, message, retryable}, answered = false) {
     super(message);
-    Object.assign(this, {code, retryable});
+    Object.assign(this, {code, retryable, answered});
   }
 }
 
@@ -36,7 +39,11 @@ export async function call(path, {body, signal, secret} = {}) {
     headers: {'Authorization': `Bearer ${secret ?? login.ticket}`, 'Content-Type': 'application/json'},
   }).catch(() => { throw unreachable(); });
   if (response.ok) return response;
-  if (response.status === 401 && secret === undefined) signOut();
+  if (response.status === 401 && secret === undefined) {
+    // Another tab may have signed in since.
+    if (storedLogin()?.ticket === login.ticket) signOut();
+    else location.reload();
+  }
   // A proxy in between answers with a page of its own.
   const {error} = await response.json().catch(() => ({}));
   throw error ? new Failure(error) : unreachable();
@@ -74,7 +81,7 @@ export async function command(session, name, fields = {}) {
       await sleep(300 * tries);
     }
   }
-  if (result.error) throw new Failure(result.error);
+  if (result.error) throw new Failure(result.error, true);
   if (waits && !result.outcome) throw new Failure({message: 'It is stored, but no worker has taken it yet.'});
   return result;
 }

@@ -38,7 +38,11 @@ export function composer(session, onSend) {
       onSend();
       // The stream may tell of it before the request does, or alone.
       acceptance = Promise.withResolvers();
-      await Promise.race([acceptance.promise, session.send('message', sent).then(() => accepted(sent.id))]);
+      const request = session.send('message', sent).then(() => accepted(sent.id), (failure) => {
+        if (failure.answered && stored().sent?.id === sent.id) store({sent: null});
+        throw failure;
+      });
+      await Promise.race([acceptance.promise, request]);
     });
   }
 

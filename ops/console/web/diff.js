@@ -63,6 +63,7 @@ export function diffPanel(session) {
     const asked = latest = session.ask('diff');
     try {
       const diff = await asked;
+      if (diff.patch_data) diff.patch = new TextDecoder().decode(Uint8Array.from(atob(diff.patch_data), (byte) => byte.charCodeAt(0)));
       if (asked === latest && diff.patch !== shown) draw(diff);
       if (asked === latest) shown = diff.patch;
     } catch (error) {

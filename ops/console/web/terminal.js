@@ -11,6 +11,7 @@ export class Terminal {
   #modes = {};
   #fitting = false;
   #closed = false;
+  #away = false;
   #socket;
   #frame;
   #notice;
@@ -66,6 +67,7 @@ export class Terminal {
   }
 
   #receive(message) {
+    if (message.type !== 'error') this.#away = message.type === 'away';
     if (message.type === 'screen') {
       this.#modes = message.cells;
       this.#screen.draw(message);
@@ -97,6 +99,7 @@ export class Terminal {
   }
 
   #type(text) {
+    if (this.#away) return;
     const bytes = new TextEncoder().encode(text);
     for (let at = 0; at < bytes.length; at += largestMessage) this.#send(bytes.subarray(at, at + largestMessage));
   }
