@@ -69,22 +69,25 @@ func (c *Client) Diff(ctx context.Context, session string) (schema.Diff, error) 
 
 // List returns one page of sessions.
 func (c *Client) List(ctx context.Context, query schema.ListQuery) (schema.List, error) {
-	return ask[schema.List](ctx, c, c.conn.Fleet.ListSubject(), query)
+	return ask[schema.List](ctx, c, c.conn.Fleet.ListSubject(), query, firstAskTimeout)
 }
 
 func askSession[Answer, Body any](ctx context.Context, c *Client, session string, query schema.Query, body Body) (answer Answer, err error) {
 	if err := schema.ValidateSession(session); err != nil {
 		return answer, err
 	}
-	return ask[Answer](ctx, c, c.conn.Fleet.AskSubject(session, query), body)
+	timeout := firstAskTimeout
+	if query == schema.QueryDiff {
+		timeout = maxAskTimeout // each attempt runs git from the start
+	}
+	return ask[Answer](ctx, c, c.conn.Fleet.AskSubject(session, query), body, timeout)
 }
 
-func ask[Answer, Body any](ctx context.Context, c *Client, subject string, body Body) (answer Answer, err error) {
+func ask[Answer, Body any](ctx context.Context, c *Client, subject string, body Body, timeout time.Duration) (answer Answer, err error) {
 	data, err := schema.Encode(body)
 	if err != nil {
 		return answer, err
 	}
-	timeout := firstAskTimeout
 	err = store.Retry(ctx, func() error {
 		attempt, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()

@@ -51,10 +51,10 @@ func (c *Client) Download(ctx context.Context, session, id string) (schema.Blob,
 // for a caller that must bound its memory.
 func (c *Client) Previews() *Client { return &Client{c.conn, c.feeds, true} }
 
-// Resolve fetches an event's large values. One that a deletion has just erased
+// Resolve fetches an event's large values. One that a deletion has erased
 // stays a preview, with its blob field set.
 func (c *Client) Resolve(ctx context.Context, event *schema.Event) error {
-	err := event.Resolve(c.blobReader(ctx))
+	err := event.Resolve(func(blob schema.Blob) ([]byte, error) { return c.conn.ReadBlobOf(ctx, blob, event.Time) })
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
@@ -63,11 +63,7 @@ func (c *Client) Resolve(ctx context.Context, event *schema.Event) error {
 
 // ResolveDiff fetches a diff's large values.
 func (c *Client) ResolveDiff(ctx context.Context, diff *schema.Diff) error {
-	return diff.Resolve(c.blobReader(ctx))
-}
-
-func (c *Client) blobReader(ctx context.Context) func(schema.Blob) ([]byte, error) {
-	return func(blob schema.Blob) ([]byte, error) { return c.conn.ReadBlob(ctx, blob) }
+	return diff.Resolve(func(blob schema.Blob) ([]byte, error) { return c.conn.ReadBlob(ctx, blob) })
 }
 
 func (c *Client) resolve(ctx context.Context, event *schema.Event) error {

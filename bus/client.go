@@ -9,12 +9,10 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 
 	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
 	"github.com/nats-io/nkeys"
 
 	"github.com/drover/drover/bus/store"
@@ -101,7 +99,7 @@ func (c *Client) Setup(ctx context.Context, sizes Sizes) ([]StreamUsage, error) 
 func (c *Client) Workers(ctx context.Context) ([]schema.Worker, error) {
 	return store.Retried(ctx, func() ([]schema.Worker, error) {
 		workers, err := c.conn.Workers(ctx)
-		return workers, c.explain(err)
+		return workers, c.conn.NoFleet(err)
 	})
 }
 
@@ -122,12 +120,4 @@ func (c *Client) Drain(ctx context.Context, name string) error {
 		}
 	}
 	return unknown
-}
-
-// explain makes final the error of a fleet that was never set up.
-func (c *Client) explain(err error) error {
-	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		return schema.Errorf(schema.CodeNotReady, "the broker has no fleet %q; start a worker or run drover setup", c.conn.Fleet)
-	}
-	return err
 }

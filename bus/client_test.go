@@ -54,6 +54,8 @@ func TestWhatCannotWorkFailsAtOnceAndSaysWhy(t *testing.T) {
 	client, ctx := connect(t, testenv.StartBroker(t)), testenv.Context(t)
 	_, err := client.Send(ctx, "s", &schema.Stop{})
 	refused(t, err, schema.CodeNotReady, "start a worker")
+	_, err = client.Post(ctx, "s", &schema.Stop{})
+	refused(t, err, schema.CodeNotReady, "start a worker")
 	_, err = client.Info(ctx, "s")
 	refused(t, err, schema.CodeNotReady, "no worker")
 	_, err = client.Send(ctx, "*", &schema.Delete{})
@@ -86,4 +88,51 @@ func TestAWatchOfNoSessionLastsUntilItsContextEnds(t *testing.T) {
 		return
 	}
 	t.Fatal("the watch ended without an error")
+}
+
+func TestASlowDiffIsAskedForOnce(t *testing.T) {
+	t.Parallel()
+	options := testenv.StartBroker(t)
+	worker := testenv.Dial(t, options)
+	asked, err := worker.NATS.SubscribeSync(worker.Fleet.AskSubject("s", schema.QueryDiff))
+	if err := errors.Join(err, worker.NATS.Flush()); err != nil {
+		t.Fatal(err)
+	}
+	client, ctx, diffs := connect(t, options), testenv.Context(t), make(chan schema.Diff, 1)
+	go func() {
+		diff, _ := client.Diff(ctx, "s") // an error leaves it empty
+		diffs <- diff
+	}()
+	first, err := asked.NextMsgWithContext(ctx)
+	if err != nil {
+		t.Fatal(err)
+	}
+	// Any other query is asked again after 3 s.
+	if _, err := asked.NextMsg(4 * time.Second); err == nil {
+		t.Error("the diff was asked for again")
+	}
+	if err := first.Respond([]byte(`{"patch":"late"}`)); err != nil {
+		t.Fatal(err)
+	}
+	if diff := <-diffs; diff.Patch != "late" {
+		t.Errorf("got %+v", diff)
+	}
+}
+
+func TestAClusterIsAwaitedForARecentValueButNotForOneThatWasErasedLongAgo(t *testing.T) {
+	t.Parallel()
+	client := connect(t, testenv.StartCluster(t).Bus)
+	event := schema.Event{Time: time.Now(), Text: "preview", TextBlob: &schema.Blob{ID: "child.value.1.gone", Size: 1 << 20}}
+	soon, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
+	defer cancel()
+	if err := client.Resolve(soon, &event); !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("a recent value gives %v", err)
+	}
+	// This ends before the wait for a recent value would.
+	ctx, cancel := context.WithTimeout(t.Context(), 14*time.Second)
+	defer cancel()
+	event.Time = event.Time.Add(-time.Minute)
+	if err := client.Resolve(ctx, &event); err != nil || event.Text != "preview" || event.TextBlob == nil {
+		t.Errorf("an old value gives %+v, %v", event, err)
+	}
 }

@@ -125,7 +125,7 @@ func (w *watcher) catchUp(ctx context.Context) error {
 	return store.Retry(ctx, func() error {
 		head, err := conn.Head(ctx, w.session)
 		if err != nil {
-			return w.client.explain(err)
+			return conn.NoFleet(err)
 		}
 		for logged, err := range conn.Events(ctx, w.session, head, w.after, w.from) {
 			var event schema.Event
@@ -165,6 +165,6 @@ func (w *watcher) deliverDelta(data []byte) {
 func (c *Client) head(ctx context.Context, session string) (store.Head, error) {
 	return store.Retried(ctx, func() (store.Head, error) {
 		head, err := c.conn.Head(ctx, session)
-		return head, c.explain(err)
+		return head, c.conn.NoFleet(err)
 	})
 }

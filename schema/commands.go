@@ -149,7 +149,7 @@ type Block struct {
 	Text      string    `json:"text,omitempty"`
 	Name      string    `json:"name,omitempty"`
 	MediaType string    `json:"media_type,omitempty"`
-	Data      []byte    `json:"data,omitempty"`
+	Data      []byte    `json:"data,omitzero"`
 	Blob      *Blob     `json:"blob,omitempty"`
 }
 

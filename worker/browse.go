@@ -32,7 +32,11 @@ func browse[Answer any](ctx context.Context, t *tenure, q asked, look func(*sand
 		return answer, offer.RequireWorkspace()
 	}
 	if keeper, found := t.keeperOf(ctx, state); found && keeper.ID != t.id && !q.Forwarded {
-		attempt, cancel := context.WithTimeout(ctx, answerTimeout/2)
+		patience := answerTimeout / 2
+		if q.Query == schema.QueryDiff {
+			patience = answerTimeout // what is left would not be enough to make it again
+		}
+		attempt, cancel := context.WithTimeout(ctx, patience)
 		defer cancel()
 		err = t.conn.Ask(attempt, t.conn.OwnerSubject(keeper.ID, q.Session, q.Query), q.Body, &answer)
 		// Unless it has something newer, the checkpoint is as good.

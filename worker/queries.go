@@ -18,6 +18,8 @@ const (
 	answerTimeout = 20 * time.Second
 	ownerTimeout  = time.Second
 	screenTimeout = 8 * time.Second
+	// modelsTimeout leaves time for an agent that asks its provider.
+	modelsTimeout = 12 * time.Second
 	// maxPageBytes keeps a page, with its last entry, within one message.
 	maxPageBytes = store.MaxEventSize
 )
@@ -183,7 +185,7 @@ func (t *tenure) models(ctx context.Context, q asked, _ struct{}) (schema.Models
 	if offer != nil && !offer.Can(schema.AbilityModel) {
 		return schema.Models{}, offer.Require(schema.AbilityModel)
 	}
-	models, err := askOwner[schema.Models](ctx, t.conn, q.Question, ownerTimeout)
+	models, err := askOwner[schema.Models](ctx, t.conn, q.Question, modelsTimeout)
 	if err != nil && schema.CodeOf(err) == "" {
 		t.attend(store.Ring{Session: q.Session, Wake: true})
 		err = runner.ErrStarting

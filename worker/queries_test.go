@@ -1,6 +1,7 @@
 package worker_test
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"iter"
@@ -166,6 +167,33 @@ func TestModelsAreARetryableErrorUntilTheAgentIsReady(t *testing.T) {
 	f.Session("sh", "shell").Do(&schema.Create{}, schema.OutcomeApplied)
 	_, err = f.Client.Models(ctx, "sh")
 	equal(t, schema.CodeOf(err), schema.CodeUnsupported)
+}
+
+// slowLister is a puppet that takes longer to list its models than an owner has for other queries.
+type slowLister struct {
+	harness.Driver
+	harness.Agent
+}
+
+func (s slowLister) Start(ctx context.Context, launch harness.Launch) (_ harness.Agent, err error) {
+	s.Agent, err = s.Driver.Start(ctx, launch)
+	return s, err
+}
+
+func (s slowLister) Models(ctx context.Context) ([]schema.Model, error) {
+	time.Sleep(1500 * time.Millisecond)
+	return s.Agent.Models(ctx)
+}
+
+func TestModelsThatAreSlowToListAreAwaited(t *testing.T) {
+	f := newFleet(t)
+	f.Drivers["puppet"] = slowLister{Driver: f.Puppet}
+	f.StartWorker(worker.Options{})
+	f.Session("s", "puppet").Say("go")
+	finishTurn(f.Puppet.Started(), "done")
+	models, err := f.Client.Models(testenv.Context(t), "s")
+	check(t, err)
+	equal(t, len(models), 2)
 }
 
 func TestABadQuerySaysWhy(t *testing.T) {

@@ -61,6 +61,13 @@ func TestAnAttachmentIsAFileBeforeItsTurnAndHoldsUpTheMessagesBehindIt(t *testin
 	finishTurn(agent, "done")
 }
 
+func TestAnEmptyAttachmentIsAnEmptyFile(t *testing.T) {
+	f := oneWorker(t)
+	f.Session("s", "puppet").Send(&schema.Message{Content: schema.Content{{Type: schema.BlockFile, Name: "__init__.py", Data: []byte{}}}})
+	agent := f.Puppet.Started()
+	equal(t, attached(t, agent, finishTurn(agent, "done").Content), "")
+}
+
 func TestAnAttachmentMayComeFromAnyClientButMustBeWhatTheMessageSays(t *testing.T) {
 	f := oneWorker(t)
 	s, ctx := f.Session("s", "puppet"), testenv.Context(t)

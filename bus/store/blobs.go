@@ -134,10 +134,18 @@ func (c *Conn) ReadBlob(ctx context.Context, blob schema.Blob) ([]byte, error) {
 	return io.ReadAll(c.OpenBlob(ctx, blob))
 }
 
+// ReadBlobOf is ReadBlob for a value of an event from that time. It does not wait for a missing
+// one that is old, since a cut-off leader lacks only the newest.
+func (c *Conn) ReadBlobOf(ctx context.Context, blob schema.Blob, logged time.Time) ([]byte, error) {
+	return io.ReadAll(&blobReader{ctx: ctx, conn: c, blob: blob, sum: sha256.New(), logged: logged})
+}
+
 type blobReader struct {
-	ctx    context.Context
-	conn   *Conn
-	blob   schema.Blob
+	ctx  context.Context
+	conn *Conn
+	blob schema.Blob
+	// logged is zero if it is not known.
+	logged time.Time
 	sum    hash.Hash
 	size   int64
 	from   uint64
@@ -172,7 +180,9 @@ func (r *blobReader) fill() error {
 			if err != nil || missingSince.IsZero() {
 				missingSince = time.Now()
 			}
-			if err == nil && msg.Seq == 0 && c.NATS.ConnectedClusterName() != "" && time.Since(missingSince) < missingPatience {
+			// Twice the patience allows for a clock that differs from the worker's.
+			recent := r.logged.IsZero() || time.Since(r.logged) < 2*missingPatience
+			if err == nil && msg.Seq == 0 && c.NATS.ConnectedClusterName() != "" && recent && time.Since(missingSince) < missingPatience {
 				err = errors.New("not found yet")
 			}
 			return msg, err

@@ -50,7 +50,14 @@ func (c *Conn) command(stream int64, msg stored) Command {
 func (c *Conn) SendCommand(ctx context.Context, session string, name schema.CommandName, body []byte) (uint64, error) {
 	attempt := jetstream.WithMsgID(rand.Text())
 	seq, err := Retried(ctx, func() (uint64, error) {
-		return c.publish(ctx, &nats.Msg{Subject: c.Fleet.CommandSubject(session, name), Data: body}, attempt)
+		seq, err := c.publish(ctx, &nats.Msg{Subject: c.Fleet.CommandSubject(session, name), Data: body}, attempt)
+		if errors.Is(err, jetstream.ErrNoStreamResponse) {
+			// A stream that is choosing its leader is just as silent as none.
+			if _, cause := c.Head(ctx, session); errors.Is(cause, jetstream.ErrStreamNotFound) {
+				err = c.NoFleet(cause)
+			}
+		}
+		return seq, err
 	})
 	switch {
 	case !errors.Is(err, ErrFull):

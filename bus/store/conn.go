@@ -162,6 +162,14 @@ func AwaitRoom(ctx context.Context, write func() error) error {
 	}
 }
 
+// NoFleet makes final the error of a fleet that was never set up, and returns any other as it is.
+func (c *Conn) NoFleet(err error) error {
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		return schema.Errorf(schema.CodeNotReady, "the broker has no fleet %q; start a worker or run drover setup", c.Fleet)
+	}
+	return err
+}
+
 func passing(err error) bool {
 	for _, final := range []error{ErrFenced, ErrConflict, ErrFull, ErrFormat, nats.ErrConnectionClosed, nats.ErrMaxPayload} {
 		if errors.Is(err, final) {
