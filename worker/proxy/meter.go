@@ -19,6 +19,8 @@ const (
 	// A call that gives no final count is estimated: its input from the request's size, and
 	// its output from the size of the answer, which is mostly framing.
 	requestBytesPerToken, answerBytesPerToken = 4, 16
+	// longestAnswer is in tokens. It is counted for an answer that is written unseen, with no limit.
+	longestAnswer = 128_000
 )
 
 // Meter holds an agent's model calls to a budget.
@@ -77,6 +79,8 @@ type meteredBody struct {
 	counted   schema.Usage
 	uncounted int64
 	final     bool
+	// unseen is the most output of a call that goes on at the provider after its answer.
+	unseen int64
 }
 
 func (b *meteredBody) Read(p []byte) (int, error) {
@@ -99,6 +103,7 @@ func (b *meteredBody) Close() error {
 		if estimate.OutputTokens += b.uncounted / answerBytesPerToken; estimate.Tokens() == estimate.OutputTokens {
 			estimate.InputTokens = b.sent.size.Load() / requestBytesPerToken
 		}
+		estimate.OutputTokens = max(estimate.OutputTokens, b.unseen)
 		b.raise(estimate)
 	}
 	return b.ReadCloser.Close()
@@ -127,6 +132,9 @@ type cached struct {
 type answer struct {
 	Model, ModelVersion  string
 	Usage, UsageMetadata *counts
+	Status               string
+	Background           bool
+	MaxOutput            int64 `json:"max_output_tokens"`
 	// A stream's first event holds the answer as its Message, or its last as its Response.
 	Message, Response *answer
 }
@@ -138,12 +146,16 @@ func (b *meteredBody) look() {
 	if !bytes.HasPrefix(data, []byte("[")) {
 		data = append(append([]byte("["), data...), ']')
 	}
-	if !bytes.Contains(data, []byte(`"usage`)) || json.Unmarshal(data, &events) != nil {
+	if !bytes.Contains(data, []byte(`"usage`)) && !bytes.Contains(data, []byte(`"background"`)) || json.Unmarshal(data, &events) != nil {
 		return
 	}
 	for _, event := range events {
 		inner := cmp.Or(event.Response, event.Message, &event)
 		c := cmp.Or(inner.Usage, inner.UsageMetadata)
+		if inner.Background && (inner.Status == "queued" || inner.Status == "in_progress") {
+			b.counted.Model, b.unseen = inner.Model, cmp.Or(inner.MaxOutput, longestAnswer)
+			continue
+		}
 		if c == nil {
 			continue
 		}

@@ -39,6 +39,10 @@ func TestEachVendorsTokensAreCountedOnceAndThoseLeftUnsaidAreEstimated(t *testin
 		{"Anthropic, whole", "", canned{whole, "{\n\"model\":\"m\",\n\"usage\":{\"input_tokens\":7,\"output_tokens\":3}}\n"}, "m 7 0 0 3"},
 		{"Responses", "", canned{stream, `data: {"response":{"model":"m","usage":null}}` + "\n" +
 			`data: {"response":{"model":"m","usage":{"input_tokens":140,"input_tokens_details":{"cached_tokens":40},"output_tokens":10}}}`}, "m 100 40 0 10"},
+		{"Responses, left to run", "", canned{whole, `{"model":"m","status":"queued","background":true,"max_output_tokens":null}`}, "m 100 0 0 128000"},
+		{"Responses, left to run within a limit", "", canned{stream, `data: {"response":{"model":"m","status":"in_progress","background":true,"max_output_tokens":900,"usage":{}}}`}, "m 100 0 0 900"},
+		{"Responses, followed to its end", "", canned{stream, `data: {"response":{"model":"m","status":"queued","background":true}}` + "\n" +
+			`data: {"response":{"model":"m","status":"completed","background":true,"usage":{"input_tokens":7,"output_tokens":3}}}`}, "m 7 0 0 3"},
 		{"Chat", "", canned{stream, `data: {"model":"m","usage":{"prompt_tokens":140,"prompt_tokens_details":{"cached_tokens":40},"completion_tokens":10}}` + "\ndata: [DONE]\n"}, "m 100 40 0 10"},
 		{"Chat, with no usage", "", canned{stream, strings.Repeat("x", 320)}, " 100 0 0 20"},
 		{"Gemini", "", canned{whole, `[{"modelVersion":"m","usageMetadata":{"promptTokenCount":140,"cachedContentTokenCount":40,"candidatesTokenCount":2}},

@@ -9,6 +9,8 @@ import (
 	"net/http"
 	"net/http/httputil"
 	"net/url"
+	"slices"
+	"strings"
 
 	"github.com/rs/zerolog"
 )
@@ -87,12 +89,20 @@ func (p *Proxy) URL() string { return p.url }
 func (p *Proxy) Token() string { return p.token }
 
 func (p *Proxy) admit(w http.ResponseWriter, r *http.Request) {
-	if _, route := p.routes.Handler(r); route == "" || !plain(r) {
+	if _, route := p.routes.Handler(r); route == "" || !plain(r) || startsJob(r) {
 		p.log.Debug().Str("method", r.Method).Str("path", r.URL.Path).Msg("refused a request from the sandbox")
 		refuse(w, http.StatusForbidden, "permission_error", "this port leads only to the model's API")
 		return
 	}
 	p.routes.ServeHTTP(w, r)
+}
+
+// startsJob reports a method of Gemini's that is not answered at once, so that no meter would
+// see its cost. They all share one route, which a pattern cannot divide.
+func startsJob(r *http.Request) bool {
+	colon := strings.LastIndexByte(r.URL.Path, ':')
+	return r.Method == http.MethodPost && colon >= 0 &&
+		!slices.Contains([]string{"generateContent", "streamGenerateContent", "countTokens", "embedContent", "batchEmbedContents"}, r.URL.Path[colon+1:])
 }
 
 func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, user *url.Userinfo) {

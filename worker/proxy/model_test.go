@@ -118,6 +118,20 @@ func TestAllElseIsRefused(t *testing.T) {
 	}
 }
 
+func TestOnlyTheMethodsThatAnswerAtOnceAreForwarded(t *testing.T) {
+	model := provider(t, func(http.ResponseWriter, *http.Request) {})
+	model.Routes = []string{"POST /v1beta/models/{call}"}
+	p := serve(t, listen(t), model)
+	for method, want := range map[string]int{
+		":generateContent": http.StatusOK, ":8b:streamGenerateContent?alt=sse": http.StatusOK,
+		":batchGenerateContent": http.StatusForbidden, "%3AbatchGenerateContent": http.StatusForbidden, ":predictLongRunning": http.StatusForbidden,
+	} {
+		if status, _ := call(t, p, "POST /v1beta/models/m"+method, "x-goog-api-key: "+p.Token()); status != want {
+			t.Errorf("%s: status %d", method, status)
+		}
+	}
+}
+
 func TestRedirectIsNotFollowed(t *testing.T) {
 	elsewhere := provider(t, func(http.ResponseWriter, *http.Request) { t.Error("the redirect was followed") })
 	p := serve(t, listen(t), provider(t, http.RedirectHandler(elsewhere.URL, http.StatusTemporaryRedirect).ServeHTTP))
