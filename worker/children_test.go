@@ -121,7 +121,7 @@ func TestAChildOnAnotherWorkerStartsFromItsParentsFilesAndWakesItWithAPatch(t *t
 	equal(t, l.inbox(), "No more results wait, and no task is open.")
 
 	// The next task has its own output, which is none, and its own changes.
-	l.call(true, "sys_session_send", `{"session":%q,"text":"echo three > kept"}`, child.ID)
+	l.call(true, "sys_session_send", `{"session":%q,"text":"rm -rf .git; echo three > kept"}`, child.ID)
 	s.Await(schema.EventChildCompleted)
 	read = l.inbox()
 	contains(t, read, "It gave no output.")
@@ -451,6 +451,25 @@ func TestATreeThreeDeepWithEightChildrenAtTheRootFinishesOnOneSlot(t *testing.T)
 	contains(t, read.String(), "deep42", "wide0", "wide6")
 	equal(t, strings.Count(read.String(), "\nwide"), 7)
 	equal(t, s.Info().Inbox, 0)
+}
+
+// oneModel is a puppet whose model cannot be chosen.
+type oneModel struct{ *puppet.Driver }
+
+func (oneModel) Spec() harness.Spec { return harness.Spec{Program: "true"} }
+
+func TestAForkIsToldTheConversationThoughItsModelCannotBeChosen(t *testing.T) {
+	f, _ := withAPI(t, "approvals: allow")
+	f.Drivers["puppet"] = oneModel{f.Puppet}
+	f.StartWorker(worker.Options{})
+	f.Session("source", "api").Turn("the word is plum")
+	f.Session("fork", "puppet").Send(&schema.Message{Text: "which?", Settings: schema.Settings{ForkOf: "source"}})
+	agent := f.Puppet.Started()
+	retold, err := harness.Retell(testenv.Context(t), agent.Launch)
+	check(t, err)
+	equal(t, agent.Resume != "", true)
+	contains(t, fmt.Sprint(retold.Messages), "plum")
+	finishTurn(agent, "plum")
 }
 
 func TestAForkHasItsOwnConversationAndFilesWhateverBecomesOfTheSource(t *testing.T) {

@@ -78,7 +78,7 @@ func (r *Runner) copySource(ctx context.Context, command *session.Command) error
 	if err != nil || len(items) == 0 {
 		return err
 	}
-	if !native && offer.Can(schema.AbilityModel) {
+	if !native && offer.Metering != schema.MeterFree {
 		// An agent that finds no record of a conversation is told it from the log.
 		origin.Saved.Conversation = uuid.NewString()
 	}

@@ -4,9 +4,8 @@ set -eu
 shadow=$1 number=$2 before=$(($2 - 1))
 shift 2
 [ "$number" != 0 ] || [ ! -e "$shadow/tree-0" ] || exit 0
-export GIT_CONFIG_GLOBAL=/dev/null GIT_CONFIG_NOSYSTEM=1 GIT_ALTERNATE_OBJECT_DIRECTORIES=
-# What the repository has already is not stored again.
-[ ! -d .git/objects ] || GIT_ALTERNATE_OBJECT_DIRECTORIES=$PWD/.git/objects
+export GIT_CONFIG_GLOBAL=/dev/null GIT_CONFIG_NOSYSTEM=1
+# It borrows no objects from the repository, which the agent may prune or remove.
 in_shadow() { git --git-dir="$shadow" --work-tree=. -c core.excludesFile="$PWD/.git/info/exclude" "$@"; }
 
 mkdir -p "$shadow/info"

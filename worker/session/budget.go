@@ -89,11 +89,20 @@ func (m *Machine) overBudget() *schema.Error {
 		return schema.Errorf(schema.CodeBudgetExceeded, "the budget of %s is used up: %s is spent", limit, spent)
 	case grant == nil:
 		return nil
+	case m.ownCap() > 0 && m.state.Spending.Given.USD > 0:
+		// The budget came after the child, which would otherwise have been refused.
+		return cannotShare(grant.Offer.Name)
 	case m.ownCap() > 0 && slices.ContainsFunc(m.state.Activity.Usage, func(u schema.Usage) bool { return u.CostUSD == nil }):
 		return schema.Errorf(schema.CodeBudgetExceeded, "the agent does not know the cost of its model; give a budget in tokens, or have the operator set prices")
 	default:
 		return grant.Offer.CheckBudget(allowed.Budget)
 	}
+}
+
+// cannotShare is for sub-agents that each would be given all that is left, and tell their
+// cost only once they had spent that.
+func cannotShare(agent string) *schema.Error {
+	return schema.Errorf(schema.CodeUnsupported, "agent %q cannot share a budget in dollars unless the operator sets its prices; do the work yourself", agent)
 }
 
 // ownCap is the cost that the agent must hold itself to, since only it knows the prices.
@@ -119,7 +128,7 @@ func (m *Machine) allowanceFor(child *Child) *Allowance {
 // shareBudget tells the children when the session's cap has changed, or has been reached.
 func (m *Machine) shareBudget() {
 	allowed := m.state.Allowance()
-	if allowed == m.state.Spending.Shared || m.step.Released {
+	if allowed == m.state.Spending.Shared {
 		return
 	}
 	m.state.Spending.Shared = allowed

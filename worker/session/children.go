@@ -146,8 +146,7 @@ func (m *Machine) CheckDelegate(d Delegate) *schema.Error {
 	case d.Offer == nil:
 		return schema.Errorf(schema.CodeUnknownAgent, "no worker offers the agent %q now; choose another of %q, or do the work yourself", d.Settings.Agent, limits.Agents)
 	case d.Offer.Metering == schema.MeterReported && m.state.Allowance().USD > 0:
-		// Each would be given all that is left, and tell its cost only once it had spent that.
-		return schema.Errorf(schema.CodeUnsupported, "agent %q cannot share a budget in dollars unless the operator sets its prices; do the work yourself", d.Settings.Agent)
+		return cannotShare(d.Settings.Agent)
 	default:
 		return cmp.Or(d.Offer.Check(d.Settings), d.Offer.CheckBudget(m.state.Allowance().Budget))
 	}
@@ -269,7 +268,7 @@ func (m *Machine) closeChild(child *Child, cause *schema.Error) {
 func (m *Machine) eraseChildren() {
 	family := &m.state.Family
 	for i, child := range family.Children {
-		if child.Deleted && !child.Erasing && !m.step.Released && !slices.ContainsFunc(family.Inbox, func(e Entry) bool { return e.Child == child.ID && e.Blobs }) {
+		if child.Deleted && !child.Erasing && !slices.ContainsFunc(family.Inbox, func(e Entry) bool { return e.Child == child.ID && e.Blobs }) {
 			family.Children[i].Erasing = true
 			m.post(Letter{To: child.ID, Order: &Order{Delete: true}})
 		}

@@ -431,3 +431,30 @@ func TestARaisedCeilingReachesASessionThatHadUsedUpTheOldOne(t *testing.T) {
 	r.message("runs")
 	r.did("Launch")
 }
+
+func TestAChildThatIsReleasedAsItsTurnEndsTellsItsParentThatItIsIdle(t *testing.T) {
+	child := waitingChild(t)
+	child.endTurn(nil)
+	child.message("direct")
+	equal(t, child.machine.State().Family.Told.Busy, true)
+	child.holdSaves = true
+	child.give(session.Leave{Reason: schema.ReasonDrained})
+	child.agent(harness.Exited{})
+	child.give(session.Killed{})
+	child.give(session.Checkpointed{})
+	state := child.fold()
+	equal(t, fmt.Sprint(child.released, state.Family.Told.Busy, state.NeedsOwner()), "true false true")
+}
+
+func TestAChildThatKnowsOnlyItsOwnCostIsStoppedByALaterBudgetInDollars(t *testing.T) {
+	parent, tasks := delegating(t, 1)
+	child := newRigOf(t, tasks[0].To)
+	parent.grant.Offer.Metering, child.grant.Offer.Metering = schema.MeterReported, schema.MeterReported
+	child.give(session.Received{Letter: tasks[0], Offer: &child.grant.Offer})
+	child.give(session.Launched{})
+	parent.command("update", `{"budget":{"usd":5}}`)
+	letters := parent.machine.State().Post.Outbox
+	child.give(session.Received{Letter: letters[len(letters)-1], Offer: &child.grant.Offer})
+	_, err := ask(child, session.CallModel{})
+	equal(t, err != nil && err.Code == schema.CodeUnsupported, true)
+}

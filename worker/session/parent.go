@@ -118,7 +118,7 @@ func (m *Machine) handOver(job Job, ending schema.Event, patch *Patch) {
 
 // tellParent reports what has changed and is in no other letter.
 func (m *Machine) tellParent() {
-	if m.state.Profile.parent() == "" || m.step.Released {
+	if m.state.Profile.parent() == "" {
 		return
 	}
 	if m.state.Family.Owes && !m.expectsWake() && !m.busy() {
