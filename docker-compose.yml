@@ -88,9 +88,16 @@ services:
       DROVER_TLS_CA: /secrets/worker/ca.pem
       # From your shell or .env, if they are set there.
       ANTHROPIC_API_KEY:
+      ANTHROPIC_AUTH_TOKEN:
+      CLAUDE_CODE_OAUTH_TOKEN:
+      ANTHROPIC_BASE_URL:
+      ANTHROPIC_MODEL:
       OPENAI_API_KEY:
+      OPENAI_BASE_URL:
       OPENAI_MODEL:
       GEMINI_API_KEY:
+      GOOGLE_GEMINI_BASE_URL:
+      GEMINI_MODEL:
     # /data has no name, so each worker gets a volume of its own.
     volumes: [/data, "worker-secrets:/secrets/worker:ro"]
     # What bubblewrap needs. On Ubuntu the host needs a setting too: see docs/deploy.md.

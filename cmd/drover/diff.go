@@ -16,6 +16,9 @@ func diffCommand(out *printer) *cobra.Command {
 			"Without --nats it is a session of drover run, or one of your drover dev.",
 		Example: "  drover diff fix | git apply",
 	}
+	var agents agentFlags
+	agents.add(command.Flags())
+	command.Flags().Lookup("network").Hidden = true // git gets none
 	show := func(l *link, session string) error {
 		diff, err := query(l, func(ctx context.Context) (schema.Diff, error) { return l.Diff(ctx, session) })
 		if err != nil {
@@ -28,9 +31,9 @@ func diffCommand(out *printer) *cobra.Command {
 	}
 	return runOrFleetCommand(out, command, show, func(client *clientFlags, session string) error {
 		// The worker is there for its files, and starts no agent.
-		r := &run{out: out, client: client, session: session, signals: catchSignals()}
+		r := &run{out: out, client: client, agents: agents, session: session, signals: catchSignals()}
 		r.preparing = r.signals.first
-		agents, err := r.localAgents("")
+		offered, err := r.localAgents("")
 		if err != nil {
 			return err
 		}
@@ -39,6 +42,6 @@ func diffCommand(out *printer) *cobra.Command {
 			return err
 		}
 		defer folder.close()
-		return r.withLocalFleet(folder, agents, func(l *link) error { return show(l, session) })
+		return r.withLocalFleet(folder, offered, func(l *link) error { return show(l, session) })
 	})
 }

@@ -32,6 +32,15 @@ func TestRunWorksInACloneAndDiffPrintsItsChanges(t *testing.T) {
 	u.endDev(dev)
 }
 
+func TestDiffTakesTheFlagsOfAnUnconfinedRun(t *testing.T) {
+	u, git := newUser(t), testenv.StartGitServer(t)
+	git.Commit("main", map[string]string{"file": "old\n"})
+	u = u.with("DROVER_NO_SANDBOX=true",
+		"DROVER_CONFIG="+u.write("drover.yaml", "agents: {own: {harness: shell}}\ngit: [{url_prefix: '"+git.URL+"', token_file: '"+git.TokenFile+"'}]"))
+	u.run(0, "run", "--agent", "own", "--session", "s", "--git", git.URL, "echo new > file")
+	u.run(0, "diff", "s").prints("+new")
+}
+
 func TestTheCIExample(t *testing.T) {
 	script, err := filepath.Abs("../../docs/examples/fix-in-ci.sh")
 	check(t, err)

@@ -37,7 +37,7 @@ func statusOf(err error) int {
 		return exit.status
 	}
 	switch schema.CodeOf(err) {
-	case "":
+	case "", schema.CodeWorkspaceFailed, schema.CodeCheckpointFailed:
 		return exitFailed
 	case schema.CodeNotReady:
 		return exitUnreachable

@@ -162,7 +162,7 @@ func (l *link) store(session string, command schema.Command) (bus.Sent, error) {
 		return sent, err
 	}
 	if err = causeOf(l.ctx, err); command.Name() == schema.CommandMessage {
-		return sent, fmt.Errorf("%w; the message may or may not be stored, and is safe to repeat with --id %s", err, command.Head().ID)
+		return sent, fmt.Errorf("%w; the message may or may not be stored, and is safe to repeat in session %s with --id %s", err, session, command.Head().ID)
 	}
 	return sent, fmt.Errorf("%w; the command may or may not be stored", err)
 }

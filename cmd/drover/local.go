@@ -34,12 +34,15 @@ func (r *run) runLocally() error {
 	if err != nil {
 		return exitf(exitRejected, "find the current folder: %w", err)
 	}
-	if r.message.Workspace.Git == "" {
-		r.message.Workspace.Path = here
-	}
 	agents, err := r.localAgents(here)
 	if err != nil {
 		return err
+	}
+	if r.message.Workspace.Git == "" && !slices.ContainsFunc(agents, func(a config.Agent) bool { return a.Name == r.message.Agent && a.NoWorkspace }) {
+		r.message.Workspace.Path = here
+		if holdsHome(here) && slices.ContainsFunc(agents, func(a config.Agent) bool { return a.Sandboxed }) {
+			r.out.note("this folder holds your home, so the agent can read and change all of that, ~/.ssh included")
+		}
 	}
 	folder, err := awaitRunFolder(r.preparing, r.out, r.session)
 	if err != nil {
@@ -49,7 +52,7 @@ func (r *run) runLocally() error {
 	err = r.withLocalFleet(folder, agents, func(l *link) error {
 		return r.runOn(l, func(settings schema.Settings) error {
 			if there := settings.Workspace.Path; there == "" {
-				r.message.Workspace.Path = "" // it has a clone
+				r.message.Workspace.Path = "" // it has a clone, or no files
 			} else if there != here {
 				return exitf(exitRejected, "session %s works in %s; run it from there", r.session, there)
 			}
@@ -64,6 +67,12 @@ func (r *run) runLocally() error {
 		return fmt.Errorf("%w (the worker's log is %s)", err, folder.logPath())
 	}
 	return err
+}
+
+func holdsHome(folder string) bool {
+	home, err := filepath.EvalSymlinks(os.Getenv("HOME"))
+	below, _ := filepath.Rel(folder, home) // it fails for no home, and is then not local
+	return err == nil && filepath.IsLocal(below)
 }
 
 func (r *run) withLocalFleet(folder *runFolder, agents []config.Agent, act func(*link) error) error {

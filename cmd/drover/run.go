@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -21,6 +22,8 @@ type run struct {
 	session   string
 	approvals config.Approvals
 
+	// again are the flags without which a later run would not find the session, or would confine it less.
+	again   []string
 	signals signals
 	// named says that the user chose the session, which may exist.
 	named bool
@@ -43,6 +46,11 @@ func runCommand(out *printer) *cobra.Command {
 			for _, name := range []string{"config", "no-sandbox", "network", "log-level", "log-format"} {
 				if r.client.url != "" && command.Flags().Changed(name) {
 					return exitf(exitRejected, "--%s is for a local run, but --nats or %s names a fleet", name, variableOf("nats"))
+				}
+			}
+			for _, name := range []string{"nats", "fleet", "config", "network"} {
+				if command.Flags().Changed(name) {
+					r.again = append(r.again, "--"+name)
 				}
 			}
 			return r.start(args[0])
@@ -81,7 +89,11 @@ func (r *run) start(text string) error {
 		err = r.client.with(r.signals.second, r.out, func(l *link) error { return r.runOn(l, nil) })
 	}
 	if r.turn.accepted && !r.named && !r.out.json && !r.turn.unread {
-		r.out.note("continue with --session %s", r.session)
+		hint := r.session
+		if len(r.again) > 0 {
+			hint += ", and the same " + strings.Join(r.again, " and ")
+		}
+		r.out.note("continue with --session %s", hint)
 	}
 	return err
 }

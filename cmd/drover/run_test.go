@@ -177,10 +177,24 @@ func TestAFailedLaunchNamesTheLog(t *testing.T) {
 	}
 }
 
-func TestASandboxedRunSeesNeitherTheStateFolderNorTheEnvironment(t *testing.T) {
+func TestASandboxedRunSeesNeitherTheStateFolderNorALoginNorTheEnvironment(t *testing.T) {
 	u := shellUser(t).with("PRIVATE=word")
 	u.dir = u.home
-	u.run(0, "run", "ls -A .local/state; ls -A .local/state/drover; echo [$PRIVATE]").printed("drover\n[]\n")
+	check(t, os.Mkdir(filepath.Join(u.home, ".claude"), 0o700))
+	u.write(".claude/.credentials.json", "made-up login")
+	u.run(0, "run", "ls -A .local/state; ls -A .local/state/drover; cat .claude/.credentials.json 2>/dev/null; echo [$PRIVATE]").
+		printed("drover\n[]\n").says("holds your home")
+}
+
+func TestAnAgentWithNoWorkspaceRunsLocallyAndTheHintRepeatsItsFlags(t *testing.T) {
+	u := newUser(t)
+	u.write("drover.yaml", "agents: {bare: {harness: shell, workspace: none}}")
+	first := u.run(0, "run", "--config", "drover.yaml", "--network", "none", "--agent", "bare", "ls; export KEPT=yes").printed("")
+	hint := regexp.MustCompile(`continue with --session (\S+), and the same --config and --network\n`).FindStringSubmatch(first.stderr.String())
+	if hint == nil {
+		t.Fatal(first)
+	}
+	u.run(0, "run", "--config", "drover.yaml", "--session", hint[1], "echo $KEPT").printed("yes\n")
 }
 
 func TestAnUnconfinedAgentWithAModelGetsNeitherTheKeyNorTheHome(t *testing.T) {

@@ -36,6 +36,11 @@ func (o Options) withDefaults() Options {
 	if o.Getenv == nil {
 		o.Getenv = os.Getenv
 	}
+	if o.HostLogin {
+		for _, driver := range o.Drivers {
+			o.Secrets = slices.Concat(o.Secrets, o.loginFiles(driver.Spec().APIs...))
+		}
+	}
 	return o
 }
 

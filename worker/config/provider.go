@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"os"
 	"slices"
 	"strings"
 
@@ -84,6 +85,20 @@ func (o Options) useLogin(p *Provider) {
 	p.Secret = func() (string, error) { return p.API.Login(o.Getenv) }
 }
 
+// loginFiles are those of the user's logins that exist.
+func (o Options) loginFiles(apis ...harness.ModelAPI) (files []string) {
+	for _, api := range apis {
+		if api.LoginFile == nil {
+			continue
+		}
+		file := api.LoginFile(o.Getenv)
+		if _, err := os.Stat(file); err == nil {
+			files = append(files, file)
+		}
+	}
+	return files
+}
+
 func noSecret() (string, error) { return "", nil }
 
 func refusal(err error) func() (string, error) {
@@ -98,7 +113,7 @@ func (l loader) provider(v value, spec harness.Spec) *Provider {
 		return nil
 	}
 	field := v.fields(slices.Concat([]string{"api", "url"}, sourcesOf("key"), []string{"login"}))
-	api := l.api(field("api"), spec.APIs, len(v.pairs()) > 0)
+	api := l.api(field, spec.APIs, len(v.pairs()) > 0)
 	p := &Provider{API: api, URL: cmp.Or(field("url").word(), l.usualURL(api)), TokenEnv: api.KeyEnvs[0]}
 	if err := checkURL(p.URL); err != nil && field("url").given() {
 		field("url").fail("%v", err)
@@ -116,6 +131,7 @@ func (l loader) provider(v value, spec harness.Spec) *Provider {
 			field("login").fail("not supported for this harness")
 		}
 		l.useLogin(p)
+		*l.keyFiles = append(*l.keyFiles, l.loginFiles(api)...)
 	case !field("url").given():
 		return l.usualProvider(api)
 	case !l.useUsualKey(p):
@@ -126,15 +142,21 @@ func (l loader) provider(v value, spec harness.Spec) *Provider {
 
 // api picks among an agent's APIs. Once the file describes the provider, the
 // worker's variables have no say in that.
-func (l loader) api(v value, apis []harness.ModelAPI, described bool) harness.ModelAPI {
+func (l loader) api(field func(string) value, apis []harness.ModelAPI, described bool) harness.ModelAPI {
 	if !described {
 		return l.usualAPI(apis)
+	}
+	// One vendor's key must not go to another's address.
+	for _, api := range apis {
+		if !field("api").given() && !field("url").given() && slices.Contains(api.KeyEnvs, field("key_env").word()) {
+			return api
+		}
 	}
 	var names []string
 	for _, api := range apis {
 		names = append(names, api.Name)
 	}
-	return apis[max(0, slices.Index(names, v.choice(names...)))]
+	return apis[max(0, slices.Index(names, field("api").choice(names...)))]
 }
 
 // secret reads the one source of a secret that is given, or returns nil.

@@ -61,6 +61,8 @@ func TestAnAgentWithSeveralAPIsTakesTheOneThatIsSet(t *testing.T) {
 	local := m.claude("provider: {url: 'http://127.0.0.1:1/v1'}").Provider
 	same(t, local.API.Name+secretOf(local), "openai")
 	same(t, secretOf(m.claude("provider: {api: anthropic}").Provider), "made-up")
+	same(t, m.claude("provider: {key_env: ANTHROPIC_API_KEY}").Provider.URL, "https://api.anthropic.com")
+	same(t, m.claude("provider: {key_env: ANTHROPIC_API_KEY, url: 'http://127.0.0.1:1/v1'}").Provider.API.Name, "openai")
 
 	m.env["OPENAI_BASE_URL"] = "http://127.0.0.1:1/v1"
 	same(t, secretOf(Discover(m.Options)[0].Provider), "")

@@ -22,6 +22,8 @@ type ModelAPI struct {
 	// Login reads the secret of the user's own login, which the CLI takes in LoginEnv.
 	Login    func(getenv func(string) string) (string, error)
 	LoginEnv string
+	// LoginFile is where Login reads, or "" if that is not known.
+	LoginFile func(getenv func(string) string) string
 }
 
 // Anthropic is the Messages API.

@@ -53,6 +53,7 @@ type Driver struct{}
 func (Driver) Spec() harness.Spec {
 	api := harness.Anthropic()
 	api.KeyEnvs, api.Login, api.LoginEnv = append(api.KeyEnvs, "ANTHROPIC_AUTH_TOKEN", loginEnv), readLogin, loginEnv
+	api.LoginFile = loginFile
 	return harness.Spec{
 		Program: "claude",
 		Abilities: []schema.Ability{

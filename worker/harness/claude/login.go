@@ -14,17 +14,25 @@ import (
 
 const loginEnv = "CLAUDE_CODE_OAUTH_TOKEN"
 
-// readLogin never renews a login: refresh tokens work once, so that would log
-// the user's own CLI out.
-func readLogin(getenv func(string) string) (string, error) {
+func loginFile(getenv func(string) string) string {
 	dir := getenv("CLAUDE_CONFIG_DIR")
 	if home := getenv("HOME"); home != "" {
 		dir = cmp.Or(dir, filepath.Join(home, configDir))
 	}
 	if dir == "" {
+		return ""
+	}
+	return filepath.Join(dir, ".credentials.json")
+}
+
+// readLogin never renews a login: refresh tokens work once, so that would log
+// the user's own CLI out.
+func readLogin(getenv func(string) string) (string, error) {
+	file := loginFile(getenv)
+	if file == "" {
 		return "", noLogin("cannot be found without HOME or CLAUDE_CONFIG_DIR", "set one")
 	}
-	data, err := os.ReadFile(filepath.Join(dir, ".credentials.json"))
+	data, err := os.ReadFile(file)
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", noLogin("is missing", "run `claude auth login`")
 	}
