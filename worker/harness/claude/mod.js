@@ -207,8 +207,11 @@ export function register(on) {
     }
     return next(e)
   })
-  on('tool.run', { tool: 'Bash' }, async ($, e, next) => {
+  on('tool.run', async ($, e, next) => {
     report('allowed', { id: e.tool_use_id })
+    return next(e)
+  })
+  on('tool.run', { tool: 'Bash' }, async ($, e, next) => {
     if (e.agentId) return next(e)
     const cut = { deny: 'The command was interrupted.' }
     if (aborting) return cut

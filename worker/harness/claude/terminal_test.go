@@ -3,7 +3,9 @@ package claude
 import (
 	"errors"
 	"fmt"
+	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -323,4 +325,19 @@ func TestConversationMovesBetweenModes(t *testing.T) {
 	rig.Run("which?")
 	wantContains(t, server.Last(t).Conversation, "plum", "\n/pear\n/pear\n")
 	wantEvents[harness.StateLost](t, rig.Events())
+}
+
+func TestAnyToolThatIsAllowedOnTheScreenIsReportedBeforeItEnds(t *testing.T) {
+	agentrig.OnlyWhole(t)
+	rig, _ := onScreen(t, harness.Launch{})
+	pipe := filepath.Join(rig.Home, "pipe")
+	if err := syscall.Mkfifo(pipe, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	rig.Send(model.Tool("Read", `{"file_path":"/home/agent/pipe"}`))
+	agentrig.Next[harness.ApprovalAsked](rig)
+	choose(t, rig, "Do you want to", "1")
+	if got := agentrig.Next[harness.ApprovalWithdrawn](rig); got.Decision != schema.DecisionAllow {
+		t.Fatalf("got %+v", got)
+	}
 }

@@ -40,7 +40,11 @@ func (a *agent) recorded(r *record) {
 	case r.isLastAnswer():
 		a.savedAt = r.Timestamp
 	case r.Subtype == "mid_turn_user_message" && a.turn != nil:
-		a.launch.Emit(harness.TurnStarted{Typed: p.DisplayText})
+		if !a.joinHanded(p.DisplayText) {
+			a.launch.Emit(harness.TurnStarted{Typed: p.DisplayText})
+		}
+	case (r.Type == "user" || r.Type == "tool_result") && a.turn != nil:
+		a.turn.unrecorded--
 	case r.Subtype == "ui_telemetry" && a.compaction != nil:
 		c, call := a.compaction, p.UIEvent
 		c.failure, c.usage = cmp.Or(call.Error, c.failure), schema.SumUsage(c.usage, usageOf(call.Model, call.Input, call.Cached, call.Output))

@@ -1,7 +1,10 @@
 package qwen
 
 import (
+	"bytes"
 	"fmt"
+	"image"
+	"image/png"
 	"strings"
 	"testing"
 
@@ -74,4 +77,34 @@ func TestAMessageWaitsForWhatAPersonHasLeftOpen(t *testing.T) {
 	rig.AwaitScreen("esc to cancel")
 	rig.Press("\x1b")
 	expect(t, "true", rig.Finish().Cancelled)
+}
+
+func TestWhatAPersonSaysJustAfterEscapeIsATurnOfItsOwn(t *testing.T) {
+	agentrig.OnlyWhole(t)
+	t.Parallel()
+	rig, scripted := agentrig.Pinned(t, Terminal(), "openai")
+	rig.Relaunch()
+	rig.Send(model.Say("so far") + model.Hold("never"))
+	scripted.Await(t, "never")
+	rig.AwaitScreen("esc to cancel")
+	rig.Press("\x1b")
+	rig.AwaitScreenWithout("esc to cancel")
+	rig.Press("\x15") // Ctrl-U drops the message that has come back
+	rig.Enter(model.Say("theirs") + " by-hand")
+	expect(t, "true", rig.Finish().Cancelled)
+	agentrig.Next[harness.TurnStarted](rig)
+	expect(t, "theirs", rig.Finish().Text)
+}
+
+func TestTextBesideAnImageKeepsItsAtSigns(t *testing.T) {
+	agentrig.OnlyWhole(t)
+	t.Parallel()
+	rig, scripted := agentrig.Pinned(t, Terminal(), "openai")
+	rig.Relaunch()
+	var picture bytes.Buffer
+	expect(t, "<nil>", png.Encode(&picture, image.NewGray(image.Rect(0, 0, 8, 8))))
+	rig.Do(harness.Send{Turn: "t", Content: append(schema.TextContent("upgrade to react@18"),
+		schema.Block{Type: schema.BlockImage, MediaType: "image/png", Data: picture.Bytes()})})
+	rig.Finish()
+	expect(t, "true", strings.Contains(scripted.Last(t).Conversation, "upgrade to react@18"))
 }

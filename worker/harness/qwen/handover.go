@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"path"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 	"unicode"
@@ -73,13 +74,15 @@ func (a *agent) plain(content schema.Content) (text string, err error) {
 		err = cmp.Or(err, sandbox.WriteFile(a.launch.Sandbox.HomeFiles(), name, data))
 		return " @" + pathBreak.ReplaceAllString(path.Join(a.launch.Sandbox.Home(), name), `\$0`)
 	}
+	// Once it quotes one file, the TUI takes any @ for another.
+	hasImage := slices.ContainsFunc(content, func(block schema.Block) bool { return block.Type == schema.BlockImage })
 	switch text = content.Text(); {
-	case !fileMention.MatchString(text):
+	case !fileMention.MatchString(text) && (!hasImage || !strings.Contains(text, "@")):
 		if commandText.MatchString(text) || trim(text) == "" {
 			text = "Message:\n" + text
 		}
 	case len(text) > maxQuotedSize || strings.Count(text, "\n") > maxQuotedLines:
-		return "", schema.Errorf(schema.CodeUnsupported, "%s's screen cannot take a text unchanged that has a word beginning with @, and over %d bytes or %d lines: attach it as a file",
+		return "", schema.Errorf(schema.CodeUnsupported, "%s's screen cannot take a text unchanged that it would search for files at an @, and that is over %d bytes or %d lines: attach it as a file",
 			title, maxQuotedSize, maxQuotedLines)
 	default:
 		text = "My message is the content of" + quote("message.txt", []byte(text))

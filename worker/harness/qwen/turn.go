@@ -20,9 +20,10 @@ const (
 	// quietTime is how long an idle that nothing explains must last to end a turn. The
 	// TUI is also idle for a moment between a turn's steps.
 	quietTime = 5 * time.Second
-	// savePatience is how long a turn's end waits for the transcript.
-	savePatience = 20 * time.Second
-	ctrlC        = "\x03"
+	// savePatience is how long a turn's end waits for the transcript. One that is cut short
+	// waits less: the TUI may never write the rest, and an interrupt has only its grace.
+	savePatience, cutSavePatience = 20 * time.Second, 3 * time.Second
+	ctrlC                         = "\x03"
 	// pressGap is well over the second within which two of those quit. A TUI that has
 	// not answered one may not have read it, so that is repeated only after retryGap.
 	pressGap, retryGap = 3 * time.Second, 30 * time.Second
@@ -42,6 +43,8 @@ type turn struct {
 
 	interrupted, pressed bool
 	usage                []schema.Usage
+	// unrecorded counts the prompts, and the calls' results, that the transcript lacks.
+	unrecorded int
 }
 
 func (t *turn) explained() bool { return t.stopped || t.denied || t.cut || t.failure != "" }
@@ -113,6 +116,9 @@ func (a *agent) settleTurn() {
 		}
 		a.Problem(schema.Errorf(schema.CodeCheckpointFailed, "%s has not saved the end of the conversation", title))
 	}
+	if !t.stopped && t.unrecorded > 0 && time.Since(t.idle) < cutSavePatience {
+		return
+	}
 	// A person's Escape leaves no other sign.
 	quiet := time.Since(t.idle) > quietTime && len(a.OpenCalls()) == 0
 	if t.explained() || t.pressed || quiet {
@@ -126,6 +132,7 @@ func (a *agent) read(f *frame) {
 		a.prompted(content[0].Text)
 	case a.turn == nil:
 	case f.Type == "user":
+		a.turn.denied = false // it stops, and gives no results, only if every call was denied
 		for _, result := range content {
 			a.withdraw(func(call string) bool { return call == result.CallID })
 			a.Returned(result.CallID, result.Content, result.IsError)
@@ -144,16 +151,17 @@ func (a *agent) read(f *frame) {
 }
 
 func (a *agent) prompted(text string) {
-	if a.turn != nil && a.turn.explained() {
-		a.endTurn() // the TUI had this queued, and its idle hook is still on the way
+	// The TUI had this queued, and its idle hook is still on the way; or it follows an Escape.
+	if t := a.turn; t != nil && (t.explained() || t.pressed || !t.idle.IsZero() && a.screen.TypedAt().After(t.began)) {
+		a.endTurn()
 	}
 	if a.turn == nil {
 		a.turn = &turn{began: time.Now()}
 	}
 	a.goesOn()
-	switch h := a.handed; {
-	case h != nil && h.turn != "" && !h.at.IsZero() && strings.Contains(text, h.begins):
-		a.turn.id, a.turn.interrupted = h.turn, a.take().interrupted
+	a.turn.unrecorded++
+	switch {
+	case a.joinHanded(text):
 	case a.screen.TypedAt().IsZero() || strings.HasPrefix(text, "<task-notification>"):
 		a.launch.Emit(harness.TurnStarted{})
 	default:
@@ -163,6 +171,16 @@ func (a *agent) prompted(text string) {
 		a.effort = effort
 		a.launch.Emit(harness.Switched{Effort: effort})
 	}
+}
+
+// joinHanded makes the turn that of the queue's message, if the text is its echo.
+func (a *agent) joinHanded(text string) bool {
+	h := a.handed
+	echo := h != nil && h.turn != "" && !h.at.IsZero() && strings.Contains(text, h.begins)
+	if echo {
+		a.turn.id, a.turn.interrupted = h.turn, a.take().interrupted
+	}
+	return echo
 }
 
 func (a *agent) answered(f *frame) {
@@ -178,6 +196,7 @@ func (a *agent) answered(f *frame) {
 		case "thinking":
 			a.Reasoning(b.Thinking)
 		case "tool_use":
+			t.unrecorded++
 			a.Called(b.ID, b.Name, b.Input)
 		case "text":
 			// The Stop hook comes before the answer that it is about.
@@ -255,7 +274,11 @@ func (a *agent) interrupt() {
 // approval it waits for the denial, which ends the turn.
 func (a *agent) pressInterrupt() {
 	t := a.turn
-	if t == nil || !t.interrupted || t.prompted.IsZero() && time.Since(t.began) < pressGap || len(a.asks) > 0 || t.explained() || time.Now().Before(a.mayPress) {
+	if t == nil || !t.interrupted || t.prompted.IsZero() && time.Since(t.began) < pressGap || len(a.asks) > 0 || time.Now().Before(a.mayPress) {
+		return
+	}
+	// Other calls go on beside one that was denied.
+	if t.explained() && (!t.denied || len(a.OpenCalls()) == 0) {
 		return
 	}
 	patience, cancel := context.WithTimeout(context.Background(), busyPoll)

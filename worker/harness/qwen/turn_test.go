@@ -25,3 +25,46 @@ func TestATurnEndsOnlyOnceItsLastAnswerIsInTheTranscript(t *testing.T) {
 	}
 	expect(t, "false", a.unsaved())
 }
+
+// midTurn is an agent whose model has just made the calls one and two.
+func midTurn(t *testing.T) (a *agent, events *[]harness.Event) {
+	events = new([]harness.Event)
+	a = newAgent(Terminal().cli, harness.Launch{Emit: func(e harness.Event) { *events = append(*events, e) }}, "")
+	a.turn = &turn{}
+	a.read(decoded[frame](t, `{"type":"assistant","message":{"content":[{"type":"tool_use","id":"one"},{"type":"tool_use","id":"two"}]}}`))
+	a.read(decoded[frame](t, `{"type":"control_request","request_id":"r","request":{"tool_use_id":"one"}}`))
+	a.resolved("r", false)
+	*events = nil
+	return a, events
+}
+
+func decoded[T any](t *testing.T, line string) *T {
+	var value T
+	expect(t, "true", harness.Decode([]byte(line), &value))
+	return &value
+}
+
+func TestADenialEndsNoTurnThatGoesOnWithAnotherCall(t *testing.T) {
+	a, _ := midTurn(t)
+	expect(t, "true", a.turn.explained())
+	a.read(decoded[frame](t, `{"type":"user","message":{"content":[{"type":"tool_result","tool_use_id":"two"}]}}`))
+	expect(t, "false", a.turn.explained())
+}
+
+func TestATurnThatIsCutShortWaitsForItsCallsInTheTranscript(t *testing.T) {
+	a, events := midTurn(t)
+	for range 2 {
+		a.turn.idle = time.Now()
+		a.settleTurn()
+		expect(t, "0", len(*events))
+		a.recorded(decoded[record](t, `{"type":"tool_result"}`))
+	}
+	expect(t, "0", a.turn.unrecorded)
+}
+
+func TestAMessageThatIsTakenInMidTurnMakesThatTurnItsOwn(t *testing.T) {
+	a, events := midTurn(t)
+	a.handed = &handed{turn: "queued", begins: "the text", at: time.Now()}
+	a.recorded(decoded[record](t, `{"type":"user","subtype":"mid_turn_user_message","systemPayload":{"displayText":"the text, whole"}}`))
+	expect(t, "queued true 0", a.turn.id, a.handed == nil, len(*events))
+}
