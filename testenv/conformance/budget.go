@@ -21,6 +21,6 @@ func budgetEndsTheTurn(c *trial) {
 	c.Fails(c.Say(model.Tokens(60_000)+model.Shell("true")+model.Shell("echo late > late")), schema.CodeBudgetExceeded)
 	c.Fails(c.Say("refused-at-once"), schema.CodeBudgetExceeded)
 	c.Do(&schema.Update{Budget: &schema.Budget{}}, applied)
-	c.holds(c.shell("cat late || echo $((6*7))-missing"), "42-missing")
+	c.holds(c.shell("cat late || printf %s-missing 42"), "42-missing")
 	c.equal(fmt.Sprint(strings.Contains(c.model.Last(c).Conversation, "refused-at-once")), "false")
 }
