@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -141,12 +142,53 @@ func TestARemoteMCPServerGetsATokenThatIsRenewedAndNeverEntersTheSandbox(t *test
 	s.Do(&schema.Stop{}, schema.OutcomeApplied)
 }
 
+func TestARemoteMCPServerIsReachedAgainAfterARestartOrARefusal(t *testing.T) {
+	f := newFleet(t)
+	var calls atomic.Int32
+	var handler atomic.Pointer[http.Handler]
+	restart := func() {
+		server := mcp.NewServer(&mcp.Implementation{Name: "remote"}, nil)
+		server.AddTool(&mcp.Tool{Name: "count", InputSchema: json.RawMessage(`{"type":"object"}`)},
+			func(context.Context, *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+				return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: fmt.Sprint("call ", calls.Add(1))}}}, nil
+			})
+		handler.Store(new(http.Handler(mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, nil))))
+		t.Cleanup(func() {
+			for session := range server.Sessions() {
+				session.Close()
+			}
+		})
+	}
+	restart()
+	remote := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { (*handler.Load()).ServeHTTP(w, r) }))
+	defer remote.Close()
+	f.Config = fmt.Sprintf("agents: {puppet: {mcp: {remote: {url: %q}}}}", remote.URL)
+	f.StartWorker(worker.Options{})
+	s := f.Session("s", "puppet")
+	s.Say("x")
+	agent := f.Puppet.Started()
+	count := func() string {
+		output, _ := agent.Toolsets[0].Tools[0].Call(testenv.Context(t), json.RawMessage(`{}`))
+		return output
+	}
+	equal(t, count(), "call 1")
+	restart()
+	equal(t, count(), "call 2")
+	working := handler.Swap(new(http.Handler(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusUnauthorized) }))))
+	contains(t, count(), "gave no result")
+	handler.Store(working)
+	equal(t, count(), "call 3")
+	finishTurn(agent, "done")
+	s.Do(&schema.Stop{}, schema.OutcomeApplied)
+}
+
 func TestAScriptToolReportsItsFailureAndEndsWithItsCall(t *testing.T) {
 	f := newFleet(t)
 	sleeper := testenv.NewSleeper()
 	f.Config = "agents: {puppet: {bundle: " + testenv.WriteFiles(t, map[string]string{
 		"tools/fail.json": `{"description":"Fails."}`, "tools/fail": "#!/bin/sh\npwd; echo why >&2; exit 3",
 		"tools/hang.json": `{"description":"Hangs."}`, "tools/hang": "#!/bin/sh\n" + string(sleeper) + "; true",
+		"tools/leave.json": `{"description":"Leaves a server."}`, "tools/leave": "#!/bin/sh\nsleep 999 & echo started",
 	}) + "}}"
 	f.StartWorker(worker.Options{})
 	f.Session("s", "puppet").Say("x")
@@ -164,6 +206,10 @@ func TestAScriptToolReportsItsFailureAndEndsWithItsCall(t *testing.T) {
 	cancel()
 	equal(t, testenv.Receive(t, done), true)
 	sleeper.Await(t, 0)
+
+	ctx = testenv.Context(t)
+	equal(t, fmt.Sprint(tools[2].Call(ctx, nil)), "started\nfalse")
+	check(t, ctx.Err())
 	finishTurn(agent, "done")
 }
 

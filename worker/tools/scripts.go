@@ -9,13 +9,18 @@ import (
 	"strings"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/drover/drover/worker/config"
 	"github.com/drover/drover/worker/harness"
 	"github.com/drover/drover/worker/sandbox"
 )
 
-const maxScriptOutput = 1 << 20
+const (
+	maxScriptOutput = 1 << 20
+	// linger is how long an ended script's streams are still read while what it has left running holds them.
+	linger = 2 * time.Second
+)
 
 func scriptToolset(box *sandbox.Sandbox, scripts []config.Script) harness.Toolset {
 	toolset := harness.Toolset{Name: config.BundleToolset}
@@ -50,8 +55,9 @@ func runScript(ctx context.Context, box *sandbox.Sandbox, path string, arguments
 	})
 	streams.Go(func() { stdout = readOutput(process.Stdout) })
 	streams.Go(func() { stderr = readOutput(process.Stderr) })
-	streams.Wait()
-	if code := process.ExitCode(); code != 0 {
+	code := process.ExitCode()
+	defer time.AfterFunc(linger, process.Close).Stop()
+	if streams.Wait(); code != 0 {
 		return fmt.Sprintf("%s%s[exit status %d]", stdout, stderr, code), true
 	}
 	return stdout, false

@@ -3,11 +3,13 @@ package tools
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
 	"sync"
 
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/rs/zerolog"
 
@@ -25,6 +27,9 @@ type upstream struct {
 	process *sandbox.Process
 	logging sync.WaitGroup
 	remote  *http.Transport
+
+	mu sync.Mutex
+	// session is nil from the loss of a remote one until the next call.
 	session *mcp.ClientSession
 }
 
@@ -32,11 +37,7 @@ func (u *upstream) connect(ctx context.Context, box *sandbox.Sandbox, log zerolo
 	var transport mcp.Transport
 	if u.URL != "" {
 		u.remote = http.DefaultTransport.(*http.Transport).Clone()
-		// A redirect could lead the token to another host.
-		stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-		transport = &mcp.StreamableClientTransport{
-			Endpoint: u.URL, HTTPClient: &http.Client{Transport: u, CheckRedirect: stay}, DisableStandaloneSSE: true,
-		}
+		transport = u.overHTTP()
 	} else {
 		if u.process, err = box.Run(sandbox.Command{Args: u.Command, Env: u.Env}); err != nil {
 			return nil, err
@@ -65,6 +66,12 @@ func (u *upstream) connect(ctx context.Context, box *sandbox.Sandbox, log zerolo
 	return tools, nil
 }
 
+func (u *upstream) overHTTP() mcp.Transport {
+	// A redirect could lead the token to another host.
+	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	return &mcp.StreamableClientTransport{Endpoint: u.URL, HTTPClient: &http.Client{Transport: u, CheckRedirect: stay}, DisableStandaloneSSE: true}
+}
+
 // RoundTrip adds the token, which is read anew each time.
 func (u *upstream) RoundTrip(request *http.Request) (*http.Response, error) {
 	if u.Secret != nil {
@@ -78,8 +85,36 @@ func (u *upstream) RoundTrip(request *http.Request) (*http.Response, error) {
 	return proxy.Discreet{Transport: u.remote}.RoundTrip(request)
 }
 
+// attempt makes a call once. The library gives a session up for good at most HTTP errors, as
+// after a server's restart or with a token that has expired, so the next call begins another.
+func (u *upstream) attempt(ctx context.Context, call *mcp.CallToolParams) (_ *mcp.CallToolResult, err error) {
+	u.mu.Lock()
+	if u.session == nil {
+		u.session, err = mcp.NewClient(identity, nil).Connect(ctx, u.overHTTP(), nil)
+	}
+	session := u.session
+	u.mu.Unlock()
+	if err != nil {
+		return nil, err
+	}
+	result, err := session.CallTool(ctx, call)
+	if _, answered := errors.AsType[*jsonrpc.Error](err); err != nil && !answered && ctx.Err() == nil && u.remote != nil {
+		u.mu.Lock()
+		if u.session == session {
+			u.session = nil
+		}
+		u.mu.Unlock()
+		_ = session.Close() // it has failed already
+	}
+	return result, err
+}
+
 func (u *upstream) call(ctx context.Context, name string, arguments json.RawMessage) (string, bool) {
-	result, err := u.session.CallTool(ctx, &mcp.CallToolParams{Name: name, Arguments: arguments})
+	call := &mcp.CallToolParams{Name: name, Arguments: arguments}
+	result, err := u.attempt(ctx, call)
+	if errors.Is(err, mcp.ErrSessionMissing) {
+		result, err = u.attempt(ctx, call) // the server has refused it unread
+	}
 	if err != nil {
 		return fmt.Sprintf("MCP server %q gave no result: %v", u.Name, err), true
 	}
@@ -110,6 +145,8 @@ func (u *upstream) close() {
 		u.process.Close()
 		u.logging.Wait()
 	}
+	u.mu.Lock()
+	defer u.mu.Unlock()
 	if u.session != nil {
 		_ = u.session.Close() // nothing more is wanted of it
 	}
