@@ -108,7 +108,8 @@ func (a *attachment) run(args []string) error {
 	if err != nil {
 		return err
 	}
-	if !a.seat.hasShown() && exit.Output != "" {
+	// A program that ends at once, or in a flood, leaves no time to ask for its screen.
+	if lastLine := exit.Output[strings.LastIndexByte(exit.Output, '\n')+1:]; !strings.HasSuffix(a.seat.lastText, lastLine) {
 		a.out.aside(exit.Output)
 	}
 	if exit.Reason == schema.ExitLost || exit.Reason == schema.ExitOwn && exit.Code != nil && *exit.Code != 0 {

@@ -107,6 +107,13 @@ func TestViewersShareATerminalAndGetTheirOwnBack(t *testing.T) {
 	first.ends(3).shows("has not answered")
 }
 
+func TestAttachShowsTheEndOfAProgramThatExitsInAFlood(t *testing.T) {
+	u := newUser(t)
+	dev := u.startDev("--workers", "1")
+	u.openPane(100, 24).run("attach s shell --agent shell").shows("attached to s").enter("exec seq 1000000 $((2*999999))").ends(0).shows("1999998")
+	u.endDev(dev)
+}
+
 func TestAttachSaysWhenItsWorkerIsLost(t *testing.T) {
 	u := newUser(t).with("DROVER_NATS=" + testenv.StartServer(t).URL)
 	worker := u.startWorker()

@@ -37,6 +37,8 @@ type seat struct {
 	// window is nil until there is something to show, and once the seat is left.
 	window *terminal.Window
 	left   bool
+	// lastText is what the window showed as the seat was left.
+	lastText string
 	// shown is the size of the last screen.
 	shown schema.Size
 	// fading ends a passing notice.
@@ -80,6 +82,7 @@ func (s *seat) leave() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.window != nil {
+		s.lastText = s.window.Text()
 		s.write(s.window.Close())
 	}
 	s.window, s.left = nil, true

@@ -143,7 +143,7 @@ func (r *Runner) Screen(query schema.ScreenQuery) (schema.Screen, bool) {
 	if t == nil {
 		return schema.Screen{}, false
 	}
-	if query.Paint {
+	if query.Paint || query.Cells {
 		r.screens.attend()
 	}
 	if at, size := t.Position(); at == query.Unless {

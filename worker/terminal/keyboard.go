@@ -9,6 +9,9 @@ import (
 // ErrExited says that the terminal's program has ended.
 var ErrExited = errors.New("the terminal has exited")
 
+// KeyGap keeps a program from reading two keys as one, or as a paste.
+const KeyGap = 30 * time.Millisecond
+
 // Keyboard is the sole right to type into a terminal, until Release.
 type Keyboard struct{ t *Terminal }
 

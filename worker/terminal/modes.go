@@ -23,10 +23,11 @@ const (
 )
 
 var (
-	// lastingModes are those that a late viewer must be told of.
+	// lastingModes are those that a late viewer must be told of. Focus reports, ?1004, are
+	// not offered: a viewer would send one at each paint, and it would pass for a key.
 	lastingModes = []mode{
 		modeOther, modeKeypad, modeArrows, modeWrap, modeCursor,
-		"?1000", "?1002", "?1003", "?1004", "?1006", modePaste,
+		"?1000", "?1002", "?1003", "?1006", modePaste,
 	}
 	// passingModes are passed on and not remembered. ?12 is the cursor's blink.
 	passingModes = []mode{modeOrigin, "?12", modeHold}

@@ -2,6 +2,7 @@ package terminal
 
 import (
 	"context"
+	"strings"
 	"sync"
 	"time"
 
@@ -171,6 +172,17 @@ func (t *Terminal) TakesPaste() bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	return o.sieve.modes.isSet(modePaste)
+}
+
+// Key takes what a key sends at first, and returns what it sends in the program's present mode.
+func (t *Terminal) Key(sequence string) string {
+	o := &t.output
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if final, is := strings.CutPrefix(sequence, "\x1b["); is && len(final) == 1 && strings.Contains("ABCDHF", final) && o.sieve.modes.isSet(modeArrows) {
+		return "\x1bO" + final
+	}
+	return sequence
 }
 
 // Next waits for the output that it has not returned yet, and says where that

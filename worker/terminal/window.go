@@ -59,6 +59,12 @@ func (w *Window) Notify(notice string) string {
 	return w.redraw()
 }
 
+// Text is that of the screen which the stream has led to.
+func (w *Window) Text() (text string) {
+	w.mirror.draw(func(s *screen, _ state, _ schema.Position) { text = s.text() })
+	return text
+}
+
 // Close undoes every mode, and leaves the cursor on a new line below the main screen's text.
 func (w *Window) Close() (ending string) {
 	w.notice = ""

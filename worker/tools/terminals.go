@@ -96,13 +96,13 @@ func (o own) typeInto(ctx context.Context, a typeArguments) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	typed := []byte(a.Text)
+	var keys []string
 	for _, key := range a.Keys {
 		sequence := namedKeys[strings.ToLower(key)]
 		if letter, is := strings.CutPrefix(strings.ToLower(key), "ctrl-"); is && len(letter) == 1 && letter >= "a" && letter <= "z" {
 			sequence = string(rune(letter[0] - 'a' + 1))
 		}
-		if typed = append(typed, sequence...); sequence == "" {
+		if keys = append(keys, sequence); sequence == "" {
 			return "", invalid("there is no key %q; nothing was typed", schema.Clip(key, 64))
 		}
 	}
@@ -112,12 +112,26 @@ func (o own) typeInto(ctx context.Context, a typeArguments) (string, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, longestWatch)
 	defer cancel()
-	if len(typed) > 0 {
-		if err := t.Type(ctx, string(typed)); err != nil {
+	if a.Text != "" || len(keys) > 0 {
+		if err := press(ctx, t, a.Text, keys); err != nil {
 			return "", schema.Errorf(schema.CodeNotReady, "the terminal may not have taken all the keys: %v", err)
 		}
 	}
 	return watch(ctx, t, a.Until), nil
+}
+
+func press(ctx context.Context, t *terminal.Terminal, text string, keys []string) error {
+	keyboard, err := t.Hold(ctx)
+	if err != nil {
+		return err
+	}
+	defer keyboard.Release()
+	err = keyboard.Type(ctx, text)
+	for i := 0; i < len(keys) && err == nil; i++ {
+		time.Sleep(terminal.KeyGap)
+		err = cmp.Or(ctx.Err(), keyboard.Type(ctx, t.Key(keys[i])))
+	}
+	return err
 }
 
 // watch returns the screen once it shows a text or, if that is empty, has settled.

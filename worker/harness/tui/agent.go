@@ -100,7 +100,9 @@ func (a *agent) look() {
 	a.changed, a.now, a.wake = a.terminal.Changed(), time.Now(), time.Time{}
 	last := a.view
 	row, _ := a.terminal.Cursor()
+	_, size := a.terminal.Position()
 	a.view = a.read(a.terminal.Text(), row)
+	a.view.cols = size.Cols
 	// The first thing drawn starts the clocks too.
 	switch {
 	case a.view.state != last.state || last.text == "":

@@ -42,8 +42,8 @@ func (a *agent) watchPerson() {
 	case v.state == unknown && !a.Busy.given() && isMessage && a.isDrawn():
 		a.beginOwn(text)
 	case !a.settled():
-	case !typed:
-		a.markRest()
+	case !typed, v.cols != a.rest.view.cols && a.rest.draft == "":
+		a.markRest() // old lines that are wrapped anew are no news
 	case slices.Equal(v.transcript, a.rest.view.transcript):
 		// The box can be emptied long before anything else is drawn.
 		if a.passed(a.Waits.Accept, a.shownAt) {

@@ -1,6 +1,7 @@
 package tui
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -21,6 +22,7 @@ const (
 // view is what a screen shows at one moment.
 type view struct {
 	text  string
+	cols  int
 	state state
 	// draft is what the input box holds, if there is one.
 	draft string
@@ -103,6 +105,10 @@ func (v view) answer(before view, submitted string) string {
 		}
 	}
 	lines, echoed := afterEcho(v.transcript[known:], submitted)
+	// Lines that are wrapped anew pass for new ones, and may hold the same text from earlier turns.
+	for again := echoed && v.cols != before.cols; again; {
+		lines, again = afterEcho(lines, submitted)
+	}
 	lines = dedent(trimBlank(lines))
 	if known == 0 && !echoed && len(before.transcript) > 0 && len(lines) > 0 {
 		lines = slices.Insert(lines, 0, scrolledOff)
@@ -116,12 +122,36 @@ const scrolledOff = "[The start of this answer is no longer on the screen.]"
 func afterEcho(lines []string, submitted string) (_ []string, found bool) {
 	const enough = 60
 	whole := letters(submitted)
+	if len(whole) < enough {
+		return afterOwnLines(lines, whole)
+	}
 	// Its start may have scrolled off.
-	for _, sought := range []string{whole, whole[max(0, len(whole)-enough):]} {
+	for _, sought := range []string{whole, whole[len(whole)-enough:]} {
 		var seen strings.Builder
 		for i, line := range lines {
-			if seen.WriteString(letters(line)); sought != "" && strings.Contains(seen.String(), sought) {
+			if seen.WriteString(letters(line)); strings.Contains(seen.String(), sought) {
 				return lines[i+1:], true
+			}
+		}
+	}
+	return lines, false
+}
+
+// speaker is what a CLI may put before an echo, such as "You:" or "ask>".
+var speaker = regexp.MustCompile(`^\W*\w+ ?[:>›❯]`)
+
+// afterOwnLines is afterEcho for letters so few that an answer may hold them too. They
+// must have their lines to themselves.
+func afterOwnLines(lines []string, sought string) (_ []string, found bool) {
+	for start, line := range lines {
+		for _, seen := range []string{letters(line), letters(speaker.ReplaceAllString(line, ""))} {
+			for end := start + 1; seen != "" && strings.HasPrefix(sought, seen); end++ {
+				if seen == sought {
+					return lines[end:], true
+				} else if end == len(lines) {
+					break
+				}
+				seen += letters(lines[end])
 			}
 		}
 	}

@@ -19,8 +19,6 @@ const (
 	// messagesDir, in the home, holds the texts that could not be typed.
 	messagesDir = ".drover/messages"
 	maxTyped    = 16 << 10
-	// keyGap keeps a CLI from reading two keys as one.
-	keyGap = 30 * time.Millisecond
 )
 
 // A CLI that does not show what is typed may yet read it, and would join it to the
@@ -160,9 +158,9 @@ func (a *agent) press(keys keys) error {
 func (a *agent) pressOn(keyboard terminal.Keyboard, keys keys) error {
 	for i, key := range keys {
 		if i > 0 {
-			time.Sleep(keyGap)
+			time.Sleep(terminal.KeyGap)
 		}
-		if err := a.write(keyboard, key); err != nil {
+		if err := a.write(keyboard, a.terminal.Key(key)); err != nil {
 			return err
 		}
 	}
