@@ -18,8 +18,8 @@ const (
 	answerTimeout = 20 * time.Second
 	ownerTimeout  = time.Second
 	screenTimeout = 8 * time.Second
-	// modelsTimeout leaves time for an agent that asks its provider.
-	modelsTimeout = 12 * time.Second
+	// modelsTimeout leaves time for an agent that asks its provider, within a client's second attempt.
+	modelsTimeout = 5 * time.Second
 	// maxPageBytes keeps a page, with its last entry, within one message.
 	maxPageBytes = store.MaxEventSize
 )

@@ -178,6 +178,15 @@ func TestARemoteMCPServerIsReachedAgainAfterARestartOrARefusal(t *testing.T) {
 	contains(t, count(), "gave no result")
 	handler.Store(working)
 	equal(t, count(), "call 3")
+
+	// Some servers explain their 404 in JSON-RPC.
+	handler.Store(new(http.Handler(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		handler.Store(working)
+		w.Header().Set("Content-Type", "application/json")
+		w.WriteHeader(http.StatusNotFound)
+		fmt.Fprint(w, `{"jsonrpc":"2.0","id":"server-error","error":{"code":-32600,"message":"Session not found"}}`)
+	}))))
+	equal(t, count(), "call 4")
 	finishTurn(agent, "done")
 	s.Do(&schema.Stop{}, schema.OutcomeApplied)
 }

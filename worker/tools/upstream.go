@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -82,12 +83,21 @@ func (u *upstream) RoundTrip(request *http.Request) (*http.Response, error) {
 		request = request.Clone(request.Context())
 		request.Header.Set("Authorization", "Bearer "+token)
 	}
-	return proxy.Discreet{Transport: u.remote}.RoundTrip(request)
+	response, err := proxy.Discreet{Transport: u.remote}.RoundTrip(request)
+	if unread, isCall := request.Context().Value(unreadKey{}).(*atomic.Bool); isCall && err == nil &&
+		request.Method == http.MethodPost && request.Header.Get("Mcp-Session-Id") != "" && response.StatusCode == http.StatusNotFound {
+		unread.Store(true)
+	}
+	return response, err
 }
+
+// unreadKey holds, in a call's context, whether the server has refused that very call for a
+// session that it does not know. The library's error for this also reaches calls that have run.
+type unreadKey struct{}
 
 // attempt makes a call once. The library gives a session up for good at most HTTP errors, as
 // after a server's restart or with a token that has expired, so the next call begins another.
-func (u *upstream) attempt(ctx context.Context, call *mcp.CallToolParams) (_ *mcp.CallToolResult, err error) {
+func (u *upstream) attempt(ctx context.Context, call *mcp.CallToolParams) (_ *mcp.CallToolResult, refusedUnread bool, err error) {
 	u.mu.Lock()
 	if u.session == nil {
 		u.session, err = mcp.NewClient(identity, nil).Connect(ctx, u.overHTTP(), nil)
@@ -95,10 +105,12 @@ func (u *upstream) attempt(ctx context.Context, call *mcp.CallToolParams) (_ *mc
 	session := u.session
 	u.mu.Unlock()
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
-	result, err := session.CallTool(ctx, call)
-	if _, answered := errors.AsType[*jsonrpc.Error](err); err != nil && !answered && ctx.Err() == nil && u.remote != nil {
+	var unread atomic.Bool
+	result, err := session.CallTool(context.WithValue(ctx, unreadKey{}, &unread), call)
+	_, answered := errors.AsType[*jsonrpc.Error](err)
+	if unread.Load() || err != nil && !answered && ctx.Err() == nil && u.remote != nil {
 		u.mu.Lock()
 		if u.session == session {
 			u.session = nil
@@ -106,14 +118,14 @@ func (u *upstream) attempt(ctx context.Context, call *mcp.CallToolParams) (_ *mc
 		u.mu.Unlock()
 		_ = session.Close() // it has failed already
 	}
-	return result, err
+	return result, unread.Load(), err
 }
 
 func (u *upstream) call(ctx context.Context, name string, arguments json.RawMessage) (string, bool) {
 	call := &mcp.CallToolParams{Name: name, Arguments: arguments}
-	result, err := u.attempt(ctx, call)
-	if errors.Is(err, mcp.ErrSessionMissing) {
-		result, err = u.attempt(ctx, call) // the server has refused it unread
+	result, refusedUnread, err := u.attempt(ctx, call)
+	if refusedUnread {
+		result, _, err = u.attempt(ctx, call)
 	}
 	if err != nil {
 		return fmt.Sprintf("MCP server %q gave no result: %v", u.Name, err), true

@@ -137,8 +137,8 @@ func afterEcho(lines []string, submitted string) (_ []string, found bool) {
 	return lines, false
 }
 
-// speaker is what a CLI may put before an echo, such as "You:" or "ask>".
-var speaker = regexp.MustCompile(`^\W*\w+ ?[:>›❯]`)
+// speaker is what a CLI may put before an echo, such as "You:" or "gpt-5>".
+var speaker = regexp.MustCompile(`^[^:>›❯]{1,24}[:>›❯]`)
 
 // afterOwnLines is afterEcho for letters so few that an answer may hold them too. They
 // must have their lines to themselves.

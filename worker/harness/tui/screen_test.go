@@ -15,6 +15,8 @@ func TestAnAnswerIsFoundHoweverTheScreenHasScrolled(t *testing.T) {
 		"the same again":         {"> hi|one|> hi|one", "> hi|one|> hi|one", "hi", "one"},
 		"nothing new":            {"logo|> hi|one", "logo|> hi|one", "hi", ""},
 		"the echo scrolled off":  {"logo", "two|three", "hi", scrolledOff + "\ntwo\nthree"},
+		"an echo with a face":    {"logo", "logo|( O)> hi|one", "hi", "one"},
+		"an echo with a model":   {"logo", "logo|gpt-5.5> hi|one", "hi", "one"},
 		"an echo with a name":    {"logo", "logo|You: hi|one", "hi", "one"},
 		"its word in the answer": {"logo", "this is done.|Shall I continue?", "continue", scrolledOff + "\nthis is done.\nShall I continue?"},
 		"its letters in a word":  {"logo", "logo|this|that", "hi", "this\nthat"},
