@@ -458,3 +458,14 @@ func TestAChildThatKnowsOnlyItsOwnCostIsStoppedByALaterBudgetInDollars(t *testin
 	_, err := ask(child, session.CallModel{})
 	equal(t, err != nil && err.Code == schema.CodeUnsupported, true)
 }
+
+func TestTheEndOfAWaitIsActivityThoughItsTurnCannotRun(t *testing.T) {
+	r := newRig(t)
+	r.grant.Offer.Metering = schema.MeterTokens
+	r.start("first", `"ttl":60`, `"budget":{"tokens":5}`)
+	_, _ = ask(r, session.Wait{For: time.Hour})
+	r.give(session.Metered{Spent: schema.Budget{Tokens: 5}})
+	r.endTurn(nil)
+	r.wait(time.Hour)
+	equal(t, r.machine.State().Expiry(), r.now.Add(time.Minute))
+}

@@ -124,7 +124,8 @@ func (m *Machine) cancelTerminalCommands(match func(Waiter) bool) {
 	first := map[string]bool{}
 	for _, w := range m.takeWaiters(func(w Waiter) bool {
 		id := w.Terminal.ResourceID()
-		begun := !first[id] && m.terminals[id] != 0
+		// What is under way for a live terminal is its end, and no open.
+		begun := !first[id] && m.terminals[id] != 0 && (!w.opens() || m.state.terminal(id) == nil)
 		first[id] = true
 		return w.isForTerminal() && !begun && match(w)
 	}) {
@@ -176,7 +177,11 @@ func (m *Machine) advanceTerminals() bool {
 
 func (m *Machine) beginTerminal(w Waiter, id string) bool {
 	live := m.state.terminal(id) != nil
+	// A drain waits for the turn, and the turn for its own tool.
+	byTurn := w.CommandSeq == 0 && m.state.Activity.Turn != nil
 	switch {
+	case w.opens() && !byTurn && m.stopping():
+		return false // the stop will close one that runs now
 	case id == agentScreen && (m.process.phase == dying || m.process.phase == starting && w.opens()):
 		return false
 	case w.Command == schema.CommandTerminalTransfer:
@@ -185,7 +190,7 @@ func (m *Machine) beginTerminal(w Waiter, id string) bool {
 		m.answerTerminal(w, schema.OutcomeNoop, nil)
 	case !w.opens():
 		m.closeTerminal(id)
-	case m.process.grant == nil || m.leaving != "" || m.stopping():
+	case m.process.grant == nil || m.leaving != "" && !byTurn || m.stopping():
 		return false
 	case m.process.grant.Offer.CheckTerminal(w.Terminal) != nil:
 		m.answerTerminal(w, schema.OutcomeRejected, m.process.grant.Offer.CheckTerminal(w.Terminal))

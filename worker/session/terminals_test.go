@@ -176,3 +176,57 @@ func TestTheAgentsTerminalTakesItsRoleStatusAndConversationToAnotherSession(t *t
 	target.crashScreen()
 	equal(t, target.machine.State().Activity.Failure.Code, schema.CodeRequiredTerminalExited)
 }
+
+func TestADialogEndsATypedTurnInTimeAndGivesALateMessageItsOwn(t *testing.T) {
+	r := atScreen(t)
+	r.agent(harness.TurnStarted{Typed: "by hand"}, harness.Blocked{Active: true})
+	r.skip()
+	r.wait(time.Hour)
+	r.did("Kill")
+	r.give(session.Killed{})
+	equal(t, r.machine.State().Activity.Failure.Code, schema.CodeStalled)
+
+	r = atScreen(t)
+	r.agent(harness.Blocked{Active: true})
+	r.wait(90 * time.Minute)
+	r.message("late")
+	r.skip()
+	r.wait(59 * time.Minute)
+	r.saw()
+	r.wait(time.Minute)
+	r.saw("response.failed stalled", "session.status failed stalled")
+}
+
+func TestATurnMayOpenATerminalWhileItsWorkerDrains(t *testing.T) {
+	r := running(t, "a")
+	r.give(session.Leave{Reason: schema.ReasonDrained})
+	_, err := ask(r, session.UseTerminal{ID: "own", Command: schema.CommandTerminalOpen, Name: schema.TerminalName{Terminal: "shell"}})
+	equal(t, err, nil)
+	r.did("OpenTerminal")
+}
+
+func TestAnOpenTakesItsPlaceBetweenStops(t *testing.T) {
+	shell := schema.TerminalName{Terminal: "shell"}.WithDefault()
+	stopThenOpen := func(r *rig) {
+		r.command("terminal_open", `{"name":"shell"}`)
+		r.give(session.TerminalOpened{Name: shell})
+		r.command("stop", "")
+		r.skip()
+		r.command("terminal_open", `{"name":"shell"}`)
+		r.saw()
+	}
+	r := running(t, "a")
+	stopThenOpen(r)
+	r.agent(harness.TurnEnded{Turn: "a", Cancelled: true})
+	r.give(session.Killed{})
+	r.skip()
+	r.give(session.TerminalEnded{ID: shell.ResourceID()})
+	r.did("OpenTerminal")
+
+	r = withScreen(t, "s")
+	stopThenOpen(r)
+	r.command("stop", "")
+	r.saw("command.result terminal_open rejected cancelled")
+	r.give(session.TerminalEnded{ID: shell.ResourceID()})
+	r.did()
+}

@@ -46,8 +46,8 @@ func (m *Machine) nextTimer() (next timer) {
 			Abort{schema.Errorf(schema.CodeStalled, "the agent gave no sign of life for %s", limit)}.applyTo(m)
 		})
 	}
-	if !m.process.blockedAt.IsZero() && len(m.state.Jobs) > 0 && uncut && m.transfer.phase == 0 {
-		at(m.process.blockedAt.Add(m.process.grant.Timeouts.Approval), m.giveUpOnDialog)
+	if since := m.heldUpSince(); !since.IsZero() && uncut && m.transfer.phase == 0 {
+		at(since.Add(m.process.grant.Timeouts.Approval), m.giveUpOnDialog)
 	}
 	for _, wait := range m.state.Waits.Open {
 		at(wait.Until, func() { m.timeUp(wait) })
@@ -71,6 +71,20 @@ func (m *Machine) nextTimer() (next timer) {
 		at(m.quietSince.Add(m.owner.ParkAfter), park)
 	}
 	return next
+}
+
+// heldUpSince is when work began to wait for a dialog on the agent's screen, or zero if none does.
+func (m *Machine) heldUpSince() time.Time {
+	switch blockedAt := m.process.blockedAt; {
+	case blockedAt.IsZero(), m.state.Activity.Turn != nil, m.state.Activity.Compacting:
+		return blockedAt
+	case len(m.state.Jobs) == 0:
+		return time.Time{}
+	case m.state.Jobs[0].QueuedAt.After(blockedAt):
+		return m.state.Jobs[0].QueuedAt
+	default:
+		return blockedAt
+	}
 }
 
 // expectsSigns reports that the agent is at work and has no reason to be silent.

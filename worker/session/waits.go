@@ -78,6 +78,7 @@ func (m *Machine) signalled(signal Signal) {
 
 func (m *Machine) timeUp(wait schema.Wait) {
 	take(&m.state.Waits.Open, func(w schema.Wait) bool { return w == wait })
+	m.state.Activity.ActiveAt = m.now.UTC()
 	if wait.Signal == "" {
 		m.endWait("The time that you waited for is up.")
 	} else {
