@@ -179,7 +179,7 @@ func (t *Terminal) Key(sequence string) string {
 	o := &t.output
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if final, is := strings.CutPrefix(sequence, "\x1b["); is && len(final) == 1 && strings.Contains("ABCDHF", final) && o.sieve.modes.isSet(modeArrows) {
+	if final, is := strings.CutPrefix(sequence, "\x1b["); is && len(final) == 1 && strings.ContainsAny(final, "ABCDHF") && o.sieve.modes.isSet(modeArrows) {
 		return "\x1bO" + final
 	}
 	return sequence
