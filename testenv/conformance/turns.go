@@ -158,7 +158,9 @@ func attachments(c *trial) {
 func largeAnswer(c *trial) {
 	c.start(nil)
 	const size = 2 << 20
-	c.equal(strings.TrimSpace(c.Turn(model.Big(size))), strings.TrimSpace(model.BigText(size)))
+	got, want := strings.TrimSpace(c.Turn(model.Big(size))), strings.TrimSpace(model.BigText(size))
+	c.equal(fmt.Sprint(len(got), " bytes"), fmt.Sprint(len(want), " bytes"))
+	c.equal(got, want)
 }
 
 // providerErrors are named, are never the answer, and leave the session usable.

@@ -38,7 +38,9 @@ func (a *agent) compactionBegan() (asked bool) {
 func (a *agent) recorded(r *record) {
 	switch p := r.SystemPayload; {
 	case r.isLastAnswer():
-		a.savedAt = r.Timestamp
+		if a.savedAt = r.Timestamp; a.turn != nil {
+			a.turn.saved = r.text()
+		}
 	case r.Subtype == "mid_turn_user_message" && a.turn != nil:
 		if !a.joinHanded(p.DisplayText) {
 			a.launch.Emit(harness.TurnStarted{Typed: p.DisplayText})

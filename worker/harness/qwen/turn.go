@@ -45,6 +45,11 @@ type turn struct {
 	usage                []schema.Usage
 	// unrecorded counts the prompts, and the calls' results, that the transcript lacks.
 	unrecorded int
+	// saved is the transcript's last answer. said says that the output's last word is a whole
+	// answer too, and heard is when it last had any.
+	saved string
+	said  bool
+	heard time.Time
 }
 
 func (t *turn) explained() bool { return t.stopped || t.denied || t.cut || t.failure != "" }
@@ -119,6 +124,10 @@ func (a *agent) settleTurn() {
 	if !t.stopped && t.unrecorded > 0 && time.Since(t.idle) < cutSavePatience {
 		return
 	}
+	if t.stopped && !t.said && strings.TrimSpace(t.saved) != "" {
+		a.awaitOutput()
+		return
+	}
 	// A person's Escape leaves no other sign.
 	quiet := time.Since(t.idle) > quietTime && len(a.OpenCalls()) == 0
 	if t.explained() || t.pressed || quiet {
@@ -126,7 +135,20 @@ func (a *agent) settleTurn() {
 	}
 }
 
+// awaitOutput is for a finished turn whose answer only the transcript has. The TUI writes its
+// output late, and turns it off for good if too much of it waits.
+func (a *agent) awaitOutput() {
+	if t := a.turn; time.Since(t.idle) > quietTime && time.Since(t.heard) > quietTime {
+		a.Message(t.saved)
+		a.endTurn()
+		a.launch.Emit(harness.Exited{Message: title + " turned its output off"})
+	}
+}
+
 func (a *agent) read(f *frame) {
+	if t := a.turn; t != nil {
+		t.heard, t.said = time.Now(), t.said && f.Type != "user" && f.Event.Delta.Text == ""
+	}
 	switch content := f.Message.Content; {
 	case f.Type == "user" && len(content) > 0 && content[0].Type != "tool_result":
 		a.prompted(content[0].Text)
@@ -196,13 +218,14 @@ func (a *agent) answered(f *frame) {
 		case "thinking":
 			a.Reasoning(b.Thinking)
 		case "tool_use":
-			t.unrecorded++
+			t.unrecorded, t.said = t.unrecorded+1, false
 			a.Called(b.ID, b.Name, b.Input)
 		case "text":
 			// The Stop hook comes before the answer that it is about.
 			if i := strings.LastIndex(b.Text, failureMark); i >= 0 && !t.stopped {
 				b.Text, t.failure = b.Text[:i], b.Text[i:]
 			}
+			t.said = true
 			a.Message(b.Text)
 		}
 	}

@@ -68,3 +68,13 @@ func TestAMessageThatIsTakenInMidTurnMakesThatTurnItsOwn(t *testing.T) {
 	a.recorded(decoded[record](t, `{"type":"user","subtype":"mid_turn_user_message","systemPayload":{"displayText":"the text, whole"}}`))
 	expect(t, "queued true 0", a.turn.id, a.handed == nil, len(*events))
 }
+
+func TestATurnWaitsForOutputThatLagsBehindItsTranscript(t *testing.T) {
+	a, events := midTurn(t)
+	a.turn.stopped, a.turn.idle = true, time.Now()
+	a.recorded(decoded[record](t, `{"type":"assistant","message":{"parts":[{"text":"hm","thought":true},{"text":"whole"}]}}`))
+	a.settleTurn()
+	expect(t, "0 whole", len(*events), a.turn.saved)
+	a.read(decoded[frame](t, `{"type":"assistant","message":{"content":[{"type":"text","text":"whole"}]}}`))
+	expect(t, "true", a.turn.said)
+}

@@ -3,6 +3,7 @@ package qwen
 import (
 	"encoding/json"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/drover/drover/schema"
@@ -95,7 +96,21 @@ type record struct {
 	}
 }
 
-type part struct{ FunctionCall *struct{} }
+type part struct {
+	Text         string
+	Thought      bool
+	FunctionCall *struct{}
+}
+
+func (r *record) text() string {
+	var text strings.Builder
+	for _, p := range r.Message.Parts {
+		if !p.Thought {
+			text.WriteString(p.Text)
+		}
+	}
+	return text.String()
+}
 
 // isLastAnswer reports an answer that calls no tool.
 func (r *record) isLastAnswer() bool {
