@@ -1,6 +1,7 @@
 package bus
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"iter"
@@ -105,9 +106,21 @@ func (c *Client) Ending(ctx context.Context, sent Sent) (schema.Event, error) {
 }
 
 // Follow yields the command's result. For a message that was accepted, now or
-// before, it goes on with the session's events and deltas up to that ending.
+// before, it goes on with the session's events up to that ending, and the deltas
+// of that turn or of the one that it was steered into.
 func (c *Client) Follow(ctx context.Context, sent Sent) iter.Seq2[Update, error] {
-	return c.follow(ctx, sent, true)
+	return func(yield func(Update, error) bool) {
+		turn := sent.ID
+		for update, err := range c.follow(ctx, sent, true) {
+			if event := update.Event; event != nil && event.Turn == sent.ID {
+				turn = cmp.Or(event.SteeredInto, turn)
+			}
+			// Deltas outrun events, so the next turn's can come before this one's ending.
+			if (update.Delta == nil || update.Delta.Turn == turn) && !yield(update, err) {
+				return
+			}
+		}
+	}
 }
 
 func (c *Client) follow(ctx context.Context, sent Sent, deltas bool) iter.Seq2[Update, error] {

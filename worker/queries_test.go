@@ -257,3 +257,36 @@ func TestDeltasStreamWhileTheTurnRuns(t *testing.T) {
 		}
 	}
 }
+
+func TestAFollowerGetsTheDeltasOfItsOwnTurnOrOfTheOneThatItJoined(t *testing.T) {
+	f := oneWorker(t)
+	s := f.Session("s", "puppet")
+	first := s.Say("first")
+	agent := f.Puppet.Started()
+	puppet.Expect[harness.Send](agent)
+	// firstDelta calls begin once the message is accepted, and has the agent write once its turn has begun.
+	firstDelta := func(sent bus.Sent, begin func()) string {
+		for update, err := range f.Client.Follow(testenv.Context(t), sent) {
+			switch check(t, err); {
+			case update.Delta != nil:
+				return update.Delta.Delta
+			case update.Event.Outcome == schema.OutcomeAccepted:
+				begin()
+			case update.Event.Type == schema.EventResponseCreated && update.Event.Turn == sent.ID:
+				agent.Delta("item", 0, "for "+sent.ID)
+			}
+		}
+		return ""
+	}
+	steered := s.Send(&schema.Message{Text: "steered", IfBusy: schema.IfBusySteer})
+	equal(t, firstDelta(steered, func() {
+		agent.Emit(harness.Steered{Turn: puppet.Expect[harness.Steer](agent).Turn, Taken: true})
+	}), "for "+steered.ID)
+	queued := s.Say("queued")
+	equal(t, firstDelta(queued, func() {
+		agent.Delta("item", 0, "for another")
+		agent.Emit(harness.TurnEnded{Turn: first.ID})
+	}), "for "+queued.ID)
+	agent.Emit(harness.TurnEnded{Turn: queued.ID})
+	s.Ending(queued, completed)
+}

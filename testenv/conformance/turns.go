@@ -30,19 +30,26 @@ var turnScenarios = []scenario{
 func turn(c *trial) {
 	c.start(nil)
 	const text = "héllo from the model"
-	first := c.Say(model.Say(text) + model.Hold("streamed"))
+	first := c.Say(model.Hold("watched") + model.Say(text) + model.Hold("streamed"))
 	second, third := c.Say("second message"), c.Say("third message")
 	var draft, itemID string
-	for update, err := range c.fleet.Client.Follow(testenv.Context(c), first) {
-		if c.check(err); update.Delta != nil && update.Delta.Offset <= len(draft) {
-			draft, itemID = draft[:update.Delta.Offset]+update.Delta.Delta, update.Delta.ItemID
+	for update, err := range c.fleet.Client.WatchLive(testenv.Context(c), c.ID, 0) {
+		switch delta := update.Delta; {
+		case err != nil:
+			c.Fatalf("the deltas make %q: %v\n%s", draft, err, testenv.Outline(c.History()))
+		case delta == nil && update.Event.ID == third.ID:
+			c.model.Release("watched")
+		case delta != nil && delta.Turn == first.ID && delta.Offset <= len(draft):
+			draft, itemID = draft[:delta.Offset]+delta.Delta, delta.ItemID
 			// Some agents keep the end of a text back until more comes.
 			c.model.Release("streamed")
 		}
+		if draft == text {
+			break
+		}
 	}
 	c.equal(c.Ending(first, completed).Text, text)
-	message := c.items(first.ID, schema.ItemMessage)[0]
-	c.equal(draft+" "+itemID, text+" "+message.ID)
+	c.equal(itemID, c.items(first.ID, schema.ItemMessage)[0].ID)
 
 	ending := c.Ending(second, completed)
 	c.holds(ending.Text, "second message")

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/drover/drover/bus"
 	"github.com/drover/drover/schema"
 	"github.com/drover/drover/testenv"
 	"github.com/drover/drover/worker/harness/ostools"
@@ -87,20 +88,25 @@ func TestABrokenStreamIsRetriedWithANewDraft(t *testing.T) {
 		case <-in.Context().Done():
 		}
 	}, stream(`{"error":{"message":"overloaded","code":503}}`), say("right"))
-	sent := r.Say("go")
+	r.Send(&schema.Create{})
+	var sent bus.Sent
 	var draft string
 	ids := map[string]bool{}
-	for update, err := range r.fleet.Client.Follow(testenv.Context(t), sent) {
+	for update, err := range r.fleet.Client.WatchLive(testenv.Context(t), r.ID, 0) {
 		if r.equal(err, nil); update.Delta == nil {
+			if sent.ID == "" { // no delta can be missed from here on
+				sent = r.Say("go")
+			}
 			continue
 		}
 		if len(ids) == 0 {
 			close(shown)
 		}
-		draft, ids[update.Delta.ItemID] = draft[:update.Delta.Offset]+update.Delta.Delta, true
+		if draft, ids[update.Delta.ItemID] = draft[:update.Delta.Offset]+update.Delta.Delta, true; draft == "right" {
+			break
+		}
 	}
 	r.equal(r.Ending(sent, completed).Text, "right")
-	r.counts(draft, "wrong", 0)
 	r.equal(ids, map[string]bool{r.items(schema.ItemMessage)[0].ID: true})
 	r.equal(len(r.items(schema.ItemCall)), 0)
 }
