@@ -93,6 +93,11 @@ func (c Child) awaited() bool {
 	return c.Owes || slices.ContainsFunc(c.Tasks, func(t Task) bool { return !t.Quiet })
 }
 
+// hasOccupiedChild reports work below that is no task of this session's, such as a caller's message.
+func (s *State) hasOccupiedChild() bool {
+	return slices.ContainsFunc(s.Family.Children, func(c Child) bool { return c.Standing.Busy })
+}
+
 // awaits says what the session will be woken for, if anything.
 func (s *State) awaits() schema.Reason {
 	switch {

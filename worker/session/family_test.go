@@ -418,6 +418,36 @@ func TestARootDoesNotExpireWhileAChildThatACallerMessagedIsAtWork(t *testing.T) 
 	equal(t, r.machine.State().Expiry().IsZero(), true)
 }
 
+func TestAStopThatEndsOnlyAChildsWorkIsApplied(t *testing.T) {
+	r, tasks := delegating(t, 1)
+	result := resultOf(tasks[0])
+	result.Report.Busy = true
+	r.give(result)
+	r.readAll()
+	r.endTurn(nil)
+	r.claim(true)
+	r.skip()
+	r.command("stop", "")
+	r.saw("command.result stop applied")
+	result.N, result.Report = 2, &session.Report{}
+	r.give(result)
+	r.skip()
+	r.command("stop", "")
+	r.saw("command.result stop noop")
+}
+
+func TestAChildIsBusyWhileAChildOfItsOwnIsAtWorkForACaller(t *testing.T) {
+	child := waitingChild(t)
+	_, _ = ask(child, session.Delegate{Settings: schema.Settings{Agent: "a"}, Offer: &child.grant.Offer})
+	child.endTurn(nil)
+	letter := session.Letter{From: child.machine.State().Children()[0].ID, To: child.machine.State().Post.Outbox[0].From}
+	for _, busy := range []bool{false, true, false} {
+		letter.N, letter.Report = letter.N+1, &session.Report{Standing: session.Standing{Busy: busy}}
+		child.give(session.Received{Letter: letter})
+		equal(t, child.machine.State().Family.Told.Busy, busy)
+	}
+}
+
 func TestARaisedCeilingReachesASessionThatHadUsedUpTheOldOne(t *testing.T) {
 	r := newRig(t)
 	r.grant.Offer.Metering, r.grant.Offer.Budget = schema.MeterTokens, &schema.Budget{Tokens: 5}

@@ -68,7 +68,7 @@ func (m *Machine) admitStop(ref Ref) {
 		m.drop(job, nil)
 	}
 	m.process.warm = false
-	waiter := Waiter{Ref: ref, Noop: idle || repeated && len(queue) == 0}
+	waiter := Waiter{Ref: ref, Noop: idle && !m.state.hasOccupiedChild() || repeated && len(queue) == 0}
 	if idle || repeated && len(activity.Waiters) >= schema.MaxQueued {
 		m.answerStop(waiter)
 		return

@@ -142,7 +142,7 @@ func (m *Machine) tellParent() {
 func (m *Machine) standing() Standing {
 	turn := m.state.Activity.Turn
 	return Standing{
-		Busy: m.expectsWake() || turn != nil && turn.Key == 0 ||
+		Busy: m.expectsWake() || m.state.hasOccupiedChild() || turn != nil && turn.Key == 0 ||
 			slices.ContainsFunc(m.state.Jobs, func(j Job) bool { return j.isMessage() && !j.isTask() }),
 		Preview: cmp.Or(m.preview, m.state.Family.Told.Preview), Spent: m.state.Spent(),
 	}
