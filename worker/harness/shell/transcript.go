@@ -45,15 +45,33 @@ func (t *transcript) write(data []byte) {
 		return
 	}
 	start := t.text.Len()
-	for _, c := range data {
-		switch {
+	for len(data) > 0 {
+		taken := 1
+		switch plain := t.plainPrefix(data); {
 		case t.text.Len() >= maxKept && len(t.partial) == 0:
-			t.dropped++
-		case t.isText(c):
-			t.put(c)
+			taken, t.dropped = len(data), int64(len(data))
+		case len(plain) > 0:
+			taken, _ = t.text.Write(plain)
+		case t.isText(data[0]):
+			t.put(data[0])
 		}
+		data = data[taken:]
 	}
 	t.report(start)
+}
+
+// plainPrefix is the start of the data that can be kept as it is.
+func (t *transcript) plainPrefix(data []byte) []byte {
+	if t.place != inText || t.afterReturn || len(t.partial) > 0 {
+		return nil
+	}
+	data = data[:min(len(data), max(maxKept-t.text.Len(), 0))]
+	for i, c := range data {
+		if c == escape || c == '\r' || c >= utf8.RuneSelf {
+			return data[:i]
+		}
+	}
+	return data
 }
 
 // isText moves through escape sequences. A line break ends one that is unfinished.
