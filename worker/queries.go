@@ -61,7 +61,7 @@ func (t *tenure) query(ctx context.Context, q store.Question) (any, error) {
 	switch q.Query {
 	case schema.QueryInfo:
 		if q.Forwarded {
-			return t.partial(q.Session), nil
+			return t.partial(q.Session, string(q.Body)), nil
 		}
 		return answerFromLog(ctx, t, q, t.info)
 	case schema.QueryHistory:
@@ -110,9 +110,9 @@ func answerFromLog[Body, Answer any](ctx context.Context, t *tenure, q store.Que
 	})
 }
 
-func (t *tenure) partial(id string) *schema.Partial {
+func (t *tenure) partial(id, turn string) *schema.Partial {
 	if r := t.runnerOf(id); r != nil {
-		return r.Partial()
+		return r.Partial(turn)
 	}
 	return nil
 }
@@ -172,6 +172,8 @@ func (t *tenure) screen(ctx context.Context, q store.Question) (screen schema.Sc
 func (t *tenure) info(ctx context.Context, q asked, _ struct{}) (schema.Info, error) {
 	info := q.State.Info(q.Session)
 	if info.LastSeq = q.Head.Seq; info.Turn != "" {
+		// The owner is told which turn, since it may be in the next by now.
+		q.Body = []byte(info.Turn)
 		info.Partial, _ = askOwner[*schema.Partial](ctx, t.conn, q.Question, ownerTimeout) // the rest is true without it
 	}
 	return info, nil

@@ -75,6 +75,18 @@ func (a *answer) delta(delta schema.Delta) error {
 	return a.flush(d)
 }
 
+// catchUp prints what a script wrote before its deltas were listened for. A model's next
+// delta would show that gap, but a script may now be silent for long.
+func (a *answer) catchUp() error {
+	if !a.hasOneMessage() {
+		return nil
+	}
+	if partial := a.partial(); partial != nil {
+		return a.delta(schema.Delta{ItemID: partial.ItemID, Delta: partial.Text})
+	}
+	return nil
+}
+
 // flush prints what is new in a draft, or all of it if the model has started over
 // with other words.
 func (a *answer) flush(d *draft) error {

@@ -128,10 +128,13 @@ func TestWorkersShareAMachineAndEndOnSignals(t *testing.T) {
 	}
 	u.run(2, "worker", "--data", u.state("workers/2")).says("another worker is using")
 
-	finishing := u.start("send", "s1", "--wait", "cat drover.yaml 2>/dev/null; echo started; until [ -e go ]; do sleep 0.05; done").prints("started")
+	send := []string{"send", "s1", "--id", "once", "--wait", "cat drover.yaml 2>/dev/null; echo started; until [ -e go ]; do sleep 0.05; done"}
+	finishing := u.start(send...).prints("started")
+	tooLateForTheDelta := u.start(send...).prints("started")
 	first.signal(syscall.SIGTERM).says("draining")
 	u.write("go", "")
 	finishing.exits(0).printed("started\n")
+	tooLateForTheDelta.exits(0).printed("started\n")
 	first.exits(0)
 
 	u.with("DROVER_WORKSPACE_PATH=").run(0, "send", "s2", string(sleep))

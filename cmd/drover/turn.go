@@ -213,6 +213,8 @@ func (t *turn) show(update bus.Update) error {
 		event.Type == schema.EventSessionRecovered && len(event.Lost) > 0:
 		t.out.note("%s", summarize(*event))
 	case event.Turn != t.shown:
+	case event.Type == schema.EventResponseCreated:
+		return t.answer.catchUp()
 	case event.Type == schema.EventCompactionStarted:
 		t.out.note("compacting the conversation")
 	case event.Item != nil:
@@ -238,9 +240,12 @@ func (t *turn) isOpen(request string) bool {
 	return err != nil || slices.ContainsFunc(info.Approvals, func(open schema.ApprovalRequest) bool { return open.Request == request })
 }
 
-// partial returns the message that is being written, or nil.
+// partial returns the message that the shown turn is writing, or nil.
 func (t *turn) partial() *schema.Partial {
 	info, _ := t.info(t.session) // the finished item heals as well
+	if info.Turn != t.shown {
+		return nil
+	}
 	return info.Partial
 }
 

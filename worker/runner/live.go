@@ -93,11 +93,11 @@ func (r *Runner) publishDelta(epoch uint64, itemID string, offset int, text stri
 	}
 }
 
-// Partial returns the message that the agent is writing, or nil.
-func (r *Runner) Partial() *schema.Partial {
+// Partial returns the message that the agent is writing in a turn, or nil.
+func (r *Runner) Partial(turn string) *schema.Partial {
 	r.live.mu.Lock()
 	defer r.live.mu.Unlock()
-	if r.live.itemID == "" {
+	if r.live.itemID == "" || r.live.turn != turn {
 		return nil
 	}
 	return &schema.Partial{ItemID: r.live.itemID, Text: string(r.live.draft)}
