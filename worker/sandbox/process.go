@@ -147,30 +147,6 @@ func (p *Process) end(status syscall.WaitStatus) {
 	close(p.done)
 }
 
-// PTY is a terminal that the sandbox's processes can open at Path.
-type PTY struct {
-	// Master takes deadlines.
-	Master, Slave *os.File
-	Path          string
-}
-
-// OpenPTY makes a terminal in the sandbox. The caller closes both its ends.
-func (s *Sandbox) OpenPTY(size Size) (*PTY, error) {
-	answer, err := s.call(request{Op: opPTY, Size: size})
-	if err != nil {
-		return nil, fmt.Errorf("open a terminal: %w", err)
-	}
-	if err := syscall.SetNonblock(answer.fds[0], true); err != nil {
-		closeFDs(answer.fds)
-		return nil, fmt.Errorf("open a terminal: %w", err)
-	}
-	return &PTY{
-		Master: os.NewFile(uintptr(answer.fds[0]), "pty master"),
-		Slave:  os.NewFile(uintptr(answer.fds[1]), answer.Path),
-		Path:   answer.Path,
-	}, nil
-}
-
 // ProcessInfo is a live process, with ids as the sandbox's processes see them.
 type ProcessInfo struct {
 	PID, Parent int

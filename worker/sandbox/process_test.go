@@ -72,6 +72,20 @@ func TestPTYIsTheControllingTerminal(t *testing.T) {
 	})
 }
 
+func TestAReaderThatMissesItsDeadlineStillGetsWhatWasWrittenBeforeIt(t *testing.T) {
+	pty, err := start(t, newPolicy(t, false)).OpenPTY(sandbox.Size{Rows: 24, Cols: 80})
+	must(t, err)
+	defer pty.Master.Close()
+	defer pty.Slave.Close()
+	_, err = pty.Slave.WriteString("last words")
+	must(t, err)
+	must(t, pty.Master.SetReadDeadline(time.Unix(1, 0)))
+	var got string
+	if sandbox.ReadPTY(pty.Master, make([]byte, 4), func(data []byte) { got += string(data) }); got != "last words" {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestProcessesAreListedParentsFirstAndSignalled(t *testing.T) {
 	bothModes(t, func(t *testing.T, policy sandbox.Policy) {
 		s := start(t, policy)

@@ -94,16 +94,11 @@ func StartApart(ctx context.Context, box *sandbox.Sandbox, command sandbox.Comma
 }
 
 func (t *Terminal) pump() {
-	buffer := make([]byte, 8<<10)
-	for {
-		n, err := t.master.Read(buffer)
-		if answers := t.output.write(buffer[:n]); len(answers) > 0 {
+	sandbox.ReadPTY(t.master, make([]byte, 8<<10), func(data []byte) {
+		if answers := t.output.write(data); len(answers) > 0 {
 			t.answer(answers)
 		}
-		if err != nil {
-			return
-		}
-	}
+	})
 }
 
 // answer neither waits for the keyboard nor blocks: a program that asks and does

@@ -2,12 +2,9 @@ package shell
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
-	"os"
 	"sync"
-	"syscall"
 	"time"
 
 	"golang.org/x/term"
@@ -15,13 +12,9 @@ import (
 	"github.com/drover/drover/worker/sandbox"
 )
 
-const (
-	// linger is how long an ended script's terminal is still read while other
-	// processes hold it, as the tee of exec > >(tee log) does for a moment.
-	linger = 50 * time.Millisecond
-	// terminalBuffer is more than a kernel keeps of a terminal's unread output.
-	terminalBuffer = 256 << 10
-)
+// linger is how long an ended script's terminal is still read while other
+// processes hold it, as the tee of exec > >(tee log) does for a moment.
+const linger = 50 * time.Millisecond
 
 var (
 	terminalSize = sandbox.Size{Rows: 50, Cols: 200}
@@ -96,26 +89,5 @@ func (a *agent) retireTerminal() {
 func (t *terminal) collect(take func([]byte)) {
 	buffer := readBuffers.Get().(*[16 << 10]byte)
 	defer readBuffers.Put(buffer)
-	for {
-		n, err := t.Master.Read(buffer[:])
-		take(buffer[:n])
-		if errors.Is(err, os.ErrDeadlineExceeded) {
-			break
-		} else if err != nil {
-			return
-		}
-	}
-	// What the script wrote before the deadline may be unread still.
-	if conn, err := t.Master.SyscallConn(); err == nil {
-		_ = conn.Control(func(fd uintptr) {
-			for left := terminalBuffer; left > 0; {
-				n, _ := syscall.Read(int(fd), buffer[:])
-				if n <= 0 {
-					return
-				}
-				take(buffer[:n])
-				left -= n
-			}
-		})
-	}
+	sandbox.ReadPTY(t.Master, buffer[:], take)
 }

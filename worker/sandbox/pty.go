@@ -1,0 +1,61 @@
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"syscall"
+)
+
+// ptyBuffer is more than a kernel keeps of a terminal's unread output.
+const ptyBuffer = 256 << 10
+
+// PTY is a terminal that the sandbox's processes can open at Path.
+type PTY struct {
+	// Master takes deadlines.
+	Master, Slave *os.File
+	Path          string
+}
+
+// OpenPTY makes a terminal in the sandbox. The caller closes both its ends.
+func (s *Sandbox) OpenPTY(size Size) (*PTY, error) {
+	answer, err := s.call(request{Op: opPTY, Size: size})
+	if err != nil {
+		return nil, fmt.Errorf("open a terminal: %w", err)
+	}
+	if err := syscall.SetNonblock(answer.fds[0], true); err != nil {
+		closeFDs(answer.fds)
+		return nil, fmt.Errorf("open a terminal: %w", err)
+	}
+	return &PTY{
+		Master: os.NewFile(uintptr(answer.fds[0]), "pty master"),
+		Slave:  os.NewFile(uintptr(answer.fds[1]), answer.Path),
+		Path:   answer.Path,
+	}, nil
+}
+
+// ReadPTY reads a master until no process holds its terminal, or until its deadline. It
+// takes all that was written before the deadline, however far behind it has fallen.
+func ReadPTY(master *os.File, buffer []byte, take func([]byte)) {
+	for {
+		n, err := master.Read(buffer)
+		take(buffer[:n])
+		if errors.Is(err, os.ErrDeadlineExceeded) {
+			break
+		} else if err != nil {
+			return
+		}
+	}
+	if conn, err := master.SyscallConn(); err == nil {
+		_ = conn.Control(func(fd uintptr) {
+			for left := ptyBuffer; left > 0; {
+				n, _ := syscall.Read(int(fd), buffer)
+				if n <= 0 {
+					return
+				}
+				take(buffer[:n])
+				left -= n
+			}
+		})
+	}
+}
