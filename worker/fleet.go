@@ -108,13 +108,23 @@ func (f *fleet) candidates(self schema.Worker, need runner.Need) []schema.Worker
 	return all
 }
 
+// missesSuspect reports that the session would lose its unsaved files or its message on
+// this worker, and not on one that has only been slow to answer.
+func (f *fleet) missesSuspect(chosen schema.Worker, need runner.Need) bool {
+	return slices.ContainsFunc(f.workers, func(w schema.Worker) bool {
+		_, suspect := f.suspects[w.ID]
+		holdsUnsaved := need.Unsaved && w.Name == need.Holder && chosen.Name != need.Holder
+		return suspect && meets(w, need) && allows(w, need) && (holdsUnsaved || meets(chosen, need) && !allows(chosen, need))
+	})
+}
+
 // choose picks the owner of a session. Any worker can own one that none can run.
 func (f *fleet) choose(self schema.Worker, need runner.Need) (schema.Worker, bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	all := f.candidates(self, need)
 	switch {
-	case len(all) == 0:
+	case len(all) == 0 || f.missesSuspect(all[0], need):
 		return schema.Worker{}, false
 	case !meets(all[0], need) && !self.Draining:
 		return self, true
