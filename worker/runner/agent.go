@@ -32,7 +32,8 @@ type readyAgent struct {
 
 // heard is an input from a launch, or a request to be told when all before it is committed.
 type heard struct {
-	input     session.Input
+	// inputs go into one step.
+	inputs    []session.Input
 	committed chan struct{}
 }
 
@@ -127,8 +128,9 @@ func (a *agentRun) start() (failure *schema.Error) {
 	if a.running.Err() == nil {
 		a.owner().log.Warn().Err(err).Msg("the agent did not start")
 	}
-	if exit, ended := a.reportScreenExit(); ended {
-		return schema.Errorf(schema.CodeRequiredTerminalExited, "%s exited with status %d before it was ready", exit.Program, *exit.Code)
+	if ended, own := a.screenExit(); own {
+		a.pass(ended)
+		return schema.Errorf(schema.CodeRequiredTerminalExited, "%s exited with status %d before it was ready", ended.Exit.Program, *ended.Exit.Code)
 	}
 	if failure, _ = errors.AsType[*schema.Error](err); failure == nil && ctx.Err() != nil {
 		return schema.Errorf(schema.CodeLaunchFailed, "agent %q was not ready after %s", settings.Agent, a.config.Timeouts.Launch)
@@ -230,14 +232,18 @@ func (a *agentRun) emit(event harness.Event) {
 	}
 	if exited, last := event.(harness.Exited); last {
 		a.exited.Store(&exited)
-		a.reportScreenExit()
+		// Told of the screen's end alone, the machine would hand this agent the next message.
+		if ended, own := a.screenExit(); own {
+			a.pass(ended, session.Agent{Event: event})
+			return
+		}
 	}
 	a.pass(session.Agent{Event: event})
 }
 
-func (a *agentRun) pass(input session.Input) {
+func (a *agentRun) pass(inputs ...session.Input) {
 	select {
-	case a.events <- heard{input: input}:
+	case a.events <- heard{inputs: inputs}:
 	case <-a.running.Done():
 	}
 }

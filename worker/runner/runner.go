@@ -293,8 +293,9 @@ func (r *Runner) turnOver(ctx context.Context, timer *time.Timer) error {
 func (r *Runner) hear(event heard) {
 	if event.committed != nil {
 		r.committing = append(r.committing, event.committed)
-	} else {
-		r.handle(event.input)
+	}
+	for _, input := range event.inputs {
+		r.handle(input)
 	}
 }
 

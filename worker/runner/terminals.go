@@ -124,21 +124,16 @@ func (a *agentRun) openScreen(command sandbox.Command) (*terminal.Terminal, erro
 	return screen, nil
 }
 
-// reportScreenExit tells the machine if the agent's terminal has ended by itself.
-func (a *agentRun) reportScreenExit() (exit schema.Exit, ended bool) {
-	screen := a.screen.Load()
-	if screen == nil {
-		return exit, false
+// screenExit reports whether the agent's terminal has ended by itself.
+func (a *agentRun) screenExit() (ended session.TerminalEnded, own bool) {
+	if screen := a.screen.Load(); screen != nil {
+		select {
+		case <-screen.Done():
+			ended = session.TerminalEnded{ID: agentScreen.ResourceID(), Exit: screen.Exit()}
+		default:
+		}
 	}
-	select {
-	case <-screen.Done():
-		exit = screen.Exit()
-	default:
-	}
-	if exit.Reason == schema.ExitOwn {
-		a.pass(session.TerminalEnded{ID: agentScreen.ResourceID(), Exit: exit})
-	}
-	return exit, exit.Reason == schema.ExitOwn
+	return ended, ended.Exit.Reason == schema.ExitOwn
 }
 
 func (a *agentRun) closeScreen() (exit schema.Exit) {
