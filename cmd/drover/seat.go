@@ -21,7 +21,7 @@ const (
 	// maxUnsentReads bounds the reads of the keyboard that wait, and so a paste.
 	maxUnsentReads = 1024
 	// lastKeys is how long what was typed before the detach key may take.
-	lastKeys = time.Second
+	lastKeys = 3 * time.Second
 )
 
 // seat is the person's own terminal, in raw mode.

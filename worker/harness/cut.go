@@ -22,7 +22,8 @@ const (
 func EndAllBut(ctx context.Context, box *sandbox.Sandbox, spared []sandbox.ProcessInfo, shellPID int) error {
 	isShell := func(p sandbox.ProcessInfo) bool { return p.PID == shellPID }
 	grace := min(max(box.KillGrace(), minGrace), maxGrace)
-	killAt, reminded := time.Now().Add(grace), false
+	var killAt time.Time
+	var reminded bool
 	var warned []sandbox.ProcessInfo
 	for pause := time.Millisecond; ; pause = min(2*pause, 50*time.Millisecond) {
 		processes, err := box.Processes()
@@ -32,6 +33,9 @@ func EndAllBut(ctx context.Context, box *sandbox.Sandbox, spared []sandbox.Proce
 		var doomed []sandbox.ProcessInfo
 		if spared, doomed = partition(processes, spared); len(doomed) == 0 {
 			return nil
+		}
+		if killAt.IsZero() {
+			killAt = time.Now().Add(grace)
 		}
 		switch late := time.Since(killAt); {
 		case late > killTimeout:
