@@ -73,7 +73,7 @@ func TestAParkedSessionsFilesAreReadWithoutWakingIt(t *testing.T) {
 	s.Turn("echo saved > file")
 	released := s.Await(schema.EventSessionReleased)
 	equal(t, readFile(t, f, "s", "file"), "saved\n")
-	first.Kill()
+	drain(t, first)
 	f.StartWorker(worker.Options{})
 	equal(t, readFile(t, f, "s", "file"), "saved\n")
 	equal(t, s.Info().LastSeq, released.Seq)

@@ -1,6 +1,7 @@
 package worker_test
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -14,6 +15,7 @@ import (
 	"github.com/drover/drover/testenv/puppet"
 	"github.com/drover/drover/worker"
 	"github.com/drover/drover/worker/harness"
+	"github.com/drover/drover/worker/runner"
 )
 
 // callTokens is what the scripted model's Chat Completions report for a call.
@@ -58,15 +60,21 @@ func TestChildrenSpendTheirRootsBudgetEvenOnceTheyAreDeleted(t *testing.T) {
 	f.StartWorker(worker.Options{})
 	s := f.Session("s", "api")
 	s.Send(withBudget(schema.Budget{Tokens: 10 * callTokens}))
-	endless := model.Hold("go") + strings.Repeat(model.Shell("true"), 30)
-	s.Turn(model.Delegate("api", endless) + model.Delegate("api", endless))
+	// The second child spends next to nothing, so only word from the root can end its turn.
+	s.Turn(model.Delegate("api", model.Hold("go")+strings.Repeat(model.Shell("true"), 30)) + model.Delegate("api", model.Hold("told")+model.Shell("true")))
+	server.Await(t, "told")
 	server.Release("go")
-	for range 2 {
-		equal(t, s.Await(schema.EventChildCompleted).Error.Code, schema.CodeBudgetExceeded)
-	}
+	equal(t, s.Await(schema.EventChildCompleted).Error.Code, schema.CodeBudgetExceeded)
+	testenv.Eventually(t, func() error {
+		if root, err := runner.Load(testenv.Context(t), f.Conn, "s"); err != nil || len(root.State.Post.Outbox) > 0 {
+			return cmp.Or(err, errors.New("the root's letters are not delivered"))
+		}
+		return nil
+	})
+	server.Release("told")
+	equal(t, s.Await(schema.EventChildCompleted).Error.Code, schema.CodeBudgetExceeded)
 	calls := int64(len(server.Requests()))
-	// Left to itself, each child could make eight calls or more.
-	if info := s.Info(); calls < 10 || calls > 16 || info.Spent.Tokens < 10*callTokens {
+	if info := s.Info(); calls < 10 || calls > 14 || info.Spent.Tokens < 10*callTokens {
 		t.Fatalf("%d calls were made, and %d tokens counted", calls, info.Spent.Tokens)
 	}
 	for _, child := range s.Info().Children {

@@ -292,8 +292,8 @@ func TestAStalledAgentIsKilledAndTheQueueMovesOn(t *testing.T) {
 	silent := f.Puppet.Started()
 	s.Fails(stalled, schema.CodeStalled)
 	testenv.Receive(t, silent.Closed)
-	finishTurn(f.Puppet.Started(), "done")
-	s.Ending(next, completed)
+	equal(t, puppet.Expect[harness.Send](f.Puppet.Started()).Turn, next.ID)
+	s.Fails(next, schema.CodeStalled)
 }
 
 func TestTwoFleetsShareABrokerAndNothingElse(t *testing.T) {

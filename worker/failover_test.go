@@ -111,6 +111,7 @@ func TestLostRepliesRepeatNothing(t *testing.T) {
 	puppet.Expect[harness.Send](agent)
 	agent.Say("A")
 	s.Await(schema.EventItemDone)
+	check(t, agent.Commit(testenv.Context(t))) // the worker has the reply too
 	relay.LoseReplies()
 	agent.Say("B")
 	s.Await(schema.EventItemDone)
@@ -280,7 +281,7 @@ func TestALongTurnIsCheckpointedOnItsWay(t *testing.T) {
 	f.Config = "agents: {puppet: {timeouts: {checkpoint: 50ms}}, shell: {timeouts: {checkpoint: 50ms}}}"
 	first := f.StartWorker(worker.Options{})
 	s := f.Session("s", "shell")
-	s.Say("echo early > new; mv new file; sleep 999")
+	s.Say("echo early > new; mv new file; while sleep 0.05; do echo >> .tick; done")
 	testenv.Eventually(t, func() error {
 		loaded, err := runner.Load(testenv.Context(t), f.Conn, "s")
 		files, _ := filepath.Glob(filepath.Join(first.Options.DataDir, "sessions", "*", "*", "file"))

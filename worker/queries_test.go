@@ -3,6 +3,7 @@ package worker_test
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"iter"
 	"strings"
@@ -32,7 +33,13 @@ func TestInfoIsTrueOfALiveSessionFromAnyWorker(t *testing.T) {
 	agent.Emit(harness.ApprovalAsked{Ref: "r", Request: schema.ApprovalRequest{Kind: schema.ApprovalTool, Tool: "Bash"}})
 	request := s.Await(schema.EventApprovalRequested).Request
 	for range 8 {
-		info := s.Info()
+		var info schema.Info
+		testenv.Eventually(t, func() error {
+			if info = s.Info(); info.Partial == nil {
+				return errors.New("the owner has not given the partial text in time")
+			}
+			return nil
+		})
 		equal(t, fmt.Sprint(info.Status, " ", info.Turn, string(info.Metadata), *info.Partial, info.Queue, info.Approvals[0].Request, info.Settings.Title),
 			fmt.Sprint("waiting ", running.ID, `{"thread":7}`, "{item héllo} [{"+queued.ID+" message}]", request, "t"))
 	}
@@ -253,6 +260,7 @@ func TestDeltasStreamWhileTheTurnRuns(t *testing.T) {
 		case update.Event.Outcome == schema.OutcomeAccepted:
 			agent.Ready()
 		case update.Event.Type == schema.EventResponseCreated:
+			puppet.Expect[harness.Send](agent)
 			agent.Delta("item", 0, "a"+text)
 		}
 	}
@@ -273,6 +281,7 @@ func TestAFollowerGetsTheDeltasOfItsOwnTurnOrOfTheOneThatItJoined(t *testing.T) 
 			case update.Event.Outcome == schema.OutcomeAccepted:
 				begin()
 			case update.Event.Type == schema.EventResponseCreated && update.Event.Turn == sent.ID:
+				check(t, agent.Commit(testenv.Context(t))) // a reader of the log can be ahead of its writer
 				agent.Delta("item", 0, "for "+sent.ID)
 			}
 		}

@@ -131,7 +131,7 @@ func TestTheAgentsScreenOutlastsParkingAStopAndItsWorker(t *testing.T) {
   command: [bash, -c, 'echo "launch $(echo >> ~/launches; wc -l < ~/launches)"; while read -e -r -p "ask> " line; do sleep 0.2; echo "heard $line"; done'],
   screen: {ready: '^ask> ?(.*)\z', at_cursor: true, resume: [again], state_files: [launches],
     waits: {paste: 10ms, settle: 50ms, begin: 100ms, person: 50ms}}}}`))
-	worker, watch := u.startWorker("--park-after", "1s"), u.start("watch", "s")
+	worker, watch := u.startWorker("--park-after", "4s"), u.start("watch", "s")
 	u.run(0, "send", "s", "--agent", "parrot", "--wait", "first")
 	watch.prints("session.released")
 

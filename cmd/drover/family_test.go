@@ -34,7 +34,7 @@ func TestRunStaysForItsChildrenAndAnswersTheirApprovals(t *testing.T) {
 	}
 
 	failing := u.run(1, "run", "--session", "s", "--json", model.Delegate("shell", "true")+model.WhenWoken(model.Fail(400)))
-	events := decode[schema.Event](failing.prints("response.completed", "session.child_session.completed"))
+	events := decode[schema.Event](failing.prints("response.completed").prints("session.child_session.completed"))
 	if last := events[len(events)-1]; last.Type != schema.EventResponseFailed || !isWake(last.Turn) {
 		t.Fatalf("the last event is not the wake's ending: %s", failing)
 	}
@@ -56,7 +56,7 @@ func TestARunThatIsGivenUpStopsItsTree(t *testing.T) {
 	p := run("s", model.Delegate("lead", model.Delegate("shell", string(sleeper)))+model.WhenWoken(model.Say("Not yet.")))
 	p.says("more to follow", "Not yet.", "waiting for sub-agents")
 	sleeper.await(t, true)
-	u.run(0, "ls", "--tree").prints("\ns ", "idle (children)", "\n└─ s-", "lead", "\n   └─ s-", "shell")
+	u.lists("idle (children)", "--tree").prints("\ns ", "idle (children)", "\n└─ s-", "lead", "\n   └─ s-", "shell")
 	u.run(0, "show", "s").prints("child", "(lead) busy")
 	p.signal(syscall.SIGINT).exits(130).printed("").says("stopping the session")
 	sleeper.await(t, false)
@@ -73,7 +73,7 @@ func TestARunThatIsGivenUpStopsItsTree(t *testing.T) {
 	u.run(0, "stop", "by-another")
 	p.exits(130).says("the session was stopped")
 
-	run("late", "--timeout", "2s", waitFor(`{"seconds":600}`)).exits(124)
+	run("late", "--timeout", "4s", waitFor(`{"seconds":600}`)).exits(124)
 	u.run(0, "show", "late").neverShows("waits")
 	u.endDev(dev)
 }

@@ -44,7 +44,7 @@ func TestClientCommandsFindDevAndControlAShell(t *testing.T) {
 	if _, err := os.Stat(u.state("runs")); err == nil {
 		t.Error("a run on a fleet made local files")
 	}
-	u.run(0, "ls", "--label", "team=a").prints("SESSION", "\ns ", "idle (stopped)").neverShows("remote")
+	u.lists("idle (stopped)", "--label", "team=a").prints("SESSION", "\ns ", "idle (stopped)").neverShows("remote")
 	u.run(0, "run", "--agent", "shell", "--session", "remote", "true")
 	u.run(2, "rm", "remote").says("both")
 	u.run(0, "rm", "remote", "--local").prints("removed")
@@ -157,7 +157,7 @@ func TestAWaitSaysWhatIsMissing(t *testing.T) {
 	u.run(0, "setup")
 	u.run(3, "ls").says("no worker")
 
-	late := u.start("run", "--timeout", "100ms", "true")
+	late := u.start("send", "late", "--wait", "--timeout", "100ms", "true")
 	impatient := u.start("send", "s", "--patience", "2s", "echo stored > file").says("no worker is running")
 	late.exits(124).says("no worker")
 	patient := u.start("send", "s", "--patience", "5m", "--wait", "cat file").says("no worker is running")

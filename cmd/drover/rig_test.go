@@ -132,6 +132,18 @@ func (u user) run(status int, args ...string) *process {
 	return u.start(args...).exits(status)
 }
 
+// lists runs ls until it has a text, since the list follows the events.
+func (u user) lists(text string, args ...string) (p *process) {
+	u.t.Helper()
+	testenv.Eventually(u.t, func() error {
+		if p = u.run(0, append([]string{"ls"}, args...)...); !strings.Contains(p.stdout.String(), text) {
+			return fmt.Errorf("%q is missing: %s", text, p)
+		}
+		return nil
+	})
+	return p
+}
+
 func (p *process) start() *process {
 	p.t.Helper()
 	check(p.t, p.Start())

@@ -34,8 +34,9 @@ func TestEachCommandWorksInItsRoleAndIsRefusedInALesserOne(t *testing.T) {
 
 	client.run(0, "run", "--agent", "shell", "--session", "s", "echo kept > file; seq 30000").prints("\n30000\n")
 	client.run(0, "send", "s", "--wait", "cat file").printed("kept\n")
+	client.lists("idle")
 	for command, want := range map[string]string{
-		"ls": "idle", "show s": "shell", "watch s --no-follow": "30000", "files s": "file", "file s file": "kept",
+		"show s": "shell", "watch s --no-follow": "30000", "files s": "file", "file s file": "kept",
 		"workers": "ready", "interrupt s": "noop", "fork s copy": "",
 	} {
 		client.run(0, strings.Fields(command)...).prints(want)

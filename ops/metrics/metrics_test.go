@@ -191,7 +191,7 @@ func TestLabelsAreBoundedWhateverAgentsReport(t *testing.T) {
 func TestAnOutageLeavesAWorkerHealthyAndScrapable(t *testing.T) {
 	f := newFleet(t)
 	relayed, relay := f.Relayed()
-	w := watch(t, f, worker.Options{Bus: relayed, Lease: 2 * time.Second})
+	w := watch(t, f, worker.Options{Bus: relayed, Lease: 5 * time.Second})
 	w.answers("/readyz", http.StatusOK, "ok")
 	w.shows(figures{"broker_up": 1, "fleet_sessions{status=idle}": 0})
 

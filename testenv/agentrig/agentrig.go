@@ -44,6 +44,8 @@ type Config struct {
 	// Mounts are added to one of the program itself.
 	Mounts     []sandbox.Mount
 	Unisolated bool
+	// KillGrace defaults to a second.
+	KillGrace time.Duration
 }
 
 // Delta is one call of Launch.Delta.
@@ -121,7 +123,7 @@ func (r *Rig) TryLaunch(ctx context.Context) error {
 	}
 	var err error
 	r.Sandbox, err = sandbox.Start(r.t.Context(), sandbox.Policy{
-		Isolated: !r.Unisolated, Home: r.Home, Workspace: r.Workspace, Mounts: mounts, Env: r.Env, KillGrace: time.Second,
+		Isolated: !r.Unisolated, Home: r.Home, Workspace: r.Workspace, Mounts: mounts, Env: r.Env, KillGrace: cmp.Or(r.KillGrace, time.Second),
 	})
 	r.must(err)
 

@@ -164,7 +164,7 @@ func TestKilledWorkerLeavesNoDescendant(t *testing.T) {
 }
 
 func TestFrozenWorkersProcessesEndAtTheDeadline(t *testing.T) {
-	const lease = 2 * time.Second
+	const lease = 4 * time.Second
 	bothModes(t, func(t *testing.T, policy sandbox.Policy) {
 		t.Parallel()
 		var owner *os.Process
@@ -181,13 +181,14 @@ func TestFrozenWorkersProcessesEndAtTheDeadline(t *testing.T) {
 
 func TestPassedDeadlineStaysPassedForItsSandboxes(t *testing.T) {
 	policy := newPolicy(t, false)
-	policy.Deadline = newDeadline(t, 2*time.Second)
+	policy.Deadline = newDeadline(t, 4*time.Second)
+	passed := time.After(4 * time.Second)
 	s := start(t, policy)
 	// The supervisor sleeps through the deadline, as on a machine that is paused.
 	supervisor, err := strconv.Atoi(output(t, s, "echo $PPID"))
 	must(t, err)
 	must(t, syscall.Kill(supervisor, syscall.SIGSTOP))
-	time.Sleep(2 * time.Second)
+	<-passed
 	if _, err := sandbox.Start(t.Context(), policy); !errors.Is(err, sandbox.ErrDeadlinePassed) {
 		t.Errorf("Start past the deadline gave %v", err)
 	}

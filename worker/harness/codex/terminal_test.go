@@ -59,7 +59,7 @@ func TestAnApprovalIsAnsweredFromTheQueueOrOnTheScreen(t *testing.T) {
 	rig.AwaitScreenWithout("Would you like to run")
 	steer := model.Shell("touch denied")
 	rig.Enter(steer)
-	rig.AwaitScreen("↳ " + steer)
+	rig.AwaitScreen("↳ ") // a key too many from answer may come before the text
 	server.Release("thinking")
 	same(t, strings.HasSuffix(agentrig.Next[harness.TurnStarted](rig).Typed, steer), true)
 	rig.AwaitScreen("$ touch denied")

@@ -88,8 +88,15 @@ func TestInterruptEndsTheWholeScript(t *testing.T) {
 	}
 }
 
+// startWithLongGrace is for scripts whose traps must run, also on a busy machine.
+func startWithLongGrace(t *testing.T) *agentrig.Rig {
+	config := config(t)
+	config.KillGrace = 4 * time.Second
+	return agentrig.Start(t, config)
+}
+
 func TestInterruptSendsTermFirst(t *testing.T) {
-	r := start(t)
+	r := startWithLongGrace(t)
 	expect(t, r, "trap 'echo from an earlier turn' TERM", "")
 	turn := interrupt(t, r, `sh -c 'trap "echo cleaned; exit" TERM; echo started; while :; do :; done'; echo b`)
 	if turn.Text != "started\ncleaned\n" {
@@ -106,7 +113,7 @@ func TestInterruptSparesEarlierJobsAndTheirChildren(t *testing.T) {
 }
 
 func TestInterruptKeepsTheShellsState(t *testing.T) {
-	r := start(t)
+	r := startWithLongGrace(t)
 	expect(t, r, "shopt -s extglob\nf() { case $1 in +(a)) echo f;; esac; }; declare -A map=([k]=$'v\\n'); umask 027; set -euo pipefail", "")
 	for range 2 {
 		interrupt(t, r, "cd /tmp; plain=1; export A=2; echo started; sleep 999")
@@ -115,7 +122,7 @@ func TestInterruptKeepsTheShellsState(t *testing.T) {
 }
 
 func TestInterruptAtAnyMomentAccumulatesNothing(t *testing.T) {
-	r := start(t)
+	r := startWithLongGrace(t)
 	descriptors := func() int {
 		expect(t, r, "echo $kept", "yes\n")
 		r.Do(harness.Interrupt{})

@@ -28,7 +28,7 @@ func TestNothingIsTypedIntoAnUnknownFirstRunMenu(t *testing.T) {
 
 func TestAKnownFirstRunMenuIsAnswered(t *testing.T) {
 	agentrig.OnlyWhole(t)
-	r := start(t, setup{quirks: "picker", screen: block{"first_run": "[{shows: Choose a theme, press: down enter}]"}, waits: block{"retry": "1s"}})
+	r := start(t, setup{quirks: "picker", screen: block{"first_run": "[{shows: Choose a theme, press: down enter}]"}})
 	r.Turn("1")
 	r.took("menu \x1b[B", "menu \r", "1")
 	r.equal(r.count("session.status waiting"), "0")

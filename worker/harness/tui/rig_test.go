@@ -42,7 +42,7 @@ func (b block) String() string {
 }
 
 var (
-	quickWaits  = block{"paste": "10ms", "retry": "200ms", "begin": "200ms", "settle": "60ms", "dialog": "2s", "person": "100ms"}
+	quickWaits  = block{"paste": "10ms", "begin": "200ms", "settle": "60ms", "dialog": "2s", "person": "100ms"}
 	plainScreen = block{
 		"args":        `["{{with .Model}}--model={{.}}{{end}}", "{{with .Effort}}--effort={{.}}{{end}}"]`,
 		"resume":      "[--continue]",

@@ -142,7 +142,8 @@ func (s *standIn) listen() {
 			syscall.Exit(0)
 		}
 		text, ends := string(r), func(text string) bool { return strings.ContainsAny(text[len(text)-1:], "~ABCD") }
-		for r == '\x1b' && in.Buffered() > 0 && !ends(text) {
+		waiting, _ := in.Peek(min(in.Buffered(), 1))
+		for sequence := r == '\x1b' && string(waiting) == "["; sequence && in.Buffered() > 0 && !ends(text); {
 			next, _ := in.ReadByte()
 			text += string(next)
 		}
