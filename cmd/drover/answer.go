@@ -81,7 +81,7 @@ func (a *answer) catchUp() error {
 	if !a.hasOneMessage() {
 		return nil
 	}
-	if partial := a.partial(); partial != nil {
+	if partial := a.partial(); partial != nil && len(partial.Text) > len(a.draft(partial.ItemID).text) {
 		return a.delta(schema.Delta{ItemID: partial.ItemID, Delta: partial.Text})
 	}
 	return nil

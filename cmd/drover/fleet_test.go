@@ -157,9 +157,9 @@ func TestAWaitSaysWhatIsMissing(t *testing.T) {
 	u.run(0, "setup")
 	u.run(3, "ls").says("no worker")
 
-	late := u.start("send", "late", "--wait", "--timeout", "100ms", "true")
-	impatient := u.start("send", "s", "--patience", "2s", "echo stored > file").says("no worker is running")
+	late := u.start("run", "--timeout", "3s", "true")
 	late.exits(124).says("no worker")
+	impatient := u.start("send", "s", "--patience", "2s", "echo stored > file").says("no worker is running")
 	patient := u.start("send", "s", "--patience", "5m", "--wait", "cat file").says("no worker is running")
 	server.Kill()
 	impatient.exits(3).says("has not answered", "is stored and will still run")

@@ -249,9 +249,9 @@ func (t *turn) partial() *schema.Partial {
 	return info.Partial
 }
 
-// hasOneMessage reports whether the session's agent has no model. Such an agent
-// writes a single message in a turn, and takes nothing back.
+// hasOneMessage reports whether the session's agent has no model, which shows in its
+// taking no instructions. Such an agent writes a single message in a turn, and takes nothing back.
 func (t *turn) hasOneMessage() bool {
 	info, _ := t.info(t.session) // without it the text is only printed later
-	return t.lacks(info.Agent, schema.AbilityModel)
+	return t.lacks(info.Agent, schema.AbilityInstructions)
 }

@@ -46,16 +46,13 @@ func ReadPTY(master *os.File, buffer []byte, take func([]byte)) {
 			return
 		}
 	}
-	if conn, err := master.SyscallConn(); err == nil {
-		_ = conn.Control(func(fd uintptr) {
-			for left := ptyBuffer; left > 0; {
-				n, _ := syscall.Read(int(fd), buffer)
-				if n <= 0 {
-					return
-				}
-				take(buffer[:n])
-				left -= n
-			}
-		})
+	conn, err := master.SyscallConn()
+	for left := ptyBuffer; err == nil && left > 0; {
+		var n int
+		if err = conn.Control(func(fd uintptr) { n, _ = syscall.Read(int(fd), buffer) }); n <= 0 {
+			return
+		}
+		take(buffer[:n])
+		left -= n
 	}
 }

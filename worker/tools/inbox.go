@@ -53,7 +53,7 @@ func (o own) readInbox(ctx context.Context, _ struct{}) (string, error) {
 	children, _ := o.session.Children(ctx) // the results count as read, so they must be given
 	for _, child := range children {
 		if child.Busy {
-			return text.String() + "No more results wait, and sub-agents are still at work. Do not ask again: end your turn, and you will be woken.", nil
+			return text.String() + "No more results wait, and sub-agents are still at work. Do not ask again: end your turn, and any result that is still due will wake you.", nil
 		}
 	}
 	return text.String() + "No more results wait, and no task is open.", nil
