@@ -48,7 +48,7 @@ func (m metered) RoundTrip(request *http.Request) (*http.Response, error) {
 	response, err := m.RoundTripper.RoundTrip(request)
 	if err == nil && response.StatusCode/100 == 2 {
 		streamed := strings.HasPrefix(response.Header.Get("Content-Type"), "text/event-stream")
-		response.Body = &meteredBody{ReadCloser: response.Body, meter: m.meter, sent: sent, streamed: streamed}
+		response.Body = &meteredBody{ReadCloser: response.Body, meter: m.meter, sent: sent, streamed: streamed, left: response.ContentLength}
 	} else if err != nil && request.Context().Err() != nil {
 		// The provider may bill a call that the agent has hung up on.
 		m.meter.Count(schema.Usage{InputTokens: sent.size.Load() / requestBytesPerToken})
@@ -72,6 +72,8 @@ type meteredBody struct {
 	meter    Meter
 	sent     *countedBody
 	streamed bool
+	// left is negative for an answer of unknown length.
+	left int64
 
 	// part is the line, or the whole answer, that has not been looked at.
 	part []byte
@@ -91,7 +93,8 @@ func (b *meteredBody) Read(p []byte) (int, error) {
 			b.look()
 		}
 	}
-	if err != nil {
+	// An agent that was told the length can make its next call before the end is read here.
+	if b.left -= int64(n); b.left == 0 || err != nil {
 		b.look()
 	}
 	return n, err

@@ -22,7 +22,7 @@ type canned struct{ contentType, body string }
 func (c canned) RoundTrip(request *http.Request) (*http.Response, error) {
 	_, err := io.Copy(io.Discard, request.Body)
 	return &http.Response{
-		StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {c.contentType}}, Body: io.NopCloser(iotest.OneByteReader(strings.NewReader(c.body))),
+		ContentLength: int64(len(c.body)), StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {c.contentType}}, Body: io.NopCloser(iotest.OneByteReader(strings.NewReader(c.body))),
 	}, err
 }
 
@@ -67,5 +67,18 @@ func TestEachVendorsTokensAreCountedOnceAndThoseLeftUnsaidAreEstimated(t *testin
 				t.Fatalf("counted %q, want %q; passed on %q", &got, c.want, passed)
 			}
 		})
+	}
+}
+
+func TestAnAnswerIsCountedBeforeItsLastByteIsPassedOn(t *testing.T) {
+	counted, whole := &sum{}, canned{"application/json", `{"usage":{"input_tokens":7,"output_tokens":3}}`}
+	request, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, "http://provider/v1/messages", strings.NewReader("x"))
+	response, err := metered{whole, counted}.RoundTrip(request)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer response.Body.Close()
+	if _, err := io.ReadFull(response.Body, make([]byte, len(whole.body))); err != nil || len(counted.usage) != 1 || counted.usage[0].Tokens() != 10 {
+		t.Fatalf("counted %+v: %v", counted.usage, err)
 	}
 }
