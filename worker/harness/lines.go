@@ -8,6 +8,7 @@ import (
 	"io"
 	"iter"
 	"runtime/debug"
+	"sync"
 )
 
 // MaxLineSize bounds one line of an agent's protocol.
@@ -49,19 +50,26 @@ func Lines(r io.Reader, limit int) iter.Seq[Line] {
 }
 
 // join empties the pieces.
-func join(pieces [][]byte) []byte {
+func join(pieces [][]byte) (line []byte) {
 	defer clear(pieces)
-	reclaim(len(pieces) * pieceSize)
-	return bytes.Join(pieces, nil)
+	copyFrugally(len(pieces)*pieceSize, func() { line = bytes.Join(pieces, nil) })
+	return line
 }
 
-// reclaim comes before a line is copied. At the collector's own pace, the worker would
-// come to hold six times the size of a huge one.
-func reclaim(size int) {
-	const huge = 8 << 20
+var copyingHugeLine sync.Mutex
+
+// copyFrugally runs work that copies a line and waits for nothing. At the collector's own
+// pace, the worker would come to hold six times the size of a huge one.
+func copyFrugally(size int, work func()) {
+	const huge, garbagePercent = 8 << 20, 2
 	if size > huge {
+		copyingHugeLine.Lock()
+		defer copyingHugeLine.Unlock()
 		debug.FreeOSMemory()
+		defer debug.FreeOSMemory()
+		defer debug.SetGCPercent(debug.SetGCPercent(garbagePercent))
 	}
+	work()
 }
 
 // Decode reads JSON, and passes over fields of another type than expected: a

@@ -123,11 +123,12 @@ func (l *Loop[Frame]) loop(handle func(*Frame)) error {
 // Dispatch gives the handler the frame in a line of the CLI's output.
 func (l *Loop[Frame]) Dispatch(line Line, handle func(*Frame)) {
 	var frame Frame
-	reclaim(len(line.Data))
+	var decoded bool
+	copyFrugally(len(line.Data), func() { decoded = Decode(line.Data, &frame) })
 	switch {
 	case line.TooLong:
 		l.SkippedLine(l.name)
-	case Decode(line.Data, &frame):
+	case decoded:
 		l.line = line.Data
 		handle(&frame)
 		l.line = nil
