@@ -49,7 +49,7 @@ func runChat(l *link, info schema.Info, readOnly bool) error {
 		link: l, session: info.Session, past: info.LastSeq, running: info.Turn, own: map[string]bool{},
 		typed:    !readOnly && l.out.terminal && term.IsTerminal(int(os.Stdin.Fd())),
 		approver: &approver{link: l, session: info.Session},
-		oneReply: sync.OnceValue(func() bool { return l.lacks(info.Agent, schema.AbilityInstructions) }),
+		oneReply: sync.OnceValue(func() bool { return l.writesOneMessage(info.Agent) }),
 	}
 	defer c.out.endLine()
 	defer c.approver.close()

@@ -141,6 +141,12 @@ func (l *link) info(session string) (schema.Info, error) {
 	return query(l, func(ctx context.Context) (schema.Info, error) { return l.Info(ctx, session) })
 }
 
+// writesOneMessage reports whether an agent has no model, which shows in its taking no
+// instructions. Such an agent writes a single message in a turn, and takes nothing back.
+func (l *link) writesOneMessage(agent string) bool {
+	return l.lacks(agent, schema.AbilityInstructions)
+}
+
 // lacks reports that the agent is known not to have an ability.
 func (l *link) lacks(agent string, ability schema.Ability) (lacks bool) {
 	workers, _ := query(l, l.Workers) // then nothing is known

@@ -249,9 +249,7 @@ func (t *turn) partial() *schema.Partial {
 	return info.Partial
 }
 
-// hasOneMessage reports whether the session's agent has no model, which shows in its
-// taking no instructions. Such an agent writes a single message in a turn, and takes nothing back.
 func (t *turn) hasOneMessage() bool {
 	info, _ := t.info(t.session) // without it the text is only printed later
-	return t.lacks(info.Agent, schema.AbilityInstructions)
+	return t.writesOneMessage(info.Agent)
 }
