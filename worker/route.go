@@ -255,7 +255,7 @@ func (t *tenure) place(ring store.Ring, loaded runner.Loaded) (here bool, err er
 // firstNeed is that of the session which a ring may be about to create.
 func (t *tenure) firstNeed(ring store.Ring, cursor store.Position) (runner.Need, error) {
 	var letter session.Letter
-	if len(ring.Mail) > 0 && json.Unmarshal(ring.Mail[0].Letter, &letter) == nil {
+	if len(ring.Mail) > 0 && store.DecodeLetter(ring.Mail[0].Letter, &letter) == nil {
 		return runner.Need{Settings: letter.Settings()}, nil
 	}
 	command, _, err := t.conn.NextCommand(t.ctx, ring.Session, t.CommandStream(), cursor)

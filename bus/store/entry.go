@@ -11,11 +11,9 @@ import (
 	"github.com/drover/drover/schema"
 )
 
-// FormatVersion is the version of the log's entries and of the records in them.
-const FormatVersion = 1
-
 // Mark is where a session's log stands after an entry. Each entry has it whole.
 type Mark struct {
+	// Version is the latest format that this entry, or any before it, needs.
 	Version int `json:"v"`
 	// Tag is unique to the entry. By it a writer knows its own after a lost reply.
 	Tag   string `json:"tag"`
@@ -76,7 +74,7 @@ func decodeEntry(msg stored) (entry, error) {
 	}
 	err := json.Unmarshal(msg.Data, &e)
 	if e.Version > FormatVersion {
-		return e, fmt.Errorf("%w: %w: the log has format %d and this release reads up to %d", ErrFormat, ErrLater, e.Version, FormatVersion)
+		return e, errLaterFormat("the log", e.Version)
 	}
 	if err != nil || e.Version < 1 || e.Seq < uint64(len(e.Events)) {
 		return e, fmt.Errorf("%w: log entry %d is damaged", ErrFormat, msg.Seq)

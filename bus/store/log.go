@@ -33,6 +33,8 @@ type Step struct {
 	Cursor    Position
 	Erase     *Erasure
 	Record    json.RawMessage
+	// Format is what FormatOf says of the Record.
+	Format int
 	// Snapshot says that Record holds the whole state. A first record must.
 	Snapshot bool
 	Events   []json.RawMessage
@@ -49,7 +51,7 @@ func (l *Log) Head() Head { return l.head }
 func (l *Log) Append(ctx context.Context, step Step) ([]Logged, error) {
 	e := entry{
 		Mark: Mark{
-			Version: FormatVersion, Tag: rand.Text()[:16], Epoch: step.Epoch, Seq: l.head.Seq + uint64(len(step.Events)),
+			Tag: rand.Text()[:16], Epoch: step.Epoch, Seq: l.head.Seq + uint64(len(step.Events)),
 			Published: step.Published, Cursor: step.Cursor, Erase: step.Erase,
 		},
 		body: body{step.Record, step.Events},
@@ -57,6 +59,7 @@ func (l *Log) Append(ctx context.Context, step Step) ([]Logged, error) {
 	if !step.Snapshot {
 		e.Base = cmp.Or(l.head.Base, l.head.StreamSeq)
 	}
+	e.Version = max(l.head.Version, step.Format, FormatOf(e.Mark))
 	var data []byte
 	var seq uint64
 	if err := AwaitRoom(ctx, func() (err error) {

@@ -86,7 +86,7 @@ func (r *Runner) append(ctx context.Context, step session.Step) error {
 	}
 	entry := store.Step{
 		Epoch: r.machine.Epoch(), Published: r.publisher.outbox.Published(), Cursor: r.commands.cursor,
-		Erase: r.journal.erase, Snapshot: step.Snapshot,
+		Erase: r.journal.erase, Snapshot: step.Snapshot, Format: store.FormatOf(step.Record),
 	}
 	var err error
 	if step.Record != nil {

@@ -2,7 +2,6 @@ package runner
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 
 	"github.com/drover/drover/bus/store"
@@ -22,7 +21,7 @@ type post struct {
 func (r *Runner) receive(ctx context.Context) error {
 	for _, mail := range r.takeMail() {
 		var input session.Received
-		if err := json.Unmarshal(mail.Letter, &input.Letter); err != nil {
+		if err := store.DecodeLetter(mail.Letter, &input.Letter); err != nil {
 			r.log.Error().Err(err).Msg("cannot read a letter")
 			continue
 		}
@@ -62,7 +61,7 @@ func (r *Runner) sendLetters(released bool) {
 			continue
 		}
 		r.post.sending[letter.To] = letter.N
-		data, _ := schema.Encode(letter) // it is in the log
+		data, _ := store.EncodeLetter(letter) // it is in the log
 		r.work.wait.Go(func() {
 			err := r.host.Worker.Deliver(ctx, letter.To, data)
 			if refusal, final := errors.AsType[*schema.Error](err); final || err == nil {
