@@ -34,6 +34,7 @@ const (
 	CodeProviderAuth           Code = "provider_auth"
 	CodeProviderError          Code = "provider_error"
 	CodeRateLimited            Code = "rate_limited"
+	CodeQuotaExceeded          Code = "quota_exceeded"
 	CodeContextExceeded        Code = "context_exceeded"
 	CodeBudgetExceeded         Code = "budget_exceeded"
 	CodeStalled                Code = "stalled"
@@ -50,6 +51,9 @@ type Error struct {
 	Message string `json:"message"`
 	// Retryable says that the same request may succeed later.
 	Retryable bool `json:"retryable"`
+	// ContentRefused marks a provider_error for a request that the provider refused for
+	// what it held. It is known only inside the worker, and is neither stored nor sent.
+	ContentRefused bool `json:"-"`
 }
 
 // Errorf makes an Error of bounded size, retryable if its code usually is.

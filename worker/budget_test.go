@@ -120,7 +120,7 @@ func TestTheProxyRefusesCallsPastTheBudgetWhoeverMakesThem(t *testing.T) {
 		equal(t, response.StatusCode, want)
 	}
 	puppet.Expect[harness.Interrupt](agent)
-	agent.Emit(harness.TurnEnded{Turn: sent.ID, Error: harness.ProviderError(http.StatusForbidden, "refused")})
+	agent.Emit(harness.TurnEnded{Turn: sent.ID, Error: harness.ProviderFailure{Status: http.StatusForbidden, Message: "refused"}.Classify()})
 	s.Fails(sent, schema.CodeBudgetExceeded)
 	equal(t, len(server.Requests()), 1)
 }

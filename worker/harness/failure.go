@@ -13,12 +13,6 @@ import (
 	"github.com/drover/drover/worker/sandbox"
 )
 
-var overflowText = regexp.MustCompile(`(?i)context[ _](length|size|window)|maximum (model|prompt) length|(prompt|input) is too long|input token count`)
-
-// SaysOverflow reports whether a provider's refusal says that the context is too
-// long. Most answer that with a plain HTTP 400.
-func SaysOverflow(text string) bool { return overflowText.MatchString(text) }
-
 // Lasting is a provider_error that trying again will not mend.
 func Lasting(format string, args ...any) *schema.Error {
 	err := schema.Errorf(schema.CodeProviderError, format, args...)

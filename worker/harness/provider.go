@@ -1,11 +1,5 @@
 package harness
 
-import (
-	"net/http"
-
-	"github.com/drover/drover/schema"
-)
-
 // ModelAPI is one vendor's way to reach a model. A CLI finds the address of a
 // proxy in URLEnv, and a token of its own in one of KeyEnvs.
 type ModelAPI struct {
@@ -66,21 +60,4 @@ type Endpoint struct {
 	// Vendor says that the proxy leads to the API's DefaultURL, and not to another
 	// server that speaks it.
 	Vendor bool
-}
-
-// ProviderError names a model call's failure by its HTTP status, which is 0 if
-// the provider did not answer.
-func ProviderError(status int, text string) *schema.Error {
-	switch status {
-	case http.StatusUnauthorized, http.StatusForbidden:
-		return schema.Errorf(schema.CodeProviderAuth, "%s", text)
-	case http.StatusTooManyRequests:
-		return schema.Errorf(schema.CodeRateLimited, "%s", text)
-	case http.StatusRequestEntityTooLarge:
-		return schema.Errorf(schema.CodeContextExceeded, "%s", text)
-	default:
-		err := schema.Errorf(schema.CodeProviderError, "%s", text)
-		err.Retryable = status/100 != 4 || status == http.StatusRequestTimeout
-		return err
-	}
 }

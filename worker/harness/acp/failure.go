@@ -4,8 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
-	"regexp"
-	"strconv"
 	"strings"
 
 	sdk "github.com/coder/acp-go-sdk"
@@ -17,14 +15,6 @@ import (
 const (
 	codeAuthRequired = -32000
 	maxFailureText   = 2 << 10
-)
-
-// ACP has no codes for a provider's failures, so most are known by their words.
-var (
-	statusText   = regexp.MustCompile(`(?i)(?:^|error:? |status(?: ?code)?"?[:= ]+|code"?: ?|HTTP |\()([45]\d\d)\b`)
-	overflowText = regexp.MustCompile(`(?i)context.?(length|window|overflow)|prompt is too long|too large to compact|exceeds the maximum number of tokens`)
-	authText     = regexp.MustCompile(`(?i)(invalid|incorrect)[ _-](x-)?(api[ _-])?key|API key not valid|unauthori[sz]ed|authentication (failed|required)`)
-	rateText     = regexp.MustCompile(`(?i)rate.?limit|too many requests|resource.exhausted`)
 )
 
 func refused(err error) bool {
@@ -52,31 +42,15 @@ func explain(err *sdk.RequestError) string {
 	return schema.Clip(strings.TrimSpace(strings.TrimPrefix(text, "Internal error: ")), maxFailureText)
 }
 
-// failure names the error that ended a prompt.
-func (a *agent) failure(err *sdk.RequestError) *schema.Error { return failure(err, a.currentModel()) }
-
-// Failure names the error of a model call by a CLI's words for it.
-func Failure(text, model string) *schema.Error {
-	return failure(&sdk.RequestError{Message: text}, model)
-}
-
-func failure(err *sdk.RequestError, model string) *schema.Error {
-	text, status := explain(err), 0
-	clues := text + " " + string(err.Data)
-	if match := statusText.FindStringSubmatch(clues); err.Code >= 400 && err.Code < 600 {
-		status = err.Code
-	} else if match != nil {
-		status, _ = strconv.Atoi(match[1])
-	}
+// failure names the error that ended a prompt. ACP has no codes for a provider's
+// failures, but some agents give the HTTP status as theirs.
+func (a *agent) failure(err *sdk.RequestError) *schema.Error {
+	failure := harness.ProviderFailure{Message: explain(err), Detail: string(err.Data), Model: a.currentModel()}
 	switch {
-	case status == http.StatusTooManyRequests || rateText.MatchString(clues):
-		status = http.StatusTooManyRequests
-	case overflowText.MatchString(clues):
-		status = http.StatusRequestEntityTooLarge
-	case err.Code == codeAuthRequired || authText.MatchString(clues):
-		status = http.StatusUnauthorized
-	case status == http.StatusNotFound:
-		return harness.Lasting("the provider has no model %q, or the key may not use it: %s", model, text)
+	case err.Code >= 400 && err.Code < 600:
+		failure.Status = err.Code
+	case err.Code == codeAuthRequired && !failure.Recognized():
+		failure.Status = http.StatusUnauthorized
 	}
-	return harness.ProviderError(status, text)
+	return failure.Classify()
 }

@@ -91,21 +91,21 @@ func (a *answer) read(response *http.Response) *failure {
 		switch err := json.Unmarshal(data, &c); {
 		case len(data) == 0:
 		case err != nil:
-			return newFailure(0, "the stream holds something that is no Chat Completions chunk")
+			return brokenAnswer("the stream holds something that is no Chat Completions chunk")
 		case c.Error != nil:
-			return streamFailure(data)
+			return streamFailure(data, a.model)
 		default:
 			a.add(c)
 		}
 		if a.finishReason == "error" || a.finishReason == "abort" {
-			return newFailure(0, "the server gave up on the answer")
+			return brokenAnswer("the server gave up on the answer")
 		}
 		if a.size > maxAnswerSize {
 			return &failure{Error: schema.Errorf(schema.CodeTooLarge, "the answer is over %d MiB", maxAnswerSize>>20)}
 		}
 	}
 	if a.finishReason == "" {
-		return newFailure(0, "the stream ended before the answer did")
+		return brokenAnswer("the stream ended before the answer did")
 	}
 	return nil
 }

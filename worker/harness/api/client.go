@@ -49,7 +49,7 @@ func (c *client) stream(ctx context.Context, request openai.ChatCompletionNewPar
 	var response *http.Response
 	_, err := c.chat.New(ctx, request, option.WithJSONSet("stream", true), option.WithResponseBodyInto(&response))
 	if err != nil {
-		return requestFailure(response)
+		return requestFailure(response, request.Model)
 	}
 	defer response.Body.Close()
 	return into.read(response)

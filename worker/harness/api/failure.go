@@ -1,13 +1,9 @@
 package api
 
 import (
-	"cmp"
-	"encoding/json"
-	"fmt"
 	"io"
 	"net/http"
 	"regexp"
-	"strings"
 	"time"
 
 	"github.com/drover/drover/schema"
@@ -28,23 +24,18 @@ type failure struct {
 	retryAfter time.Duration
 }
 
-// newFailure takes the status 0 for a server that did not give one.
-func newFailure(status int, text string) *failure {
-	err := harness.ProviderError(status, strings.ToValidUTF8(text, "\uFFFD"))
-	if err.Code == schema.CodeProviderError && harness.SaysOverflow(text) {
-		err.Code, err.Retryable = schema.CodeContextExceeded, false
-	}
-	return &failure{Error: err}
+// brokenAnswer is a call that failed with no word from the provider.
+func brokenAnswer(text string) *failure {
+	return &failure{Error: schema.Errorf(schema.CodeProviderError, "%s", text)}
 }
 
 // requestFailure reads the response to a failed request, if there was one.
-func requestFailure(response *http.Response) *failure {
+func requestFailure(response *http.Response, model string) *failure {
 	if response == nil {
-		return newFailure(0, "the provider did not answer")
+		return brokenAnswer("the provider did not answer")
 	}
 	body, _ := io.ReadAll(io.LimitReader(response.Body, maxErrorBody)) // the status is enough
-	text, _ := describe(body)
-	f := newFailure(response.StatusCode, fmt.Sprintf("HTTP %d: %s", response.StatusCode, text))
+	f := &failure{Error: harness.ReadProviderFailure(response.StatusCode, body, model).Classify()}
 	after := response.Header.Get("Retry-After")
 	if at, err := http.ParseTime(after); err == nil {
 		f.retryAfter = time.Until(at)
@@ -55,32 +46,8 @@ func requestFailure(response *http.Response) *failure {
 }
 
 // streamFailure reads an error that came in place of a chunk.
-func streamFailure(event []byte) *failure {
-	text, status := describe(event)
-	return newFailure(status, text)
-}
-
-// describe finds the words in an error's body, and the status if its code is one.
-func describe(body []byte) (text string, status int) {
-	var shape struct {
-		Message string
-		Error   json.RawMessage
-	}
-	var nested struct {
-		Message string
-		Code    json.RawMessage
-	}
-	var code string
-	// Each of these fails for the shapes that it is not meant for.
-	_ = json.Unmarshal(body, &shape)
-	_ = json.Unmarshal(shape.Error, &text)
-	_ = json.Unmarshal(shape.Error, &nested)
-	_ = json.Unmarshal(nested.Code, &status)
-	_ = json.Unmarshal(nested.Code, &code)
-	if text = cmp.Or(text, nested.Message, shape.Message, strings.TrimSpace(string(body))); code != "" {
-		text += " (" + code + ")"
-	}
-	return text, status
+func streamFailure(event []byte, model string) *failure {
+	return &failure{Error: harness.ReadProviderFailure(0, event, model).Classify()}
 }
 
 // transient reports that the same request is worth making again soon.
@@ -100,5 +67,6 @@ func (f *failure) refusesImages() bool {
 func (f *failure) of(model string) *schema.Error {
 	err := schema.Errorf(f.Code, "model %q: %s", model, f.Message)
 	err.Retryable = f.Retryable
+	err.ContentRefused = f.ContentRefused
 	return err
 }

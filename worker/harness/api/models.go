@@ -56,7 +56,7 @@ func (c *client) list(ctx context.Context) (modelList, *schema.Error) {
 	var body []byte
 	_, err := c.models.List(ctx, option.WithResponseInto(&response), option.WithResponseBodyInto(&body))
 	if err != nil && (response == nil || response.StatusCode != http.StatusNotFound && response.StatusCode != http.StatusMethodNotAllowed) {
-		return nil, requestFailure(response).Error
+		return nil, requestFailure(response, "").Error
 	}
 	var page struct{ Data modelList }
 	_ = json.Unmarshal(body, &page) // a field of another type spoils only itself

@@ -66,7 +66,7 @@ func (c *compaction) fail(text string) {
 	case strings.Contains(text, "messages to compact") || text == "too_few_groups":
 		c.err = schema.Errorf(schema.CodeInvalid, "the conversation is too short to compact")
 	default:
-		c.err = harness.ProviderError(statusIn(text), text)
+		c.err = harness.ProviderFailure{Message: text}.Classify()
 	}
 }
 

@@ -242,9 +242,6 @@ func (a *tui) runFailed(kind, text string) {
 		return
 	}
 	failed := frame{result: result{Result: text, TerminalReason: "api_error"}}
-	if harness.SaysOverflow(text) {
-		failed.TerminalReason = "prompt_too_long"
-	}
 	a.turn.ending.Error = failed.failure(kind, a.model)
 }
 

@@ -1,10 +1,10 @@
 package codex
 
 import (
+	"bytes"
 	"cmp"
+	"encoding/json"
 	"net/http"
-	"regexp"
-	"strconv"
 	"strings"
 
 	"github.com/drover/drover/schema"
@@ -23,9 +23,7 @@ var statusOfKind = map[string]int{
 	"policyCapacityUnavailable": http.StatusServiceUnavailable,
 }
 
-var statusText = regexp.MustCompile(`\bstatus:? ([45]\d\d)\b`)
-
-// status is the HTTP status that the error stands for, or 0 if no answer came.
+// status is the HTTP status that Codex gives for the error, or 0.
 func (e turnError) status() int {
 	var detailed map[string]struct {
 		Status int `json:"httpStatusCode"`
@@ -34,26 +32,25 @@ func (e turnError) status() int {
 	for _, detail := range detailed {
 		return detail.Status
 	}
-	if status, known := statusOfKind[strings.Trim(string(e.Info), `"`)]; known {
-		return status
-	}
-	switch match := statusText.FindStringSubmatch(e.Message); {
-	case harness.SaysOverflow(e.Message): // Codex passes on the body of an HTTP 400 unread
-		return http.StatusRequestEntityTooLarge
-	case match != nil:
-		status, _ := strconv.Atoi(match[1])
-		return status
-	case strings.Contains(e.Message, "stream disconnected"), strings.Contains(e.Message, "timed out"):
-		return 0
-	default:
-		return http.StatusBadRequest
-	}
+	return statusOfKind[strings.Trim(string(e.Info), `"`)]
+}
+
+// lostConnection reports whether the provider gave no whole answer. Codex gives the
+// details of only those errors as an object.
+func (e turnError) lostConnection() bool {
+	return bytes.HasPrefix(e.Info, []byte("{")) ||
+		strings.Contains(e.Message, "stream disconnected") || strings.Contains(e.Message, "timed out")
 }
 
 func (e turnError) explain(model string) *schema.Error {
-	status := e.status()
-	if status == http.StatusNotFound {
-		return harness.Lasting("the provider has no model %q, or no Responses API: %s", model, e.Message)
+	failure := harness.ProviderFailure{Status: e.status(), Message: cmp.Or(e.Message, "Codex failed without saying why"), Model: model}
+	switch {
+	case failure.Recognized(), e.lostConnection():
+	case json.Valid([]byte(e.Message)):
+		// Codex passes on the body of an HTTP 400 unread.
+		failure.Status = http.StatusBadRequest
+	default:
+		return harness.Lasting("%s", failure.Message)
 	}
-	return harness.ProviderError(status, cmp.Or(e.Message, "Codex failed without saying why"))
+	return failure.Classify()
 }

@@ -3,6 +3,7 @@ package opencode
 import (
 	"cmp"
 	"encoding/json"
+	"net/http"
 
 	"github.com/drover/drover/schema"
 	"github.com/drover/drover/worker/harness"
@@ -120,25 +121,27 @@ type ask struct {
 type failure struct {
 	Name string
 	Data struct {
-		Message    string
-		StatusCode int
+		Message      string
+		StatusCode   int
+		ResponseBody string
 	}
 }
 
 func (f *failure) aborted() bool { return f != nil && f.Name == "MessageAbortedError" }
 
+// statusOfName is for the errors that OpenCode has classified itself.
+var statusOfName = map[string]int{
+	"ContextOverflowError":     http.StatusRequestEntityTooLarge,
+	"MessageOutputLengthError": http.StatusRequestEntityTooLarge,
+	"ProviderAuthError":        http.StatusUnauthorized,
+	"ContentFilterError":       http.StatusBadRequest,
+}
+
 func (f *failure) coded(model string) *schema.Error {
-	const maxSize = 2 << 10
-	switch text := schema.Clip(cmp.Or(f.Data.Message, f.Name), maxSize); {
-	case f.Name == "ContextOverflowError" || f.Name == "MessageOutputLengthError":
-		return schema.Errorf(schema.CodeContextExceeded, "%s", text)
-	case f.Name == "ProviderAuthError":
-		return schema.Errorf(schema.CodeProviderAuth, "%s", text)
-	case f.Name == "ContentFilterError":
-		return harness.Lasting("%s", text)
-	case f.Data.StatusCode == 404:
-		return harness.Lasting("the provider has no model %q, or the key may not use it: %s", model, text)
-	default:
-		return harness.ProviderError(f.Data.StatusCode, text)
-	}
+	return harness.ProviderFailure{
+		Status:  cmp.Or(statusOfName[f.Name], f.Data.StatusCode),
+		Message: cmp.Or(f.Data.Message, f.Name),
+		Detail:  f.Data.ResponseBody,
+		Model:   model,
+	}.Classify()
 }

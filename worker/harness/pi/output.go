@@ -2,9 +2,6 @@ package pi
 
 import (
 	"cmp"
-	"net/http"
-	"regexp"
-	"strconv"
 	"strings"
 
 	"github.com/drover/drover/schema"
@@ -76,24 +73,9 @@ func (u usage) of(model string) []schema.Usage {
 	return []schema.Usage{used}
 }
 
-// statusText finds the HTTP status, which Pi gives only in each SDK's own words.
-var statusText = regexp.MustCompile(`(?:^|: |API error \(|"code\\*": ?)([45]\d\d)\b`)
-
+// failure reads Pi's text, which has the HTTP status only in each SDK's own words.
 func failure(text, model string) *schema.Error {
-	status := 0
-	if match := statusText.FindStringSubmatch(text); match != nil {
-		status, _ = strconv.Atoi(match[1])
-	}
-	switch {
-	case status != http.StatusTooManyRequests && harness.SaysOverflow(text):
-		return schema.Errorf(schema.CodeContextExceeded, "%s", text)
-	case status == http.StatusNotFound:
-		return harness.Lasting("the provider has no model %q: %s", model, text)
-	case strings.Contains(text, "API_KEY_INVALID"): // Gemini's is an HTTP 400
-		return schema.Errorf(schema.CodeProviderAuth, "%s", text)
-	default:
-		return harness.ProviderError(status, cmp.Or(text, "Pi failed without saying why"))
-	}
+	return harness.ProviderFailure{Message: cmp.Or(text, "Pi failed without saying why"), Model: model}.Classify()
 }
 
 func compactionFailure(text, model string) *schema.Error {

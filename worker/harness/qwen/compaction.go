@@ -6,7 +6,6 @@ import (
 
 	"github.com/drover/drover/schema"
 	"github.com/drover/drover/worker/harness"
-	"github.com/drover/drover/worker/harness/acp"
 )
 
 type compaction struct {
@@ -75,7 +74,8 @@ func (a *agent) endCompaction(worked bool) {
 		a.turn.usage, ended.Usage = schema.SumUsage(a.turn.usage, c.usage), nil
 	}
 	if !worked {
-		ended.Error = acp.Failure(title+" did not compact: "+cmp.Or(c.failure, "it was cancelled, or would have saved nothing"), a.model)
+		text := title + " did not compact: " + cmp.Or(c.failure, "it was cancelled, or would have saved nothing")
+		ended.Error = harness.ProviderFailure{Message: text, Model: a.model}.Classify()
 	}
 	a.launch.Emit(ended)
 }

@@ -11,7 +11,6 @@ import (
 
 	"github.com/drover/drover/schema"
 	"github.com/drover/drover/worker/harness"
-	"github.com/drover/drover/worker/harness/acp"
 )
 
 const (
@@ -329,7 +328,8 @@ func (a *agent) endTurn() {
 			a.retold = nil
 		}
 	case t.failure != "" && !t.pressed:
-		ended.Error = acp.Failure(strings.Replace(strings.TrimPrefix(t.failure, failureMark), "]", "", 1), a.model)
+		text := strings.Replace(strings.TrimPrefix(t.failure, failureMark), "]", "", 1)
+		ended.Error = harness.ProviderFailure{Message: text, Model: a.model}.Classify()
 	case t.interrupted || t.cut || a.screen.TypedAt().After(t.began):
 		ended.Cancelled = true
 	default:

@@ -160,11 +160,7 @@ func (a *agent) endTurn(w *work) {
 	text := a.view.answer(w.before, w.text)
 	ended := harness.TurnEnded{Cancelled: w.dropped || a.Interrupted.matches(text) || w.pressed && !a.Interrupted.given()}
 	if reason, failed := a.Failure.last(text); failed && !ended.Cancelled {
-		code := schema.CodeProviderError
-		if harness.SaysOverflow(reason) {
-			code = schema.CodeContextExceeded
-		}
-		ended.Error = schema.Errorf(code, "%s", harness.Summary(reason))
+		ended.Error = harness.ProviderFailure{Message: harness.Summary(reason), Detail: reason, Model: a.launch.Model}.Classify()
 	} else if text != "" {
 		a.launch.Emit(harness.Output{Item: schema.Item{ID: "item_" + rand.Text(), Type: schema.ItemMessage, Role: schema.RoleAssistant, Text: text}})
 	}
