@@ -115,7 +115,8 @@ func applyNulls(command Command, fields map[string]any) error {
 }
 
 // Decode reads one JSON object into the value that into points to. An empty
-// body is {}. Its error is an *Error that names the field at fault.
+// body is {}, and no object may have a key twice. Its error is an *Error that names
+// the field at fault.
 func Decode(body []byte, into any) error {
 	body = bytes.TrimSpace(body)
 	if len(body) == 0 {
@@ -140,7 +141,7 @@ func Decode(body []byte, into any) error {
 	if decoder.InputOffset() != int64(len(body)) {
 		return Errorf(CodeInvalid, "bad JSON: text follows the object")
 	}
-	return nil
+	return checkKeys(body, reflect.TypeOf(into))
 }
 
 func jsonKind(t reflect.Type) string {
