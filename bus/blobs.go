@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"strings"
+	"time"
 
 	"github.com/drover/drover/bus/store"
 	"github.com/drover/drover/schema"
@@ -15,21 +16,42 @@ import (
 // Upload stores an attachment that is too large to go inside a message. It is
 // erased with the session.
 func (c *Client) Upload(ctx context.Context, session string, data []byte) (schema.Blob, error) {
-	if err := schema.ValidateSession(session); err != nil {
-		return schema.Blob{}, err
-	}
 	if len(data) > schema.MaxBlobSize {
 		return schema.Blob{}, schema.Errorf(schema.CodeTooLarge, "the attachment is %d bytes; the limit is %d", len(data), schema.MaxBlobSize)
+	}
+	return c.UploadFrom(ctx, session, bytes.NewReader(data))
+}
+
+// UploadFrom is Upload for an attachment that need not be in memory. If reading
+// fails, what was stored is removed and the reader's error is returned.
+func (c *Client) UploadFrom(ctx context.Context, session string, content io.Reader) (schema.Blob, error) {
+	if err := schema.ValidateSession(session); err != nil {
+		return schema.Blob{}, err
 	}
 	head, err := c.head(ctx, session)
 	if err != nil {
 		return schema.Blob{}, err
 	}
-	blob, err := store.Blobs{Conn: c.conn, Session: session, Kind: store.BlobValue, Epoch: head.Epoch}.Upload(ctx, bytes.NewReader(data))
+	blob, err := store.Blobs{Conn: c.conn, Session: session, Kind: store.BlobValue, Epoch: head.Epoch}.Upload(ctx, &attachment{content: content})
 	if errors.Is(err, store.ErrFull) {
 		err = schema.Errorf(schema.CodeStorageFull, "%v", err)
 	}
 	return blob, err
+}
+
+// attachment fails once it has passed the limit on an attachment's size.
+type attachment struct {
+	content io.Reader
+	size    int
+}
+
+func (a *attachment) Read(p []byte) (int, error) {
+	n, err := a.content.Read(p)
+	a.size += n
+	if a.size > schema.MaxBlobSize {
+		return 0, schema.Errorf(schema.CodeTooLarge, "the attachment is over the limit of %d bytes", schema.MaxBlobSize)
+	}
+	return n, err
 }
 
 // Download opens one of a session's attachments or large values by its id.
@@ -44,7 +66,14 @@ func (c *Client) Download(ctx context.Context, session, id string) (schema.Blob,
 	if errors.Is(err, fs.ErrNotExist) {
 		err = schema.Errorf(schema.CodeUnknownFile, "session %q has no blob %q", session, schema.Clip(id, 200))
 	}
-	return blob, c.conn.OpenBlob(ctx, blob), err
+	return blob, c.conn.StreamBlob(ctx, blob, time.Time{}), err
+}
+
+// OpenValue reads a large value of an event or a diff, holding little of it in memory.
+// logged is the event's time, or zero for a diff. Reading fails with fs.ErrNotExist
+// if a deletion has erased the value.
+func (c *Client) OpenValue(ctx context.Context, blob schema.Blob, logged time.Time) io.Reader {
+	return c.conn.StreamBlob(ctx, blob, logged)
 }
 
 // Previews returns the same client, but one that leaves large values as previews,

@@ -21,6 +21,8 @@ type largeValue struct {
 	encode  func() ([]byte, error)
 	decode  func([]byte) error
 	preview func(marked string)
+	isText  bool
+	standIn func(mark string) ([]byte, error)
 }
 
 func largeText(text *string, blob **Blob) largeValue {
@@ -29,10 +31,16 @@ func largeText(text *string, blob **Blob) largeValue {
 		encode:  func() ([]byte, error) { return unsafe.Slice(unsafe.StringData(*text), len(*text)), nil }, // it may be 64 MiB
 		decode:  func(data []byte) error { *text = string(data); return nil },
 		preview: func(marked string) { *text = marked },
+		isText:  true,
+		standIn: func(mark string) ([]byte, error) {
+			*text = mark
+			return Encode(mark)
+		},
 	}
 }
 
-func largeJSON[T ~[]E, E any](value *T, blob **Blob, preview func(marked string) T) largeValue {
+// largeJSON is a large value that is stored as JSON. holding makes a short value that contains a given text.
+func largeJSON[T ~[]E, E any](value *T, blob **Blob, holding, preview func(text string) T) largeValue {
 	return largeValue{
 		blob: blob,
 		encode: func() ([]byte, error) {
@@ -43,22 +51,28 @@ func largeJSON[T ~[]E, E any](value *T, blob **Blob, preview func(marked string)
 		},
 		decode:  func(data []byte) error { *value = nil; return json.Unmarshal(data, value) },
 		preview: func(marked string) { *value = preview(marked) },
+		standIn: func(mark string) ([]byte, error) {
+			*value = holding(mark)
+			return Encode(*value)
+		},
 	}
 }
 
 func (e *Event) largeValues() []largeValue {
+	question := func(text string) []Question { return []Question{{Text: text}} }
+	quote := func(text string) json.RawMessage {
+		quoted, _ := Encode(text) // a string always encodes
+		return quoted
+	}
 	values := []largeValue{
 		largeText(&e.Text, &e.TextBlob),
 		largeText(&e.Output, &e.OutputBlob),
-		largeJSON(&e.Content, &e.ContentBlob, func(string) Content {
+		largeJSON(&e.Content, &e.ContentBlob, TextContent, func(string) Content {
 			text := e.Content.Text() // of more use than the start of the JSON
 			return TextContent(preview(text))
 		}),
-		largeJSON(&e.Questions, &e.QuestionsBlob, func(string) []Question { return nil }),
-		largeJSON(&e.Input, &e.InputBlob, func(marked string) json.RawMessage {
-			quoted, _ := Encode(marked) // a string always encodes
-			return quoted
-		}),
+		largeJSON(&e.Questions, &e.QuestionsBlob, question, func(string) []Question { return nil }),
+		largeJSON(&e.Input, &e.InputBlob, quote, quote),
 	}
 	if item := e.Item; item != nil {
 		values = append(values,
@@ -114,6 +128,36 @@ func sizeOf(values ...largeValue) (size int64) {
 		}
 	}
 	return size
+}
+
+// Spilled is a value that is in a blob. It is for callers that write the value into
+// JSON piece by piece, where Resolve would hold all of it in memory.
+type Spilled struct {
+	Blob Blob
+	// IsText says that the blob holds the bytes of a string. Otherwise it holds JSON.
+	IsText bool
+
+	value largeValue
+}
+
+// StandIn puts a short value that contains the mark in the preview's place, and clears
+// the blob field. It returns that value's JSON, for the caller to find and replace.
+func (s Spilled) StandIn(mark string) ([]byte, error) {
+	*s.value.blob = nil
+	return s.value.standIn(mark)
+}
+
+// Spilled lists the values that Resolve would fetch.
+func (e *Event) Spilled() []Spilled { return spilled(e.largeValues()...) }
+
+func spilled(values ...largeValue) []Spilled {
+	var found []Spilled
+	for _, value := range values {
+		if *value.blob != nil {
+			found = append(found, Spilled{Blob: **value.blob, IsText: value.isText, value: value})
+		}
+	}
+	return found
 }
 
 // Resolve undoes Spill.

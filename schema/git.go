@@ -39,18 +39,26 @@ func (d Diff) MarshalJSON() ([]byte, error) {
 }
 
 func (d *Diff) largeFiles() largeValue {
-	return largeJSON(&d.Files, &d.FilesBlob, func(string) []string { return []string{} })
+	oneFile := func(path string) []string { return []string{path} }
+	return largeJSON(&d.Files, &d.FilesBlob, oneFile, func(string) []string { return []string{} })
+}
+
+func (d *Diff) largeValues() []largeValue {
+	return []largeValue{largeText(&d.Patch, &d.PatchBlob), d.largeFiles()}
 }
 
 // SpillFiles moves a list of files over MaxInlineSize into a blob.
 func (d *Diff) SpillFiles(put func([]byte) (Blob, error)) error { return spill(put, d.largeFiles()) }
 
 // LargeSize is how many bytes Resolve would fetch.
-func (d *Diff) LargeSize() int64 { return sizeOf(largeText(&d.Patch, &d.PatchBlob), d.largeFiles()) }
+func (d *Diff) LargeSize() int64 { return sizeOf(d.largeValues()...) }
+
+// Spilled lists the values that Resolve would fetch.
+func (d *Diff) Spilled() []Spilled { return spilled(d.largeValues()...) }
 
 // Resolve replaces the blobs with their values.
 func (d *Diff) Resolve(get func(Blob) ([]byte, error)) error {
-	return resolve(get, largeText(&d.Patch, &d.PatchBlob), d.largeFiles())
+	return resolve(get, d.largeValues()...)
 }
 
 // refPattern leaves out what git would read as an option, a refspec or a revision's parent.

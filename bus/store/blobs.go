@@ -140,6 +140,12 @@ func (c *Conn) ReadBlobOf(ctx context.Context, blob schema.Blob, logged time.Tim
 	return io.ReadAll(&blobReader{ctx: ctx, conn: c, blob: blob, sum: sha256.New(), logged: logged})
 }
 
+// StreamBlob is OpenBlob for a reader that may be slow: it holds one chunk at a time.
+// logged is as for ReadBlobOf, or zero if it is not known.
+func (c *Conn) StreamBlob(ctx context.Context, blob schema.Blob, logged time.Time) io.Reader {
+	return &blobReader{ctx: ctx, conn: c, blob: blob, sum: sha256.New(), logged: logged, oneChunk: true}
+}
+
 type blobReader struct {
 	ctx  context.Context
 	conn *Conn
@@ -151,6 +157,9 @@ type blobReader struct {
 	from   uint64
 	chunks net.Buffers
 	err    error
+
+	// oneChunk turns reading ahead off.
+	oneChunk bool
 }
 
 func (r *blobReader) Read(p []byte) (int, error) {
@@ -172,7 +181,11 @@ func (r *blobReader) fill() error {
 	if strings.ContainsAny(key, "*> ") {
 		return fs.ErrNotExist
 	}
-	batch, _ := c.batch(r.ctx, c.blobs, key, max(r.from, 1))
+	source := c.blobs
+	if r.oneChunk {
+		source.batchBytes = chunkSize
+	}
+	batch, _ := c.batch(r.ctx, source, key, max(r.from, 1))
 	if len(batch) == 0 {
 		var missingSince time.Time
 		msg, err := Retried(r.ctx, func() (stored, error) {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"io"
 	"net/http"
-	"time"
 
 	"github.com/drover/drover/bus"
 	"github.com/drover/drover/schema"
@@ -40,12 +39,13 @@ func (g *Gateway) command(x *exchange) error {
 	defer cancel()
 	defer context.AfterFunc(g.draining, cancel)()
 	event, err := await(ctx, sent)
+	var large splicer
 	if err == nil {
-		err = g.resolve(ctx, x, &event)
+		large, err = g.prepareEvents(ctx, &event)
 	}
 	switch {
 	case err == nil:
-		return answer(x, http.StatusOK, event)
+		return answerLarge(x, large, event)
 	case ctx.Err() != nil:
 		return answer(x, http.StatusAccepted, schema.Receipt{ID: sent.ID, CommandSeq: sent.CommandSeq})
 	default:
@@ -76,13 +76,14 @@ func deliver[Proof any](x *exchange, command schema.Command, put func(context.Co
 }
 
 func (g *Gateway) upload(x *exchange) error {
-	data, err := x.body(schema.MaxBlobSize)
+	body, err := x.openBody(schema.MaxBlobSize)
 	if err != nil {
 		return err
 	}
-	ctx, cancel := x.patience()
-	defer cancel()
-	blob, err := g.client.Upload(ctx, x.session, data)
+	// What a caller has sent before it leaves must still be removed.
+	ctx, timer := x.attend(context.WithoutCancel(x.Context()))
+	defer timer.stop()
+	blob, err := g.client.UploadFrom(ctx, x.session, timer.except(body.Read))
 	if err != nil {
 		return err
 	}
@@ -90,16 +91,14 @@ func (g *Gateway) upload(x *exchange) error {
 }
 
 func (g *Gateway) download(x *exchange) error {
-	ctx, cancel := context.WithCancel(x.Context())
-	defer cancel()
-	// Only the finding is bounded, since a large blob may take long.
-	finding := time.AfterFunc(g.pace.fleet, cancel)
+	ctx, timer := x.attend(x.Context())
+	defer timer.stop()
 	blob, content, err := g.client.Download(ctx, x.session, x.PathValue("blob"))
-	if finding.Stop(); err != nil {
+	if err != nil {
 		return err
 	}
 	x.w.Header().Set("Content-Disposition", "attachment")
 	x.begin(http.StatusOK, "application/octet-stream", blob.Size)
-	_, _ = io.Copy(x, content) // the reader finds it shorter than was announced
+	_, _ = io.Copy(timer.except(x.Write), content) // the reader finds it shorter than was announced
 	return nil
 }

@@ -3,6 +3,7 @@ package gateway
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"strconv"
@@ -11,6 +12,8 @@ import (
 	"github.com/drover/drover/bus"
 	"github.com/drover/drover/schema"
 )
+
+var errCutShort = errors.New("an event was cut short")
 
 func (g *Gateway) streamEvents(x *exchange) error {
 	from, err := parameters[struct {
@@ -30,6 +33,9 @@ func (g *Gateway) streamEvents(x *exchange) error {
 	send := func(frame []byte) error {
 		mu.Lock()
 		defer mu.Unlock()
+		if x.cutShort {
+			return errCutShort // a blank line would pass half an event off as a whole one
+		}
 		_, err := x.Write(frame)
 		return err
 	}
@@ -38,13 +44,25 @@ func (g *Gateway) streamEvents(x *exchange) error {
 	}
 	ctx, release := g.hold(x, func(context.Context) error { return send([]byte(": heartbeat\n\n")) })
 	defer release()
-	for update, err := range g.client.WatchLive(ctx, x.session, from.After) {
-		if err = cmp.Or(context.Cause(ctx), err); err == nil && update.Event != nil {
-			err = g.resolve(ctx, x, update.Event)
+	sendUpdate := func(update bus.Update) (err error) {
+		var large splicer
+		if update.Event != nil {
+			large, err = g.prepareEvents(ctx, update.Event)
+			if err != nil {
+				return err
+			}
 		}
+		mu.Lock()
+		defer mu.Unlock()
+		return large.write(ctx, x, frameOf(update))
+	}
+	for update, err := range g.client.WatchLive(ctx, x.session, from.After) {
+		err = cmp.Or(context.Cause(ctx), err)
 		if err == nil {
-			err = send(frameOf(update))
-			x.release()
+			err = sendUpdate(update)
+		}
+		if x.cutShort {
+			return err
 		}
 		if err != nil {
 			g.logFault(x, err)

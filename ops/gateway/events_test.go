@@ -98,22 +98,15 @@ func TestASlowReaderIsCutOffHoldsUpNobodyAndResumesWithNoGap(t *testing.T) {
 	r.stream("s/events", fmt.Sprint("Last-Event-ID: ", seen)).until(seen, schema.EventResponseCompleted)
 }
 
-func TestLargeValuesWaitForRoomAndEndAPageOfHistory(t *testing.T) {
+func TestLargeValuesEndAPageOfHistory(t *testing.T) {
 	r := newRig(t).withWorker()
 	s := r.Session("s", "shell")
 	s.Turn("head -c 70000 /dev/zero | tr '\\0' x")
 	item := s.Await(schema.EventItemDone).Seq
-	check(t, r.gateway.room.Acquire(t.Context(), largeRoom))
-	waiting := r.stream("s/events")
-	waiting.until(0, schema.EventResponseCreated)
-	r.get(fmt.Sprint("s/history?before=", item)).is(200)
-	r.gateway.room.Release(largeRoom)
-	equal(t, len(waiting.until(item-1, schema.EventResponseCompleted).Text), 70000)
 
 	r = r.another(func(g *Gateway) { g.largePage = 100000 })
 	for query, want := range map[string]uint64{fmt.Sprint("after=", item-1): item, fmt.Sprint("before=", item+2): item + 1} {
 		page := as[schema.History](r.get("s/history?"+query).is(200, `"more":true`).never("_blob"))
 		equal(t, fmt.Sprint(len(page.Events), page.Events[0].Seq), fmt.Sprint(1, want))
 	}
-	check(t, r.gateway.room.Acquire(testenv.Context(t), largeRoom))
 }

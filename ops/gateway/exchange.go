@@ -3,13 +3,10 @@ package gateway
 import (
 	"context"
 	"errors"
-	"io"
 	"net/http"
 	"slices"
 	"strconv"
 	"time"
-
-	"golang.org/x/sync/semaphore"
 
 	"github.com/drover/drover/bus/store"
 	"github.com/drover/drover/schema"
@@ -21,13 +18,13 @@ const writePiece = 64 << 10
 // exchange is one request and its answer.
 type exchange struct {
 	*http.Request
-	w        http.ResponseWriter
-	pace     pace
-	caller   caller
-	status   int
-	session  string
-	room     *semaphore.Weighted
-	reserved int64
+	w       http.ResponseWriter
+	pace    pace
+	caller  caller
+	status  int
+	session string
+	// cutShort says that the answer failed in the middle of a value.
+	cutShort bool
 }
 
 // patience bounds a call to the fleet.
@@ -35,15 +32,40 @@ func (x *exchange) patience() (context.Context, context.CancelFunc) {
 	return context.WithTimeout(x.Context(), x.pace.fleet)
 }
 
-func (x *exchange) body(limit int64) ([]byte, error) {
-	body, err := io.ReadAll(http.MaxBytesReader(x.w, x.Body, limit))
-	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		return nil, schema.Errorf(schema.CodeTooLarge, "the body is over the limit of %d bytes", limit)
-	} else if err != nil {
-		return nil, schema.Errorf(schema.CodeInvalid, "the body could not be read: %v", err)
-	}
-	return body, nil
+// attend is patience for a transfer, which may take long. Its context ends only when
+// the fleet has kept it waiting for pace.fleet at a stretch.
+func (x *exchange) attend(parent context.Context) (context.Context, *fleetTimer) {
+	ctx, cancel := context.WithCancelCause(parent)
+	timer := time.AfterFunc(x.pace.fleet, func() { cancel(context.DeadlineExceeded) })
+	return ctx, &fleetTimer{timer: timer, limit: x.pace.fleet, cancel: cancel}
 }
+
+// fleetTimer measures the time that a transfer waits for the fleet, and not for the caller.
+type fleetTimer struct {
+	timer  *time.Timer
+	limit  time.Duration
+	cancel context.CancelCauseFunc
+}
+
+func (t *fleetTimer) stop() {
+	t.timer.Stop()
+	t.cancel(nil)
+}
+
+// except wraps the caller's Read or Write. The timer stands still during it, and then starts again.
+func (t *fleetTimer) except(call transfer) transfer {
+	return func(p []byte) (int, error) {
+		t.timer.Stop()
+		defer t.timer.Reset(t.limit)
+		return call(p)
+	}
+}
+
+// transfer makes a reader or a writer of a function.
+type transfer func([]byte) (int, error)
+
+func (t transfer) Read(p []byte) (int, error)  { return t(p) }
+func (t transfer) Write(p []byte) (int, error) { return t(p) }
 
 // Write sends data at once, and cuts off a reader that does not take it.
 func (x *exchange) Write(data []byte) (int, error) {

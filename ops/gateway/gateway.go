@@ -15,7 +15,6 @@ import (
 	"time"
 
 	"github.com/rs/zerolog"
-	"golang.org/x/sync/semaphore"
 
 	"github.com/drover/drover/bus"
 	"github.com/drover/drover/schema"
@@ -44,9 +43,18 @@ type pace struct {
 	heartbeat   time.Duration
 	// write is how long a reader may leave a piece of its answer untaken.
 	write time.Duration
+	// read is how long a caller may take over a piece of its body, and body over all of it.
+	read, body time.Duration
 }
 
-var usualPace = pace{fleet: 30 * time.Second, wait: time.Minute, heartbeat: 10 * time.Second, write: 20 * time.Second}
+var usualPace = pace{
+	fleet:     30 * time.Second,
+	wait:      time.Minute,
+	heartbeat: 10 * time.Second,
+	write:     20 * time.Second,
+	read:      10 * time.Second,
+	body:      5 * time.Minute,
+}
 
 // Gateway is an http.Handler.
 type Gateway struct {
@@ -55,7 +63,6 @@ type Gateway struct {
 	pace    pace
 	metrics metrics
 	mux     http.ServeMux
-	room    *semaphore.Weighted
 	// largePage is how many bytes of large values end a page of history.
 	largePage int64
 	// sockets counts the WebSockets, which the HTTP server loses sight of.
@@ -98,7 +105,7 @@ func (g *Gateway) routes() []route {
 
 // New makes a gateway to the client's fleet.
 func New(client *bus.Client, options Options) *Gateway {
-	g := &Gateway{client: client.Previews(), options: options, pace: usualPace, room: semaphore.NewWeighted(largeRoom), largePage: 16 << 20, metrics: newMetrics()}
+	g := &Gateway{client: client.Previews(), options: options, pace: usualPace, largePage: 16 << 20, metrics: newMetrics()}
 	g.draining, g.drain = context.WithCancel(context.Background())
 	for _, route := range g.routes() {
 		g.mux.HandleFunc(route.pattern, g.guard(route))
@@ -130,8 +137,7 @@ func (g *Gateway) guard(route route) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		open.Inc()
 		defer open.Dec()
-		x := &exchange{Request: r, w: w, pace: g.pace, room: g.room, session: r.PathValue("session")}
-		defer x.release()
+		x := &exchange{Request: r, w: w, pace: g.pace, session: r.PathValue("session")}
 		w.Header().Set("Cache-Control", "no-store")
 		var err error
 		if x.caller, err = g.identify(r); err == nil && x.session != "" {
@@ -142,9 +148,14 @@ func (g *Gateway) guard(route route) http.HandlerFunc {
 		}
 		if err != nil {
 			g.logFault(x, err)
+		}
+		if err != nil && !x.cutShort {
 			x.fail(err)
 		}
 		g.metrics.requests.WithLabelValues(route.pattern, strconv.Itoa(cmp.Or(x.status, http.StatusOK))).Inc()
+		if x.cutShort {
+			panic(http.ErrAbortHandler) // this is how a handler keeps an answer from looking whole
+		}
 	}
 }
 
@@ -158,6 +169,7 @@ func (g *Gateway) logFault(x *exchange, err error) {
 func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	x := &exchange{Request: r, w: w, pace: g.pace}
+	x.expectBody()
 	switch err := cmp.Or(g.checkHost(r), g.checkOrigin(w, r)); {
 	case r.URL.Path == "/readyz" && g.draining.Err() != nil:
 		x.fail(errDraining)
@@ -179,7 +191,7 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (g *Gateway) Serve(ctx context.Context, listener net.Listener) error {
 	server := &http.Server{
 		Handler: g, TLSConfig: g.options.TLS, ErrorLog: log.New(g.options.Log.With().Str("level", "warn").Logger(), "", 0),
-		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 5 * time.Minute, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
+		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
 		// A stream's own deadline cannot end a write that its connection holds up.
 		HTTP2: &http.HTTP2Config{WriteByteTimeout: g.pace.write},
 	}

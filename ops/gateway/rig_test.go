@@ -58,6 +58,12 @@ type rig struct {
 func newRig(t *testing.T, changes ...func(*Gateway)) rig {
 	t.Helper()
 	t.Parallel()
+	return newSerialRig(t, changes...)
+}
+
+// newSerialRig is newRig for a test that needs the process to itself.
+func newSerialRig(t *testing.T, changes ...func(*Gateway)) rig {
+	t.Helper()
 	r := rig{Fleet: testenv.NewFleet(t), t: t, token: admin, tokenFile: filepath.Join(t.TempDir(), "tokens")}
 	r.http = &http.Client{Transport: &http.Transport{}}
 	r.writeTokens(reader + " read\n" + alice + " write alice-\n")
