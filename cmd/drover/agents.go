@@ -17,6 +17,8 @@ type agentFlags struct {
 	config    string
 	noSandbox bool
 	network   proxy.Network
+	// networkGiven says that the flag or its variable has replaced the default.
+	networkGiven bool
 }
 
 func (a *agentFlags) add(flags *pflag.FlagSet) {
@@ -24,6 +26,7 @@ func (a *agentFlags) add(flags *pflag.FlagSet) {
 	flags.BoolVar(&a.noSandbox, "no-sandbox", false, "give agents this user's files and network")
 	a.network = proxy.Network{Public: true}
 	flags.Var(parsed(&a.network, "list", "public", func(text string) (proxy.Network, error) {
+		a.networkGiven = true
 		return proxy.ParseNetwork(strings.Split(text, ",")...)
 	}), "network", "what an agent without sandbox.network may reach: none, host, or a list such as public,npm.corp")
 }

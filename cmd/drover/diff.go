@@ -33,7 +33,7 @@ func diffCommand(out *printer) *cobra.Command {
 		// The worker is there for its files, and starts no agent.
 		r := &run{out: out, client: client, agents: agents, session: session, signals: catchSignals()}
 		r.preparing = r.signals.first
-		offered, err := r.localAgents("")
+		local, err := r.localAgents("")
 		if err != nil {
 			return err
 		}
@@ -42,6 +42,6 @@ func diffCommand(out *printer) *cobra.Command {
 			return err
 		}
 		defer folder.close()
-		return r.withLocalFleet(folder, offered, func(l *link) error { return show(l, session) })
+		return r.withLocalFleet(folder, local.agents, func(l *link) error { return show(l, session) })
 	})
 }

@@ -34,9 +34,15 @@ func (r *run) runLocally() error {
 	if err != nil {
 		return exitf(exitRejected, "find the current folder: %w", err)
 	}
-	agents, err := r.localAgents(here)
+	local, err := r.localAgents(here)
 	if err != nil {
 		return err
+	}
+	agents := local.agents
+	if r.message.Agent != "" {
+		if err := r.admit(local, r.message.Settings); err != nil {
+			return err
+		}
 	}
 	if r.message.Workspace.Git == "" && !slices.ContainsFunc(agents, func(a config.Agent) bool { return a.Name == r.message.Agent && a.NoWorkspace }) {
 		r.message.Workspace.Path = here
@@ -56,7 +62,7 @@ func (r *run) runLocally() error {
 			} else if there != here {
 				return exitf(exitRejected, "session %s works in %s; run it from there", r.session, there)
 			}
-			return r.checkAgent(agents, settings.Agent)
+			return r.admit(local, settings)
 		})
 	})
 	if folder.fresh && !r.turn.accepted {
@@ -105,31 +111,6 @@ func (r *run) stopLeftovers(ctx context.Context, client *bus.Client) error {
 	return err
 }
 
-// localAgents are confined if this machine can do that, and otherwise run as the
-// user would run them by hand.
-func (r *run) localAgents(here string) ([]config.Agent, error) {
-	agents, err := r.agents.load(config.Options{Roots: []string{here}, HostLogin: true})
-	if err == nil && r.message.Agent != "" {
-		err = r.checkAgent(agents, r.message.Agent)
-	}
-	if err != nil {
-		return nil, err
-	}
-	noSandbox := checkSandbox(r.preparing, agents)
-	if err := context.Cause(r.preparing); err != nil {
-		return nil, err
-	}
-	if noSandbox != nil {
-		r.out.note("running without a sandbox, with your own files and network (%s)", flatten(noSandbox.Error()))
-	}
-	for i, agent := range agents {
-		if noSandbox != nil || !agent.Sandboxed {
-			agents[i].Sandboxed, agents[i].Env = false, append(ownEnvironment(agent), agent.Env...)
-		}
-	}
-	return agents, nil
-}
-
 func (r *run) checkAgent(agents []config.Agent, name string) error {
 	var names []string
 	for _, agent := range agents {
@@ -142,18 +123,4 @@ func (r *run) checkAgent(agents []config.Agent, name string) error {
 		return exitf(exitRejected, "the agent %s needs the program %s, which is not on PATH", name, driver.Spec().Program)
 	}
 	return exitf(exitRejected, "there is no agent %q here, only %s", name, strings.Join(names, ", "))
-}
-
-// ownEnvironment is the user's environment, less what describes this process. An
-// agent with a model keeps a home of its own, and reaches its key through the proxy.
-func ownEnvironment(agent config.Agent) []string {
-	withheld := []string{"PWD", "OLDPWD", "SHLVL", "_", "TERM"}
-	for _, api := range agent.Driver.Spec().APIs {
-		withheld = slices.Concat(withheld, api.KeyEnvs, []string{api.URLEnv, api.LoginEnv, "HOME"})
-	}
-	return slices.DeleteFunc(os.Environ(), func(entry string) bool {
-		name, _, _ := strings.Cut(entry, "=")
-		// With DROVER_SESSION, a drover run inside this one would wait for it for ever.
-		return slices.Contains(withheld, name) || strings.HasPrefix(name, variablePrefix)
-	})
 }

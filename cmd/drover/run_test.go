@@ -216,7 +216,7 @@ func TestAnUnconfinedAgentWithAModelGetsNeitherTheKeyNorTheHome(t *testing.T) {
 func TestWithoutBubblewrapRunIsAsByHand(t *testing.T) {
 	u := shellUser(t)
 	path := u.linkPrograms(programs.Need(t, "bash"))
-	u = u.with("PATH="+path, "OWN=word", "DROVER_SESSION=s")
+	u = u.with("PATH="+path, "OWN=word", "DROVER_SESSION=s", "DROVER_NETWORK=")
 	p := u.run(0, "run", "echo $HOME $PATH $OWN [$DROVER_SESSION]").printed(u.home + " " + path + " word []\n").says("without a sandbox")
 	if strings.Count(p.stderr.String(), "\n") != 1 {
 		t.Errorf("the notice is not one line: %s", p)

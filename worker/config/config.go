@@ -39,6 +39,8 @@ type Agent struct {
 	Approvals Approvals
 	// Sandboxed is false for type: none.
 	Sandboxed bool
+	// SandboxKeys are those of its keys in the file that only a sandbox can honour.
+	SandboxKeys []string
 	// Network holds only in a sandbox.
 	Network proxy.Network
 	Remotes []proxy.Remote
@@ -49,7 +51,9 @@ type Agent struct {
 	// Hide lists what stays unseen even inside a mount or the workspace.
 	Hide []string
 	// Secrets are the files of every agent's keys, and of the worker's own.
-	Secrets        []string
+	Secrets []string
+	// SecretEnv names the worker's variables from which the file takes any key or token.
+	SecretEnv      []string
 	TrustWorkspace bool
 	Timeouts       Timeouts
 	// MaxOutput bounds, in bytes, what it reports from one message to the next.

@@ -30,6 +30,9 @@ type Options struct {
 	HostLogin bool
 	// Roots are allowed to every agent. Those that are not folders are left out.
 	Roots []string
+
+	// secretEnv, if it is not nil, collects the variables that keys are read from.
+	secretEnv *[]string
 }
 
 func (o Options) withDefaults() Options {

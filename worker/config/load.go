@@ -41,6 +41,7 @@ func Load(path string, o Options) ([]Agent, error) {
 	if err != nil {
 		return nil, err
 	}
+	o.secretEnv = new([]string)
 	l := loader{o.withDefaults(), dir, new([]string)}
 	root := parseDocument(path, data)
 	field := root.fields([]string{"agents", "git"})
@@ -57,6 +58,7 @@ func Load(path string, o Options) ([]Agent, error) {
 	}
 	for i := range agents {
 		agents[i].Secrets = slices.Concat(agents[i].Secrets, *l.keyFiles)
+		agents[i].SecretEnv = *o.secretEnv
 		agents[i].Remotes = remotes
 	}
 	return agents, nil
@@ -91,6 +93,7 @@ func (l loader) agent(name string, v value) Agent {
 	agent.TrustWorkspace = field("trust_workspace").boolean()
 	agent.Timeouts, agent.MaxOutput = readTimeouts(field("timeouts")), readMaxOutput(field("max_output"))
 	l.workspace(field("workspace"), &agent)
+	agent.SandboxKeys = sandboxKeys(agent, field)
 
 	for _, item := range field("state_files").items() {
 		if agent.StateFiles = append(slices.Clip(agent.StateFiles), item.word()); !filepath.IsLocal(item.word()) || filepath.Clean(item.word()) == "." {
@@ -112,6 +115,22 @@ func (l loader) agent(name string, v value) Agent {
 	l.terminals(field("terminals"), &agent)
 	l.bundle(field("bundle"), field("skills"), &agent)
 	return agent
+}
+
+func sandboxKeys(agent Agent, field func(string) value) (keys []string) {
+	if !agent.Sandboxed {
+		return nil
+	}
+	if field("sandbox").given() {
+		keys = append(keys, "sandbox")
+	}
+	if field("mounts").given() {
+		keys = append(keys, "mounts")
+	}
+	if agent.NoWorkspace {
+		keys = append(keys, "workspace: none")
+	}
+	return keys
 }
 
 func (l loader) driver(field func(string) value, agent string) harness.Driver {

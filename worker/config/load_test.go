@@ -44,6 +44,8 @@ func TestTheDocumentedExampleLoadsHoweverItIsSaved(t *testing.T) {
 			{Source: claude, Target: claude},
 		},
 	}}
+	want[0].SecretEnv, want[1].SecretEnv = []string{"ANTHROPIC_API_KEY"}, []string{"ANTHROPIC_API_KEY"}
+	want[1].SandboxKeys = []string{"mounts"}
 	for name, text := range map[string]string{
 		"clean":            example,
 		"Windows":          "\ufeff" + strings.ReplaceAll(example, "\n", "\r\n"),

@@ -75,12 +75,20 @@ func (o Options) useUsualKey(p *Provider) bool {
 	return i >= 0
 }
 
+func (o Options) noteSecretEnv(name string) {
+	if o.secretEnv != nil {
+		*o.secretEnv = append(*o.secretEnv, name)
+	}
+}
+
 func (o Options) keyEnv(name string) func() (string, error) {
+	o.noteSecretEnv(name)
 	text := o.Getenv(name)
 	return func() (string, error) { return cleanSecret(name, text) }
 }
 
 func (o Options) useLogin(p *Provider) {
+	o.noteSecretEnv(p.API.LoginEnv)
 	p.TokenEnv = p.API.LoginEnv
 	p.Secret = func() (string, error) { return p.API.Login(o.Getenv) }
 }

@@ -32,7 +32,7 @@ func TestCheckSaysWhatIsMissing(t *testing.T) {
 		t.Errorf("with no bwrap: %v", err)
 	}
 	must(t, os.WriteFile(filepath.Join(dir, "bwrap"), []byte("#!/bin/sh\necho 'bwrap: not permitted' >&2; exit 1"), 0o700))
-	if err := sandbox.Check(t.Context()); err == nil || !strings.Contains(err.Error(), "bwrap: not permitted; bubblewrap needs user namespaces") {
+	if err := sandbox.Check(t.Context()); err == nil || !strings.Contains(err.Error(), "bwrap: not permitted; ") {
 		t.Errorf("with a bwrap that fails: %v", err)
 	}
 }

@@ -9,7 +9,6 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -27,27 +26,6 @@ const (
 	groupFD
 	hostsFD
 )
-
-// Check says whether isolated sandboxes work here and, if not, what to do about it.
-func Check(ctx context.Context) error {
-	dir, err := os.MkdirTemp("", "drover-check-")
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(dir)
-	s, err := Start(ctx, Policy{Isolated: true, Home: dir, Workspace: dir})
-	switch {
-	case err == nil:
-		return s.Close()
-	case ctx.Err() != nil || runtime.GOOS != "linux":
-		return err
-	case errors.Is(err, exec.ErrNotFound):
-		return fmt.Errorf("%w; install the package bubblewrap", err)
-	default:
-		return fmt.Errorf("%w; bubblewrap needs user namespaces: see the sysctls user.max_user_namespaces and "+
-			"kernel.apparmor_restrict_unprivileged_userns or, in a container, its seccomp, AppArmor and /proc masks", err)
-	}
-}
 
 // child is a supervisor that the worker has started itself.
 type child struct {

@@ -84,7 +84,7 @@ func newView(policy Policy) (*view, error) {
 
 func (v *view) isolate(policy Policy) error {
 	if runtime.GOOS != "linux" {
-		return errors.New("isolation needs Linux; use a sandbox of type none")
+		return errors.New("isolation needs Linux")
 	}
 	v.home = homePath
 	if !policy.KeepPath || coversSystem(policy.Workspace) {
