@@ -65,6 +65,22 @@ groups:
           summary: "A message has waited {{ $value | humanizeDuration }} and has no slot"
           description: Add workers, or raise --slots.
 
+      - alert: DroverWorkerCannotLaunch
+        expr: max by (job, fleet, instance) (drover_launch_fault) == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "Worker {{ $labels.instance }} cannot launch an agent"
+          description: drover workers names the fault, and the worker's log has the details. It needs no restart once that is mended.
+
+      - alert: DroverNoHealthyWorker
+        expr: max by (job, fleet) (drover_queued_messages{reason="no_healthy_worker"}) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: Messages wait because every worker that could run them has a fault
+          description: drover workers names the faults. Mend one, or start another worker.
+
       - alert: DroverAgentNotOffered
         expr: max by (job, fleet) (drover_queued_messages{reason="no_worker"}) > 0
         for: 5m

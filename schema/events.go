@@ -126,6 +126,8 @@ const (
 	ReasonMoved      Reason = "moved"
 	ReasonDrained    Reason = "drained"
 	ReasonExpired    Reason = "expired"
+	// ReasonNoHealthyWorker says that each worker which offers the agent has a fault that keeps it from launching.
+	ReasonNoHealthyWorker Reason = "no_healthy_worker"
 	// ReasonTerminal says that the agent's screen shows something that a person must answer.
 	ReasonTerminal Reason = "terminal"
 	// ReasonChildren and ReasonWait say that a session at rest will be woken.

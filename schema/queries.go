@@ -53,7 +53,7 @@ type Summary struct {
 // Info answers QueryInfo.
 type Info struct {
 	Summary
-	// Error is why the status is StatusFailed.
+	// Error is why the status is StatusFailed, or names the faults behind ReasonNoHealthyWorker.
 	Error    *Error          `json:"error,omitempty"`
 	Turn     string          `json:"turn,omitempty"`
 	Metadata json.RawMessage `json:"metadata,omitempty"`

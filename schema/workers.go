@@ -26,6 +26,28 @@ type Worker struct {
 	Sessions  int       `json:"sessions"`
 	Draining  bool      `json:"draining"`
 	StartedAt time.Time `json:"started_at"`
+	// Fault says why it can launch no agent at the moment, such as a full disk.
+	Fault string `json:"fault,omitempty"`
+}
+
+// FaultFor says why the worker cannot launch an agent at the moment, or returns "".
+func (w Worker) FaultFor(agent string) string {
+	for _, offer := range w.Agents {
+		if offer.Name == agent && w.Fault == "" {
+			return offer.Fault
+		}
+	}
+	return w.Fault
+}
+
+// Faults lists all that keeps the worker from launching some agent.
+func (w Worker) Faults() (faults []string) {
+	for _, offer := range w.Agents {
+		if fault := w.FaultFor(offer.Name); fault != "" && !slices.Contains(faults, fault) {
+			faults = append(faults, fault)
+		}
+	}
+	return faults
 }
 
 // Offer is an agent as a worker provides it.
@@ -49,6 +71,8 @@ type Offer struct {
 	// Budget is the ceiling, and the budget of a session that gives none.
 	Budget   *Budget  `json:"budget,omitempty"`
 	Metering Metering `json:"metering,omitempty"`
+	// Fault says why the worker cannot launch this agent at the moment, such as a program that is gone.
+	Fault string `json:"fault,omitempty"`
 }
 
 // Ability is something that not every agent can do.

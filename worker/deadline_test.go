@@ -16,6 +16,7 @@ import (
 	"github.com/drover/drover/worker/config"
 	"github.com/drover/drover/worker/runner"
 	"github.com/drover/drover/worker/sandbox"
+	"github.com/drover/drover/worker/session"
 	"github.com/drover/drover/worker/workspace"
 )
 
@@ -37,7 +38,10 @@ func (w *lapsingWorker) Offer(context.Context, schema.Settings) (*schema.Offer, 
 	return &w.offer, nil
 }
 
-func (*lapsingWorker) Acquire(*runner.Runner, runner.Need) schema.Reason { return "" }
+func (*lapsingWorker) Acquire(*runner.Runner, runner.Need) session.Denied { return session.Denied{} }
+
+func (*lapsingWorker) Diagnose(context.Context, string) (string, bool) { return "", false }
+func (*lapsingWorker) HasUntried(runner.Need) bool                     { return false }
 
 func (*lapsingWorker) Report(*runner.Runner, runner.SlotUse) {}
 

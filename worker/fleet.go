@@ -3,8 +3,10 @@ package worker
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -64,6 +66,11 @@ func (f *fleet) suspect(id string) {
 
 // meets reports whether a worker could run the session if it had a slot.
 func meets(worker schema.Worker, need runner.Need) bool {
+	return offers(worker, need) && worker.FaultFor(need.Agent) == ""
+}
+
+// offers reports whether a worker could run the session if it had a slot, and no fault.
+func offers(worker schema.Worker, need runner.Need) bool {
 	path := need.Workspace.Path
 	return !worker.Draining && slices.ContainsFunc(worker.Agents, func(offer schema.Offer) bool {
 		return offer.Name == need.Agent && (path == "" || offer.Reaches(path) && cmp.Or(need.Holder, worker.Name) == worker.Name)
@@ -92,11 +99,17 @@ func (f *fleet) candidates(self schema.Worker, need runner.Need) []schema.Worker
 	all = slices.DeleteFunc(all, func(w schema.Worker) bool { return w.Draining })
 	rank := func(w schema.Worker) int {
 		switch {
+		case !offers(w, need):
+			return 5
+		case !allows(w, need):
+			return 4
+		case w.Name == need.Holder && need.Unsaved:
+			return 0
 		case !meets(w, need):
 			return 3
-		case !allows(w, need):
+		case slices.Contains(need.FailedOn, w.Name):
 			return 2
-		case w.Name == need.Holder && (need.Unsaved || w.Busy < w.Slots):
+		case w.Name == need.Holder && w.Busy < w.Slots:
 			return 0
 		default:
 			return 1
@@ -114,7 +127,7 @@ func (f *fleet) missesSuspect(chosen schema.Worker, need runner.Need) bool {
 	return slices.ContainsFunc(f.workers, func(w schema.Worker) bool {
 		_, suspect := f.suspects[w.ID]
 		holdsUnsaved := need.Unsaved && w.Name == need.Holder && chosen.Name != need.Holder
-		return suspect && meets(w, need) && allows(w, need) && (holdsUnsaved || meets(chosen, need) && !allows(chosen, need))
+		return suspect && offers(w, need) && allows(w, need) && (holdsUnsaved || offers(chosen, need) && !allows(chosen, need))
 	})
 }
 
@@ -126,7 +139,7 @@ func (f *fleet) choose(self schema.Worker, need runner.Need) (schema.Worker, boo
 	switch {
 	case len(all) == 0 || f.missesSuspect(all[0], need):
 		return schema.Worker{}, false
-	case !meets(all[0], need) && !self.Draining:
+	case !offers(all[0], need) && !self.Draining:
 		return self, true
 	}
 	f.placed[all[0].ID]++
@@ -162,19 +175,76 @@ func (t *tenure) Offer(ctx context.Context, settings schema.Settings) (*schema.O
 }
 
 // Acquire implements runner.Worker.
-func (t *tenure) Acquire(r *runner.Runner, need runner.Need) schema.Reason {
+func (t *tenure) Acquire(r *runner.Runner, need runner.Need) session.Denied {
+	runsHere := t.runsHere(need)
+	switch {
+	case t.slots.acquire(r, need, runsHere):
+		return session.Denied{}
+	case runsHere:
+		return session.Denied{Reason: schema.ReasonNoSlot}
+	default:
+		return t.fleet.whyWaiting(t.describe(), need)
+	}
+}
+
+// runsHere reports whether a session should wait for a slot here, and not to be moved.
+func (t *tenure) runsHere(need runner.Need) bool {
+	agent, offered := t.host.Agents[need.Agent]
+	if offered && !t.worker.options.Solitary {
+		t.lookAt(agent)
+	}
 	self := t.describe()
 	self.Draining = false // a session that gets a slot now is told to leave next
-	runsHere := meets(self, need)
-	if t.slots.acquire(r, need, runsHere) {
-		return ""
+	failedHere := slices.Contains(need.FailedOn, self.Name)
+	switch {
+	case !offers(self, need):
+		return false
+	case t.worker.options.Solitary:
+		return true
+	case !meets(self, need):
+		// It cannot leave its unsaved files, and its next turn may be what frees the disk. So it gets one try.
+		return need.SaveFailed && !failedHere
+	default:
+		return !failedHere || need.Unsaved || !t.HasUntried(need)
 	}
+}
+
+// HasUntried implements runner.Worker.
+func (t *tenure) HasUntried(need runner.Need) bool {
 	t.fleet.mu.Lock()
 	defer t.fleet.mu.Unlock()
-	if runsHere || slices.ContainsFunc(t.fleet.workers, func(w schema.Worker) bool { return meets(w, need) }) {
-		return schema.ReasonNoSlot
+	return slices.ContainsFunc(t.fleet.workers, func(w schema.Worker) bool {
+		return w.Name != t.host.Name && !slices.Contains(need.FailedOn, w.Name) && meets(w, need) && allows(w, need)
+	})
+}
+
+// maxNamedFaults bounds the workers that one error names.
+const maxNamedFaults = 3
+
+// whyWaiting explains why a session that cannot run on this worker is not running elsewhere.
+func (f *fleet) whyWaiting(self schema.Worker, need runner.Need) session.Denied {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	others := slices.DeleteFunc(slices.Clone(f.workers), func(w schema.Worker) bool { return w.ID == self.ID })
+	pinned := need.Unsaved && need.Holder != ""
+	var faults []string
+	otherwise := schema.ReasonNoWorker
+	for _, w := range append([]schema.Worker{self}, others...) {
+		switch {
+		case !offers(w, need), pinned && w.Name != need.Holder:
+		case !meets(w, need):
+			faults = append(faults, fmt.Sprintf("worker %s cannot launch: %s", w.Name, w.FaultFor(need.Agent)))
+		case allows(w, need):
+			return session.Denied{Reason: schema.ReasonNoSlot}
+		default:
+			otherwise = schema.ReasonNoSlot
+		}
 	}
-	return schema.ReasonNoWorker
+	if len(faults) == 0 {
+		return session.Denied{Reason: otherwise}
+	}
+	named := strings.Join(faults[:min(len(faults), maxNamedFaults)], "; ")
+	return session.Denied{Reason: schema.ReasonNoHealthyWorker, Cause: schema.Errorf(schema.CodeNotReady, "%s", named)}
 }
 
 // Report implements runner.Worker.

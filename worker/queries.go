@@ -171,6 +171,9 @@ func (t *tenure) screen(ctx context.Context, q store.Question) (screen schema.Sc
 
 func (t *tenure) info(ctx context.Context, q asked, _ struct{}) (schema.Info, error) {
 	info := q.State.Info(q.Session)
+	if info.Reason == schema.ReasonNoHealthyWorker {
+		info.Error = t.fleet.whyWaiting(t.describe(), runner.NeedOf(&q.State)).Cause
+	}
 	if info.LastSeq = q.Head.Seq; info.Turn != "" {
 		// The owner is told which turn, since it may be in the next by now.
 		q.Body = []byte(info.Turn)

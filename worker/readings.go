@@ -3,13 +3,14 @@ package worker
 import (
 	"context"
 	"errors"
+	"strings"
 
 	"github.com/drover/drover/bus/store"
 	"github.com/drover/drover/schema"
 	"github.com/drover/drover/worker/session"
 )
 
-// Unready says why the worker takes no new sessions, or returns nil.
+// Unready says why the worker cannot take every kind of new session, or returns nil.
 func (w *Worker) Unready() error {
 	switch t := w.serving.Load(); {
 	case w.isDraining():
@@ -17,6 +18,9 @@ func (w *Worker) Unready() error {
 	case t == nil || !t.Alive():
 		return errors.New("waiting for the broker")
 	default:
+		if faults := t.describe().Faults(); len(faults) > 0 {
+			return errors.New("cannot launch: " + strings.Join(faults, "; "))
+		}
 		return nil
 	}
 }

@@ -180,6 +180,7 @@ func (t *tenure) route(ring *store.Ring) (*claim, error) {
 		if err != nil {
 			return nil, err
 		}
+		loaded.FailedOn = lease.FailedOn
 		ring.Bells = slices.DeleteFunc(ring.Bells, func(bell store.Bell) bool {
 			covered := loaded.Head.Cursor.Covers(bell.Position)
 			if covered {
@@ -216,6 +217,7 @@ func (t *tenure) place(ring store.Ring, loaded runner.Loaded) (here bool, err er
 		return true, nil
 	}
 	need := runner.NeedOf(&loaded.State)
+	need.FailedOn = loaded.FailedOn
 	if !loaded.State.Exists() {
 		if need, err = t.firstNeed(ring, loaded.Head.Cursor); err != nil {
 			return false, err
@@ -285,6 +287,7 @@ func (t *tenure) own(a *attendance, ring store.Ring, c claim) error {
 
 	err := contain(func() error { return r.Run(t.ctx) })
 	if err == nil {
+		c.lease.FailedOn = r.FailedOn()
 		err = t.conn.ReleaseLease(t.ctx, ring.Session, c.lease, r.HasWork())
 	}
 	if errors.Is(err, runner.ErrLeaseLost) {

@@ -38,10 +38,19 @@ type waiter struct {
 func (s *slots) acquire(r *runner.Runner, need runner.Need, runsHere bool) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if i := slices.IndexFunc(s.waiting, func(w waiter) bool { return w.runner == r }); i >= 0 {
-		s.waiting[i].need = need
-	} else if s.holders[r] == nil {
-		s.waiting = append(s.waiting, waiter{r, need, runsHere})
+	// The worker has failed since it set this slot aside.
+	if !runsHere {
+		delete(s.holders, r)
+	}
+	asking := waiter{r, need, runsHere}
+	switch i := slices.IndexFunc(s.waiting, func(w waiter) bool { return w.runner == r }); {
+	case i >= 0 && s.waiting[i].runsHere == runsHere:
+		s.waiting[i] = asking
+	case i >= 0:
+		s.waiting[i] = asking
+		s.settle()
+	case s.holders[r] == nil:
+		s.waiting = append(s.waiting, asking)
 		s.settle()
 	}
 	return s.holders[r] != nil
@@ -107,6 +116,26 @@ func (s *slots) settle() {
 	for _, r := range idle[:max(0, min(short, len(idle)))] {
 		s.holders[r].use = runner.SlotLeaving
 		r.Post(session.Leave{Reason: schema.ReasonParked})
+	}
+}
+
+// nudgeWaiting has the sessions that wait ask again.
+func (s *slots) nudgeWaiting() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, w := range s.waiting {
+		w.runner.Nudge()
+	}
+}
+
+// parkIdle asks every session whose agent is idle to leave.
+func (s *slots) parkIdle() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for r, held := range s.holders {
+		if held.use == runner.SlotIdle {
+			r.Post(session.Leave{Reason: schema.ReasonParked})
+		}
 	}
 }
 

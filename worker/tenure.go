@@ -92,7 +92,8 @@ func (w *Worker) newTenure(ctx, setup context.Context) (*tenure, error) {
 	t.host.Worker = t
 	t.slots = slots{capacity: w.options.Slots, holders: map[*runner.Runner]*holder{}, changed: t.announce}
 	if err := w.data.storeID(t.id); err != nil {
-		return nil, schema.Errorf(schema.CodeInvalid, "write the data folder: %v", err)
+		// The health checks report the disk. Without the id, a restart waits for this heartbeat to expire.
+		w.host.Log.Warn().Err(err).Msg("cannot record the worker's id in its data folder")
 	}
 	doorbell, err := conn.Doorbell(setup)
 	if err != nil {
@@ -124,6 +125,9 @@ func (t *tenure) run() error {
 	listening, stopListening := context.WithCancel(t.ctx)
 	listened := make(chan struct{})
 	t.spawn(t.keepAlive)
+	if !t.worker.options.Solitary {
+		t.spawn(func() { t.every(sweepEvery, t.watchHealth) })
+	}
 	t.succeed()
 	t.spawn(func() {
 		defer close(listened)
@@ -217,8 +221,12 @@ func (t *tenure) describe() schema.Worker {
 		PID: os.Getpid(),
 	}
 	self.Host, _ = os.Hostname() // it is only shown
+	whole, agentFaults := t.worker.health.faults()
+	self.Fault = whole.summary
 	for _, agent := range t.worker.options.Agents {
-		self.Agents = append(self.Agents, agent.Offer)
+		offer := agent.Offer
+		offer.Fault = agentFaults[agent.Name].summary
+		self.Agents = append(self.Agents, offer)
 	}
 	self.Running, self.Busy = t.slots.load()
 	t.mu.Lock()

@@ -59,7 +59,10 @@ type Options struct {
 	Hide []string
 	// Console is the address of the web console, for terminals' links.
 	Console string
-	Log     zerolog.Logger
+	// Solitary says that no other worker can ever join the fleet. A fault of this worker's then
+	// fails a message, where it would otherwise make it wait.
+	Solitary bool
+	Log      zerolog.Logger
 	// Observer may be nil.
 	Observer runner.Observer
 }
@@ -104,7 +107,8 @@ type Worker struct {
 	// sandboxed says that some agent is, and so that sandboxes work here.
 	sandboxed bool
 	// views are checkpoints that were unpacked for queries.
-	views *workspace.Disk
+	views  *workspace.Disk
+	health health
 	// spent are earlier identities whose heartbeats may still exist.
 	spent     []string
 	lostLease bool
@@ -146,13 +150,15 @@ func New(ctx context.Context, options Options) (_ *Worker, err error) {
 	for _, agent := range options.Agents {
 		w.host.Agents[agent.Name] = agent
 	}
-	if w.host.Disk, err = workspace.OpenDisk(filepath.Join(w.data.path, "sessions"), options.MaxDisk); err != nil {
+	if w.host.Disk, err = workspace.OpenDisk(w.sessionsDir(), options.MaxDisk); err != nil {
 		return nil, err
 	}
 	w.host.Disk.MaxCheckpointBytes = cmp.Or(options.MaxFiles, workspace.DefaultMaxCheckpointBytes)
 	if w.views, err = workspace.OpenDisk(filepath.Join(w.data.path, "views"), options.MaxDisk); err != nil {
 		return nil, err
 	}
+	w.health.installs = map[string]fault{}
+	w.health.trials = map[string]trial{}
 	if w.host.Deadline, err = sandbox.NewDeadline(w.data.path); err != nil {
 		return nil, err
 	}
@@ -167,6 +173,8 @@ func New(ctx context.Context, options Options) (_ *Worker, err error) {
 	w.host.Screens = runner.NewScreens(forScreens)
 	return w, nil
 }
+
+func (w *Worker) sessionsDir() string { return filepath.Join(w.data.path, "sessions") }
 
 func (w *Worker) close() {
 	if w.host.Screens.Conn != nil {

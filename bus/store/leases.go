@@ -11,8 +11,11 @@ type Lease struct {
 	Held bool `json:"held"`
 	// Worker is a worker's id. It is empty for a session that has work waiting
 	// and no owner, so that every sweep finds it.
-	Worker   string `json:"worker"`
-	Revision uint64 `json:"-"`
+	Worker string `json:"worker"`
+	// FailedOn names the workers that could not launch the session for the work that waits now.
+	// It steers the session away from them, and bounds how often it is handed on.
+	FailedOn []string `json:"failed_on,omitempty"`
+	Revision uint64   `json:"-"`
 }
 
 // Lease asks the leader for a session's lease.
@@ -26,7 +29,7 @@ func (c *Conn) Lease(ctx context.Context, session string) (Lease, error) {
 // fails with ErrConflict. A claimant reads the log first: otherwise a slow one
 // could win the log while the lease names another.
 func (c *Conn) PointLease(ctx context.Context, session string, read Lease, worker string) (Lease, error) {
-	lease := Lease{Held: true, Worker: worker}
+	lease := Lease{Held: true, Worker: worker, FailedOn: read.FailedOn}
 	var err error
 	lease.Revision, err = writeKey(ctx, c, c.leases, session, lease, read.Revision, 0)
 	return lease, err

@@ -260,12 +260,12 @@ func TestALeaseChangesOnlyFromWhatWasRead(t *testing.T) {
 	is(t, err, store.ErrConflict)
 	second := ok(conn.PointLease(ctx, "s", first, "b"))
 	is(t, conn.ReleaseLease(ctx, "s", first, false), nil)
-	equal(t, mirrored(), store.Lease{Held: true, Worker: "b"})
+	equal(t, fmt.Sprint(mirrored()), fmt.Sprint(store.Lease{Held: true, Worker: "b"}))
 
 	is(t, conn.ReleaseLease(ctx, "s", second, true), nil)
-	equal(t, mirrored(), store.Lease{Held: true})
+	equal(t, fmt.Sprint(mirrored()), fmt.Sprint(store.Lease{Held: true}))
 	is(t, conn.ReleaseLease(ctx, "s", ok(conn.Lease(ctx, "s")), false), nil)
-	equal(t, mirrored(), store.Lease{})
+	equal(t, fmt.Sprint(mirrored()), fmt.Sprint(store.Lease{}))
 	ok(conn.PointLease(ctx, "s", ok(conn.Lease(ctx, "s")), "c"))
 }
 

@@ -141,6 +141,12 @@ func checkStorage(survey store.Survey, isDev bool) finding {
 
 func checkWorkers(workers []schema.Worker, err error) finding {
 	workers = slices.DeleteFunc(workers, func(w schema.Worker) bool { return w.Draining })
+	for _, worker := range workers {
+		if faults := worker.Faults(); len(faults) > 0 {
+			return found("workers", verdictFail, "%s cannot launch: %s", worker.Name, strings.Join(faults, "; ")).
+				fix("its log has the details; it takes sessions again once the fault is gone")
+		}
+	}
 	switch {
 	case err != nil:
 		return found("workers", verdictUnchecked, "could not check: %v", err).fix("check --fleet, or %s", useWorkerRole)

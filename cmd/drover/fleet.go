@@ -20,10 +20,13 @@ func workersCommand(out *printer) *cobra.Command {
 		if err != nil {
 			return err
 		}
+		defer noteFaults(out, workers)
 		return printTable(out, workers, "NAME STATE SLOTS BUSY SESSIONS STARTED HOST PID AGENTS", func(w schema.Worker) []string {
 			state := "ready"
 			if w.Draining {
 				state = "draining"
+			} else if len(w.Faults()) > 0 {
+				state = "faulty"
 			}
 			var agents []string
 			for _, offer := range w.Agents {
@@ -35,6 +38,14 @@ func workersCommand(out *printer) *cobra.Command {
 			}
 		})
 	})
+}
+
+func noteFaults(out *printer, workers []schema.Worker) {
+	for _, worker := range workers {
+		for _, fault := range worker.Faults() {
+			out.note("worker %s cannot launch: %s", worker.Name, fault)
+		}
+	}
 }
 
 func drainCommand(out *printer) *cobra.Command {

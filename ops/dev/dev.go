@@ -92,6 +92,7 @@ func (o Options) worker(number int) worker.Options {
 func (f *Fleet) addWorker(options Options, number int) error {
 	own := options.worker(number)
 	own.Bus = f.Bus()
+	own.Solitary = options.Listen == "" && options.Workers == 1
 	w, err := worker.New(f.ctx, own)
 	if err != nil {
 		return err

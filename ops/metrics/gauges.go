@@ -20,6 +20,8 @@ func describe(name, help string, labels ...string) *prometheus.Desc {
 var (
 	brokerUp       = describe("broker_up", "1 if the broker described every stream for this scrape.")
 	draining       = describe("draining", "1 while the worker drains.")
+	ready          = describe("ready", "1 while /readyz answers 200.")
+	launchFault    = describe("launch_fault", "1 while a fault of the worker's keeps it from launching the agent.", "agent")
 	slots          = describe("slots", "How many agents the worker may run at once.")
 	slotsHeld      = describe("slots_held", "Agents that run, idle ones included.")
 	slotsNeeded    = describe("slots_needed", "Sessions that are at work, or wait for a slot here.")
@@ -50,6 +52,10 @@ func (*gauges) Describe(chan<- *prometheus.Desc) {}
 func (g *gauges) Collect(metrics chan<- prometheus.Metric) {
 	out, load := scrape(metrics), g.worker.Load()
 	out.flag(draining, load.Draining)
+	out.flag(ready, g.worker.Unready() == nil)
+	for _, offer := range load.Agents {
+		out.flag(launchFault, load.FaultFor(offer.Name) != "", offer.Name)
+	}
 	out.set(slots, float64(load.Slots))
 	out.set(slotsHeld, float64(load.Running))
 	out.set(slotsNeeded, float64(load.Busy))
@@ -95,11 +101,11 @@ func (s scrape) set(gauge *prometheus.Desc, value float64, labels ...string) {
 	s <- prometheus.MustNewConstMetric(gauge, prometheus.GaugeValue, value, labels...)
 }
 
-func (s scrape) flag(gauge *prometheus.Desc, on bool) {
+func (s scrape) flag(gauge *prometheus.Desc, on bool, labels ...string) {
 	if on {
-		s.set(gauge, 1)
+		s.set(gauge, 1, labels...)
 	} else {
-		s.set(gauge, 0)
+		s.set(gauge, 0, labels...)
 	}
 }
 

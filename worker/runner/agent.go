@@ -43,6 +43,10 @@ type agentRun struct {
 	site   *site
 	config config.Agent
 	launch session.Launch
+	// failedOn is as in Need. judged guards workerFault, and is used up by a launch that succeeds.
+	failedOn    []string
+	judged      sync.Once
+	workerFault string
 
 	// When work ends, all is killed at once and nothing is reported. When only
 	// running does, the agent is asked to quit first.
@@ -68,7 +72,7 @@ type agentRun struct {
 func (r *Runner) launch(launch session.Launch) {
 	s := r.ownSite()
 	a := &agentRun{
-		site: s, config: s.config, launch: launch, work: s.work.ctx,
+		site: s, config: s.config, launch: launch, work: s.work.ctx, failedOn: r.machine.FailedOn(),
 		events: make(chan heard, 64), ops: make(chan session.Effect, maxWaitingOps),
 	}
 	a.running, a.quit = context.WithCancel(a.work)
@@ -90,7 +94,10 @@ func (a *agentRun) enqueue(op session.Effect) {
 func (a *agentRun) run() {
 	failure := a.start()
 	if failure == nil {
+		a.judged.Do(func() {})
 		a.owner().current.Store(&readyAgent{a.agent, a.config})
+	} else {
+		failure = a.judgeFailure(failure)
 	}
 	a.pass(session.Launched{Error: failure})
 	for a.running.Err() == nil {
@@ -232,6 +239,8 @@ func (a *agentRun) emit(event harness.Event) {
 	}
 	if exited, last := event.(harness.Exited); last {
 		a.exited.Store(&exited)
+		// During a launch, the machine takes this for the launch's failure.
+		a.judgeFailure(schema.Errorf(schema.CodeLaunchFailed, "%s", exited.Message))
 		// Told of the screen's end alone, the machine would hand this agent the next message.
 		if ended, own := a.screenExit(); own {
 			a.pass(ended, session.Agent{Event: event})

@@ -54,9 +54,14 @@ type Worker interface {
 	StorageFull() bool
 	// Offer finds the agent of these settings on any live worker, or returns nil.
 	Offer(context.Context, schema.Settings) (*schema.Offer, error)
-	// Acquire returns why the session cannot have a slot here now, or "" if it
+	// Acquire returns why the session cannot have a slot here now, or the zero value if it
 	// has one. The runner is nudged when that may have changed.
-	Acquire(*Runner, Need) schema.Reason
+	Acquire(*Runner, Need) session.Denied
+	// Diagnose checks whether this worker could launch the agent for any session at all. It returns
+	// the fault, if there is one, and whether a session should wait for a worker that has none.
+	Diagnose(ctx context.Context, agent string) (fault string, handOn bool)
+	// HasUntried reports that another worker could run the session, and has not failed to.
+	HasUntried(Need) bool
 	// Report comes after each step.
 	Report(*Runner, SlotUse)
 	// Squeeze gives a slot, even if none is free, to a session that takes over
@@ -75,11 +80,15 @@ type Need struct {
 	Holder string
 	// Unsaved says that it may have files which no checkpoint does.
 	Unsaved bool
+	// SaveFailed says that it has tried to save them, and could not.
+	SaveFailed bool
+	// FailedOn is as in store.Lease.
+	FailedOn []string
 }
 
 // NeedOf returns a session's need.
 func NeedOf(state *session.State) Need {
-	return Need{state.Profile.Settings, state.Saved.Holder, state.Activity.Unsaved}
+	return Need{Settings: state.Profile.Settings, Holder: state.Saved.Holder, Unsaved: state.Activity.Unsaved}
 }
 
 // SlotUse is what a session does with a slot.
@@ -98,9 +107,11 @@ const (
 
 // Loaded is a session as its log has it.
 type Loaded struct {
-	Head    store.Head
-	State   session.State
-	records int
+	Head  store.Head
+	State session.State
+	// FailedOn is from the lease, and not from the log.
+	FailedOn []string
+	records  int
 }
 
 // Load folds a session's log from its newest snapshot.
@@ -118,7 +129,7 @@ func Load(ctx context.Context, conn *store.Conn, id string) (Loaded, error) {
 		if err != nil {
 			err = fmt.Errorf("%w: %w", store.ErrFormat, err)
 		}
-		return Loaded{head, state, len(records)}, err
+		return Loaded{Head: head, State: state, records: len(records)}, err
 	})
 }
 
@@ -168,6 +179,7 @@ type Runner struct {
 // taken its lease.
 func New(host *Host, id string, loaded Loaded) *Runner {
 	owner := session.Owner{Session: id, Worker: host.Name, Epoch: loaded.Head.Epoch + 1, ParkAfter: host.ParkAfter, Console: host.Console}
+	owner.FailedOn = loaded.FailedOn
 	r := &Runner{
 		host: host, id: id,
 		mailbox: mailbox{wake: make(chan struct{}, 1)},
@@ -323,8 +335,9 @@ func (r *Runner) seekSlot() {
 		r.host.Worker.Report(r, SlotNone)
 	}
 	need := NeedOf(r.machine.State())
-	if reason := r.host.Worker.Acquire(r, need); reason != "" {
-		r.machine.Handle(time.Now(), session.Denied{Reason: reason})
+	need.SaveFailed, need.FailedOn = r.machine.SaveFailed(), r.machine.FailedOn()
+	if denied := r.host.Worker.Acquire(r, need); denied.Reason != "" {
+		r.machine.Handle(time.Now(), denied)
 		return
 	}
 	grant, _ := r.host.grant(need.Agent)

@@ -27,8 +27,8 @@ type Deadline struct {
 	closed         bool
 }
 
-// NewDeadline makes a Deadline whose file is in dir. It counts as passed until
-// the first Extend.
+// NewDeadline makes a Deadline whose file is in memory or, on macOS, in dir. It counts
+// as passed until the first Extend.
 func NewDeadline(dir string) (*Deadline, error) {
 	d := &Deadline{dir: dir}
 	if err := d.replaceFile(); err != nil {
@@ -75,14 +75,8 @@ func (d *Deadline) Close() error {
 }
 
 func (d *Deadline) replaceFile() error {
-	writer, err := os.CreateTemp(d.dir, "deadline-")
+	writer, reader, err := namelessFile(d.dir)
 	if err != nil {
-		return fmt.Errorf("make the deadline's file: %w", err)
-	}
-	defer os.Remove(writer.Name())
-	reader, err := os.Open(writer.Name())
-	if err != nil {
-		writer.Close()
 		return fmt.Errorf("make the deadline's file: %w", err)
 	}
 	closeFiles([]*os.File{d.writer, d.reader})

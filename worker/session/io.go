@@ -68,7 +68,11 @@ type Granted struct {
 }
 
 // Denied answers NeedsSlot until a Granted follows.
-type Denied struct{ Reason schema.Reason }
+type Denied struct {
+	Reason schema.Reason
+	// Cause names the faults behind schema.ReasonNoHealthyWorker.
+	Cause *schema.Error
+}
 
 // CopyGone says that a Launch or an OpenTerminal must restore the files, since this worker has no
 // whole copy of them.

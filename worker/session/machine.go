@@ -23,6 +23,8 @@ type Owner struct {
 	ParkAfter time.Duration
 	// Console is the web console's address, or empty.
 	Console string
+	// FailedOn is what the last owner's Machine.FailedOn returned.
+	FailedOn []string
 }
 
 // Machine is one owner's hold on a session. What it keeps beside the State is

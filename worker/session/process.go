@@ -25,7 +25,11 @@ type process struct {
 	// grant is set while the session has a slot, and denied while it waits for one.
 	grant  *Granted
 	denied schema.Reason
-	warm   bool
+	// deniedBy is the Cause of that Denied.
+	deniedBy *schema.Error
+	// firstLaunch says that the session had no holder before this launch.
+	firstLaunch bool
+	warm        bool
 	// awaiting is the last Awaiting of the launch.
 	awaiting string
 	// trial is the key of a change that the launch includes before it is confirmed.
@@ -67,7 +71,7 @@ func (g Granted) applyTo(m *Machine) {
 	}
 }
 
-func (d Denied) applyTo(m *Machine) { m.process.denied = d.Reason }
+func (d Denied) applyTo(m *Machine) { m.process.denied, m.process.deniedBy = d.Reason, d.Cause }
 
 func (Warm) applyTo(m *Machine) {
 	m.process.warm = m.state.Exists() && m.process.phase != ready && m.leaving == "" && !m.stopping()
@@ -76,6 +80,7 @@ func (Warm) applyTo(m *Machine) {
 
 func (m *Machine) launch() {
 	m.process.phase, m.process.survived, m.process.awaiting = starting, nil, ""
+	m.process.firstLaunch = m.state.Saved.Holder == ""
 	m.holdFiles()
 	profile := m.state.Profile
 	// Were a change not tried at launch, a setting that fails the launch could
@@ -96,6 +101,7 @@ func (l Launched) applyTo(m *Machine) {
 		return
 	}
 	m.process.warm, m.recovering = false, false
+	m.owner.FailedOn = nil
 	m.answerNext(agentScreen, schema.CommandTerminalOpen, l.Error)
 	if l.Error == nil {
 		m.process.phase, m.state.Activity.Failure, m.state.Activity.Stopped = ready, nil, false

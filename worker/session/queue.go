@@ -76,7 +76,9 @@ func (m *Machine) countWaiting(messages bool) (count int) {
 const behindTurn, behindLaunch schema.Reason = "turn", "launch"
 
 // BacklogReasons are all that Backlog can return.
-var BacklogReasons = []schema.Reason{schema.ReasonNoSlot, schema.ReasonNoWorker, behindTurn, behindLaunch}
+var BacklogReasons = []schema.Reason{
+	schema.ReasonNoSlot, schema.ReasonNoWorker, schema.ReasonNoHealthyWorker, behindTurn, behindLaunch,
+}
 
 // Backlog counts the messages that the agent has not been handed. It also says when the
 // first of them was admitted, and what they wait for.
@@ -89,7 +91,8 @@ func (s *State) Backlog() (count int, oldest time.Time, reason schema.Reason) {
 		}
 	}
 	switch {
-	case activity.Reason == schema.ReasonNoSlot || activity.Reason == schema.ReasonNoWorker:
+	case activity.Reason == schema.ReasonNoSlot, activity.Reason == schema.ReasonNoWorker,
+		activity.Reason == schema.ReasonNoHealthyWorker:
 		return count, oldest, activity.Reason
 	case activity.Turn != nil || activity.Compacting:
 		return count, oldest, behindTurn
@@ -122,6 +125,7 @@ func (m *Machine) advanceQueue() bool {
 		m.drop(m.state.Jobs[0], m.overBudget())
 		return true
 	case !m.wantsAgent():
+		m.owner.FailedOn = nil
 		if m.process.phase == starting {
 			m.kill(nil)
 		}

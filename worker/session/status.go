@@ -17,7 +17,7 @@ func (m *Machine) settle() {
 		return
 	}
 	activity.Status, activity.Reason, activity.StatusAt = status, reason, m.now.UTC()
-	event := schema.Event{Type: schema.EventStatus, Status: status, Reason: reason}
+	event := schema.Event{Type: schema.EventStatus, Status: status, Reason: reason, Error: m.waitCause()}
 	if status == schema.StatusFailed {
 		event.Error = activity.Failure
 	}

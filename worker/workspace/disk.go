@@ -21,7 +21,8 @@ import (
 // DefaultMaxCheckpointBytes is the usual limit on a session's saved files.
 const DefaultMaxCheckpointBytes = 5 << 30
 
-const trashPrefix = "~trash-"
+// TrashPrefix begins the names in a Disk's folder that the next start removes.
+const TrashPrefix = "~trash-"
 
 // Disk is all the copies of one worker. No other process may use its folder.
 type Disk struct {
@@ -79,7 +80,7 @@ func OpenDisk(dir string, maxBytes int64) (*Disk, error) {
 		dir:                dir, maxBytes: maxBytes, boot: boot, copies: map[string]*record{}, stored: btree.NewG(32, lastUse.before),
 	}
 	for _, item := range found {
-		if strings.HasPrefix(item.Name(), trashPrefix) {
+		if strings.HasPrefix(item.Name(), TrashPrefix) {
 			_ = d.erase(item.Name()) // what one session left must not stop the worker
 		} else if session, ok := sessionOf(item.Name()); ok && item.IsDir() {
 			r := readRecord(filepath.Join(dir, item.Name(), usageName))
@@ -225,7 +226,7 @@ func (d *Disk) removeWhile(unwanted func(lastUse) bool) (failures error) {
 // discard moves a copy aside in one step, so that nobody finds half of it. It
 // returns "" if there is none.
 func (d *Disk) discard(session string) (trash string, err error) {
-	trash = trashPrefix + rand.Text()
+	trash = TrashPrefix + rand.Text()
 	switch err := os.Rename(filepath.Join(d.dir, folderOf(session)), filepath.Join(d.dir, trash)); {
 	case errors.Is(err, fs.ErrNotExist):
 		return "", nil

@@ -52,7 +52,7 @@ func TestCopiesOfAnEarlierRunAreFoundWithTheirSizes(t *testing.T) {
 	disk := must(OpenDisk(dir, 1<<30))
 	use(t, disk, "old", "home/not-saved").Close()
 	use(t, disk, "NeverClosed", "workspace/file")
-	check(t, os.MkdirAll(filepath.Join(dir, trashPrefix+"left/over"), 0o700))
+	check(t, os.MkdirAll(filepath.Join(dir, TrashPrefix+"left/over"), 0o700))
 	check(t, os.Mkdir(filepath.Join(dir, "lost+found"), 0o700))
 
 	keeps(t, must(OpenDisk(dir, 5<<20)), "old", "NeverClosed")

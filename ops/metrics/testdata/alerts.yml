@@ -106,6 +106,21 @@ tests:
         exp_samples:
           - {labels: 'ALERTS{alertname="DroverOutOfSlots", alertstate="firing", severity="warning", job="w", fleet="f"}', value: 1}
 
+  - name: a worker cannot launch, and later a message has no other
+    interval: 1m
+    input_series:
+      - {series: 'drover_draining{job="w", fleet="f", instance="a"}', values: 0x40}
+      - {series: 'drover_launch_fault{agent="x", job="w", fleet="f", instance="a"}', values: 0 1x10}
+      - {series: 'drover_queued_messages{reason="no_healthy_worker", job="w", fleet="f", instance="a"}', values: 0x4 1x6}
+    promql_expr_test:
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 2m
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 8m
+        exp_samples:
+          - {labels: 'ALERTS{alertname="DroverWorkerCannotLaunch", alertstate="firing", severity="warning", job="w", fleet="f", instance="a"}', value: 1}
+          - {labels: 'ALERTS{alertname="DroverNoHealthyWorker", alertstate="firing", severity="critical", job="w", fleet="f"}', value: 1}
+
   - name: no worker has the agent
     interval: 1m
     input_series:

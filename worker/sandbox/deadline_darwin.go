@@ -1,0 +1,18 @@
+package sandbox
+
+import "os"
+
+// namelessFile makes a file in dir, opens it a second time for reading, and removes its name.
+func namelessFile(dir string) (writer, reader *os.File, err error) {
+	writer, err = os.CreateTemp(dir, "deadline-")
+	if err != nil {
+		return nil, nil, err
+	}
+	defer os.Remove(writer.Name())
+	reader, err = os.Open(writer.Name())
+	if err != nil {
+		writer.Close()
+		return nil, nil, err
+	}
+	return writer, reader, nil
+}

@@ -1,0 +1,25 @@
+package sandbox
+
+import (
+	"os"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+)
+
+// namelessFile makes a file in memory, so that a full or failing disk cannot cost the worker its lease.
+func namelessFile(string) (writer, reader *os.File, err error) {
+	fd, err := unix.MemfdCreate("deadline", unix.MFD_CLOEXEC)
+	if err != nil {
+		return nil, nil, os.NewSyscallError("memfd_create", err)
+	}
+	writer = os.NewFile(uintptr(fd), "deadline")
+	if err = writer.Chmod(0o600); err == nil {
+		reader, err = os.Open("/proc/self/fd/" + strconv.Itoa(fd))
+	}
+	if err != nil {
+		writer.Close()
+		return nil, nil, err
+	}
+	return writer, reader, nil
+}
