@@ -62,6 +62,8 @@ type Info struct {
 	Queue     []Queued          `json:"queue"`
 	Approvals []ApprovalRequest `json:"approvals"`
 	Children  []Child           `json:"children,omitempty"`
+	// OwnSubagents says that the agent's CLI has sub-agents of its own at work, which are no sessions.
+	OwnSubagents bool `json:"own_subagents,omitempty"`
 	// Inbox counts the children's results that the agent has not read.
 	Inbox    int      `json:"inbox,omitempty"`
 	Waits    []Wait   `json:"waits,omitempty"`

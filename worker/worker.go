@@ -65,6 +65,9 @@ type Options struct {
 	Log      zerolog.Logger
 	// Observer may be nil.
 	Observer runner.Observer
+	// KillingCommand, unless it is nil, is told of each command that an agent has left running, just
+	// before that is killed with the agent.
+	KillingCommand func(session, command string)
 }
 
 func (o Options) withDefaults() Options {
@@ -144,7 +147,8 @@ func New(ctx context.Context, options Options) (_ *Worker, err error) {
 	}()
 	name := cmp.Or(options.Name, w.data.defaultName())
 	w.host = runner.Host{
-		Name: name, Agents: map[string]config.Agent{}, Hide: append(slices.Clone(options.Hide), w.data.path),
+		KillingCommand: options.KillingCommand,
+		Name:           name, Agents: map[string]config.Agent{}, Hide: append(slices.Clone(options.Hide), w.data.path),
 		ParkAfter: options.ParkAfter, Console: options.Console, Observer: options.Observer, Log: options.Log.With().Str("worker", name).Logger(),
 	}
 	for _, agent := range options.Agents {

@@ -92,7 +92,7 @@ func (r *run) withLocalFleet(folder *runFolder, agents []config.Agent, act func(
 	}
 	options := dev.Options{Dir: folder.path, Workers: 1, Worker: worker.Options{
 		Name: "local", Agents: agents, Lease: localLease, DrainTimeout: localDrain,
-		Hide: hidden(r.agents.config), Log: r.log.logger(log),
+		Hide: hidden(r.agents.config), Log: r.log.logger(log), KillingCommand: r.noteKill,
 	}}
 	if !folder.fresh {
 		options.Prepare = r.stopLeftovers

@@ -98,6 +98,15 @@ func (r *run) start(text string) error {
 	return err
 }
 
+// noteKill names a command that would otherwise end unseen with a local run.
+func (r *run) noteKill(session, command string) {
+	if session == r.session {
+		r.out.note("killing the background command: %s", command)
+	} else {
+		r.out.note("killing the background command of sub-agent %s: %s", session, command)
+	}
+}
+
 // runOn runs the turn on a fleet. If the session exists, check may refuse it first.
 func (r *run) runOn(l *link, check func(schema.Settings) error) error {
 	if r.named && (check != nil || r.message.Model != "" || r.message.Effort != "") {

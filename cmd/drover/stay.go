@@ -27,8 +27,9 @@ type stay struct {
 	until uint64
 }
 
+// isWake reports a turn for a child's result, for the end of a wait, or for the CLI's own background work.
 func isWake(turn string) bool {
-	return strings.HasPrefix(turn, "@wake-") || strings.HasPrefix(turn, "@wait-")
+	return strings.HasPrefix(turn, "@wake-") || strings.HasPrefix(turn, "@wait-") || strings.HasPrefix(turn, "@agent-")
 }
 
 func atRest(status schema.Status) bool {
@@ -44,7 +45,7 @@ func mayWake(info schema.Info) bool {
 	if atRest(info.Status) {
 		return promisesWake(info.Reason)
 	}
-	return info.Inbox > 0 || len(info.Waits) > 0 || isWake(info.Turn) ||
+	return info.OwnSubagents || info.Inbox > 0 || len(info.Waits) > 0 || isWake(info.Turn) ||
 		slices.ContainsFunc(info.Queue, func(q schema.Queued) bool { return isWake(q.ID) }) ||
 		slices.ContainsFunc(info.Children, func(c schema.Child) bool { return c.Busy })
 }
@@ -95,7 +96,8 @@ func (s *stay) look() bool {
 		return false
 	}
 	for _, request := range info.Approvals {
-		if len(request.Lineage) > 0 {
+		// A request outside any turn is from one of the CLI's own sub-agents.
+		if len(request.Lineage) > 0 || info.Turn == "" {
 			s.approver.ask(request)
 		}
 	}
@@ -121,6 +123,9 @@ func (s *stay) follow(ctx context.Context, unread chan<- struct{}) error {
 			return exitf(exitCancelled, "the session was deleted")
 		case resting && event.Reason == schema.ReasonStopped && s.expected:
 			return exitf(exitCancelled, "the session was stopped")
+		case resting && !promisesWake(event.Reason) && s.expected && event.Error != nil:
+			// What was waited for has been lost, so the last answer is not the whole work.
+			return failureOf(schema.Event{Type: schema.EventResponseFailed, Error: event.Error})
 		case resting && !promisesWake(event.Reason):
 			return nil
 		case resting:
@@ -192,7 +197,7 @@ func (s *stay) endHopelessWaits(ctx context.Context, giveUp context.CancelCauseF
 				continue
 			}
 			info, _ := s.Info(ctx, session.Session)
-			if info.Reason != schema.ReasonWait || slices.ContainsFunc(info.Waits, func(w schema.Wait) bool { return !w.Until.IsZero() }) {
+			if !waitsOnlyForSignals(info) {
 				continue
 			}
 			hopeless := fmt.Errorf("session %s waits for the signal %s, which cannot reach a local run", info.Session, info.Waits[0].Signal)
@@ -203,6 +208,11 @@ func (s *stay) endHopelessWaits(ctx context.Context, giveUp context.CancelCauseF
 			}
 		}
 	}
+}
+
+func waitsOnlyForSignals(info schema.Info) bool {
+	hasTime := func(wait schema.Wait) bool { return !wait.Until.IsZero() }
+	return info.Reason == schema.ReasonWait && len(info.Waits) > 0 && !slices.ContainsFunc(info.Waits, hasTime)
 }
 
 // stopTree returns why the run was given up, and says so if the stop is not known to hold.

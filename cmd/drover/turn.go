@@ -183,7 +183,8 @@ func (t *turn) track(event schema.Event) {
 		if event.Original != nil {
 			t.out.note("turn %s was sent before; showing that one", event.ID)
 		}
-	case event.Turn != t.shown && len(event.Lineage) == 0:
+	case event.Turn != t.shown && event.Turn != "" && len(event.Lineage) == 0:
+		// It belongs to another caller's turn.
 	case event.Type == schema.EventResponseCreated && event.SteeredInto != "":
 		t.shown = event.SteeredInto
 	case event.Type == schema.EventApprovalRequested && (event.Seq > t.resultSeq || t.isOpen(event.Request)):

@@ -91,7 +91,12 @@ type PlanModeChanged struct{ Enabled bool }
 
 // Background says whether work goes on outside any turn. A change that a turn
 // made is reported before its TurnEnded.
-type Background struct{ Active bool }
+type Background struct {
+	Active bool
+	// Subagents says that the work includes the CLI's own sub-agents, whose results will start a
+	// turn. It holds until the last such turn has started, and implies Active.
+	Subagents bool
+}
 
 // Exited is the last event of an agent that ended without Close. The Message is
 // shown to callers, so it holds no path or output.

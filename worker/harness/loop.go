@@ -44,7 +44,8 @@ type Loop[Frame any] struct {
 
 	strays     Strays
 	tasks      bool
-	background bool
+	subagents  bool
+	background Background
 	recheck    <-chan time.Time
 
 	line       []byte
@@ -211,14 +212,23 @@ func (l *Loop[Frame]) Replied(id string, reply *Frame) {
 // CheckBackground reports a change in whether work goes on outside a turn: tasks
 // that the CLI knows of, or strays, which are then watched until they end.
 func (l *Loop[Frame]) CheckBackground(tasks bool) {
-	active := tasks || l.strays.Any(l.pid)
+	known := tasks || l.subagents
+	now := Background{Active: known || l.strays.Any(l.pid), Subagents: l.subagents}
 	l.tasks, l.recheck = tasks, nil
-	if active && !tasks {
+	if now.Active && !known {
 		l.recheck = time.After(StrayPoll)
 	}
-	if active != l.background {
-		l.background = active
-		l.Emit(Background{Active: active})
+	if now != l.background {
+		l.background = now
+		l.Emit(now)
+	}
+}
+
+// SetSubagents reports a change in Background.Subagents.
+func (l *Loop[Frame]) SetSubagents(active bool) {
+	if active != l.subagents {
+		l.subagents = active
+		l.CheckBackground(l.tasks)
 	}
 }
 

@@ -67,6 +67,8 @@ type agentRun struct {
 	proxy   *proxy.Proxy
 	tools   tools.Box
 	agent   harness.Agent
+	// ownProcesses are those that ran when the agent became ready.
+	ownProcesses []sandbox.ProcessInfo
 }
 
 func (r *Runner) launch(launch session.Launch) {
@@ -197,6 +199,7 @@ func (a *agentRun) startProcesses(ctx context.Context) error {
 	})
 	if err == nil {
 		a.agent = agent
+		a.noteOwnProcesses()
 	}
 	return err
 }
@@ -309,6 +312,7 @@ func (a *agentRun) do(effect session.Effect) session.Done {
 }
 
 func (a *agentRun) close() (killed session.Killed) {
+	a.nameLeftovers()
 	if a.agent != nil {
 		ctx, cancel := context.WithTimeout(a.work, a.config.Timeouts.Kill)
 		if err := a.agent.Close(ctx); err != nil {

@@ -43,6 +43,8 @@ type Host struct {
 	Log       zerolog.Logger
 	Worker    Worker
 	Observer  Observer
+	// KillingCommand is as in the worker's options.
+	KillingCommand func(session, command string)
 }
 
 // Worker is what a runner asks of the worker that it runs on.

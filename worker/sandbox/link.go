@@ -27,6 +27,7 @@ const (
 	opPTY
 	opFolder
 	opTerminate
+	opArguments
 )
 
 // setup is the first message to a supervisor. A reply says that it is ready.
@@ -69,6 +70,7 @@ type reply struct {
 	Files     int
 	PID       int
 	Path      string
+	Args      []string
 	Processes []ProcessInfo
 	Exited    uint64
 	Status    syscall.WaitStatus

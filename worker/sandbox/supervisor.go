@@ -124,6 +124,8 @@ func (s *supervisor) handle(req request) (answer reply, files []*os.File, err er
 		err = signalEach(req.Processes, req.Signal)
 	case opList:
 		answer.Processes, err = s.ownProcesses()
+	case opArguments:
+		answer.Args = argumentsOf(req.Processes[0].PID)
 	case opListen:
 		files, err = listen()
 	case opDial:

@@ -101,7 +101,7 @@ func (s *State) hasOccupiedChild() bool {
 // awaits says what the session will be woken for, if anything.
 func (s *State) awaits() schema.Reason {
 	switch {
-	case slices.ContainsFunc(s.Family.Children, Child.awaited) || slices.ContainsFunc(s.Family.Inbox, Entry.due):
+	case s.Activity.OwnSubagents, slices.ContainsFunc(s.Family.Children, Child.awaited), slices.ContainsFunc(s.Family.Inbox, Entry.due):
 		return schema.ReasonChildren
 	case len(s.Waits.Open) > 0:
 		return schema.ReasonWait

@@ -113,10 +113,11 @@ func (m *Machine) answerStop(waiter Waiter) {
 
 func (a Abort) applyTo(m *Machine) {
 	activity := &m.state.Activity
+	m.process.drainCut = m.leaving == schema.ReasonDrained
 	switch {
 	case activity.Turn != nil && !activity.Turn.Paused:
 		m.cutTurn(outcome{err: a.Error})
-	case activity.Control != 0 || activity.Compacting:
+	case activity.Control != 0 || activity.Compacting || activity.OwnSubagents:
 		m.kill(a.Error)
 	}
 }

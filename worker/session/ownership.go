@@ -112,6 +112,9 @@ func (l Leave) applyTo(m *Machine) {
 
 // advanceLeave comes once the agent has finished what it had begun.
 func (m *Machine) advanceLeave() bool {
+	if m.drainAwaitsOwnSubagents() {
+		return false
+	}
 	if !m.endProcesses(schema.Errorf(schema.CodeWorkerDrained, "worker %s is shutting down", m.owner.Worker)) || !m.flushFiles() {
 		return false
 	}

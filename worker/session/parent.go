@@ -77,7 +77,9 @@ func (m *Machine) obey(r Received) {
 
 // answersParent reports whether the ending of a message may be a result for the parent.
 func (m *Machine) answersParent(job Job) bool {
-	return job.isTask() || m.state.Family.Owes && len(m.state.Waits.Open) == 0 && !slices.ContainsFunc(m.state.Family.Children, Child.awaited)
+	waiting := len(m.state.Waits.Open) > 0 || m.state.Activity.OwnSubagents ||
+		slices.ContainsFunc(m.state.Family.Children, Child.awaited)
+	return job.isTask() || m.state.Family.Owes && !waiting
 }
 
 // expectsWake reports that the agent is not done, though its turn may be.

@@ -41,6 +41,8 @@ type process struct {
 	lastSign  time.Time
 	// blockedAt is set while the agent's screen waits for a person.
 	blockedAt time.Time
+	// drainCut says that a drain's time is up.
+	drainCut bool
 	// survived is set if the last kill may have left something.
 	survived *schema.Error
 }
@@ -155,6 +157,7 @@ func (m *Machine) kill(cause *schema.Error) {
 // agentGone closes what only the agent could have.
 func (m *Machine) agentGone(cause *schema.Error) {
 	m.state.Activity.Background = false
+	m.ownSubagentsGone(cause)
 	m.cancelApprovals()
 	m.compactionEnded(harness.CompactionEnded{Error: cause})
 }
@@ -209,10 +212,7 @@ func (a Agent) applyTo(m *Machine) {
 			m.process.blockedAt = m.now
 		}
 	case harness.Background:
-		m.state.Activity.Background = event.Active
-		if !event.Active {
-			m.files.stale, m.quietSince = true, m.now
-		}
+		m.backgroundChanged(event)
 	default:
 		if m.process.phase == ready {
 			m.agentWorked(event)

@@ -67,6 +67,8 @@ type Activity struct {
 	Waiters    []Waiter       `json:"waiters,omitempty"`
 	// Background says that processes are at work outside any turn.
 	Background bool `json:"background,omitempty"`
+	// OwnSubagents says that this work includes sub-agents of the CLI's own.
+	OwnSubagents bool `json:"own_subagents,omitempty" format:"2"`
 	// Unsaved says that the holder's files may be ahead of the checkpoint.
 	Unsaved bool           `json:"unsaved,omitempty"`
 	Usage   []schema.Usage `json:"usage,omitempty"`
@@ -392,5 +394,6 @@ func (s *State) Info(id string) schema.Info {
 	}
 	info.Approvals = append(info.Approvals, s.Family.Requests...)
 	info.Children, info.Inbox, info.Waits, info.Spent = s.Children(), len(s.Unread()), s.Waits.Open, s.Spent()
+	info.OwnSubagents = s.Activity.OwnSubagents
 	return info
 }

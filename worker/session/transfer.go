@@ -37,6 +37,7 @@ type Cargo struct {
 	base         string
 	blockedAt    time.Time
 	background   bool
+	ownSubagents bool
 }
 
 // Transfer asks the target for its promise. Promised answers it.
@@ -96,6 +97,7 @@ func (m *Machine) beginTransfer(w Waiter) {
 	m.terminals[id], m.transfer = moving, transfer{asking, w}
 	m.effect(Transfer{w.To, Cargo{
 		*m.state.terminal(id), m.process.grant.Sandboxed, m.state.Profile, m.state.Saved.Conversation, m.state.Saved.Base, m.process.blockedAt, activity.Background,
+		activity.OwnSubagents,
 	}})
 }
 
@@ -147,6 +149,7 @@ func (h HandedOver) applyTo(m *Machine) {
 	m.removeTerminal(m.transfer.waiter.Terminal.ResourceID(), exit)
 	if m.process.grant.Sandboxed {
 		m.process, m.files, m.state.Saved.Token, m.state.Activity.Background = process{}, files{}, "", false
+		m.state.Activity.OwnSubagents = false
 		m.leaving = cmp.Or(m.leaving, schema.ReasonParked)
 	}
 	m.endTransfer(outcome, h.Error)
@@ -197,6 +200,7 @@ func (a Adopt) answer(m *Machine) (token string, err *schema.Error) {
 		m.update(profile, "")
 		m.process.phase, m.state.Saved.Conversation = ready, a.Cargo.conversation
 		m.process.blockedAt, m.state.Activity.Background = a.Cargo.blockedAt, a.Cargo.background
+		m.state.Activity.OwnSubagents = a.Cargo.ownSubagents
 	}
 	m.addTerminal(schema.TerminalName{Terminal: t.Name, Key: t.Key}, t.Program, environment)
 	return m.state.Saved.Token, nil

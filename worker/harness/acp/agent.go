@@ -62,6 +62,10 @@ type agent struct {
 	calls   []*call
 	spent   tokens
 	costUSD float64
+
+	// holds are Qwen Code's sub-agents, and notifiedOf is the one that it has started a turn about.
+	holds      []qwenHold
+	notifiedOf string
 }
 
 func startAgent(p *profile, launch harness.Launch, r recipe) (*agent, error) {
@@ -106,6 +110,8 @@ func (a *agent) read(f *frame) {
 		a.withdrawn(f.Params)
 	case f.Method == kiroCompactionStatus:
 		a.kiroCompacted(f.Params)
+	case f.Method == qwenActiveWork:
+		a.qwenWorkListed(f.Params)
 	case f.Method == qwenEndTurn:
 		a.qwenTurnEnded(f.Params)
 	}

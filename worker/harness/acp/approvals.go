@@ -31,7 +31,7 @@ func (a *agent) asked(f *frame) {
 	case cursorCreatePlan:
 		serve(a, f, a.cursorPlanned)
 	case qwenStartTurn:
-		a.qwenTurnAsked(f.ID)
+		serve(a, f, a.qwenTurnAsked)
 	default:
 		a.write(frame{ID: f.ID, Error: sdk.NewMethodNotFound(f.Method)})
 	}

@@ -160,6 +160,7 @@ func (a *agent) handshake(ctx context.Context, id sdk.SessionId) error {
 func (a *agent) initialize(ctx context.Context) (can sdk.AgentCapabilities, err error) {
 	var answer json.RawMessage
 	hello := sdk.InitializeRequest{ProtocolVersion: protocolVersion, ClientInfo: &sdk.Implementation{Name: "drover", Version: "1"}}
+	hello.Meta = helloOptions()
 	if err := a.call(ctx, sdk.AgentMethodInitialize, hello, &answer); err != nil {
 		return can, err
 	}

@@ -136,13 +136,15 @@ func qwenAnswers(answer harness.Answer) map[string]string {
 }
 
 // qwenTurnAsked lets the agent begin a turn about a background task that has ended.
-func (a *agent) qwenTurnAsked(id json.RawMessage) {
+func (a *agent) qwenTurnAsked(id json.RawMessage, about struct{ TaskID string }) {
 	free := a.work == nil && a.prompted
 	a.write(frame{ID: id, Result: encode(map[string]bool{"accepted": free})})
 	if free {
 		a.finishText()
 		a.work = &work{}
 		a.Emit(harness.TurnStarted{})
+		a.notifiedOf = about.TaskID
+		a.reportSubagents()
 	}
 }
 

@@ -85,6 +85,8 @@ type chunk struct {
 	Meta      struct {
 		// Usage is that of one model call, from Qwen Code.
 		Usage *sdk.Usage
+		// Source tells Qwen Code's notices about background work from what its model says.
+		Source string
 	} `json:"_meta"`
 }
 
@@ -94,7 +96,7 @@ func (a *agent) said(kind schema.ItemType, c chunk) {
 		w.used = w.used.plus(tokensOf(*c.Meta.Usage))
 	}
 	switch {
-	case text == "":
+	case text == "", c.Meta.Source == "background_task_completed", c.Meta.Source == "background_notification":
 		return
 	case a.profile.NoiseText.matches(text):
 		a.noise(text)

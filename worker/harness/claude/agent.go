@@ -32,7 +32,8 @@ type agent struct {
 	turn       *turn
 	compaction *compaction
 	// tasks says that the CLI has background tasks.
-	tasks bool
+	tasks     bool
+	subagents headlessSubagents
 }
 
 func (a *agent) read(f *frame) {
@@ -75,6 +76,7 @@ func (a *agent) system(f *frame) {
 	case "session_state_changed":
 		if f.State == "idle" {
 			a.wentIdle()
+			a.settleSubagents()
 		}
 	case "status":
 		a.modeIs(f.PermissionMode)
@@ -82,11 +84,7 @@ func (a *agent) system(f *frame) {
 	case "api_retry":
 		a.retrying(f)
 	case "background_tasks_changed":
-		if a.tasks = slices.ContainsFunc(f.Tasks, func(t task) bool { return !t.Ambient }); a.tasks {
-			a.loop.CheckBackground(true)
-		} else {
-			a.loop.TasksEnded()
-		}
+		a.tasksChanged(f.Tasks)
 	}
 }
 

@@ -301,7 +301,7 @@ func TestScreenReportsBackgroundWork(t *testing.T) {
 	} {
 		turn := rig.Run(script + model.Say("started"))
 		wantAnswer(t, turn, "started")
-		wantEvents(t, turn.Events, harness.Background{Active: true})
+		wantEvents(t, turn.Events, harness.Background{Active: true, Subagents: strings.Contains(script, "Agent")})
 		finish()
 		turn = rig.Finish()
 		wantEvents(t, turn.Events, harness.TurnStarted{})

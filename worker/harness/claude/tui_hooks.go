@@ -147,6 +147,7 @@ func (a *tui) read(b batch) {
 }
 
 func (a *tui) signalled(s signal) {
+	a.subagents.follow(s)
 	switch s.Type {
 	case "ready":
 		a.ready, a.booked = true, a.cost.USD

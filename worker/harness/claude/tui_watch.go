@@ -39,8 +39,10 @@ type watched struct {
 	statusSince             time.Time
 	waitingSince, checkedAt time.Time
 	// announcedStart says that Start has its outcome.
-	announcedStart             bool
-	blocked, tasks, background bool
+	announcedStart bool
+	blocked, tasks bool
+	subagents      screenSubagents
+	background     harness.Background
 }
 
 // record is the conversation's state on disk.
@@ -110,14 +112,15 @@ func (a *tui) look(changedAt time.Time) bool {
 	a.readStatus()
 	a.announce()
 	a.checkDialog(changedAt)
-	if a.turn == nil && a.ready && (a.background || a.status == statusShell) && time.Since(a.checkedAt) > harness.StrayPoll {
+	if a.turn == nil && a.ready && (a.background.Active || a.status == statusShell) && time.Since(a.checkedAt) > harness.StrayPoll {
 		// A finished task starts a turn, and the session must not look idle in between.
 		if a.status == statusShell || a.status == statusIdle && time.Since(a.statusSince) > dialogLag {
 			a.tasks = a.status == statusShell
+			a.subagents.giveUpOnWake(a.statusSince)
 		}
 		a.checkBackground()
 	}
-	return !a.ready || a.turn != nil || a.background || a.status == statusBusy || a.status == statusWaiting && !a.blocked
+	return !a.ready || a.turn != nil || a.background.Active || a.status == statusBusy || a.status == statusWaiting && !a.blocked
 }
 
 func (a *tui) readStatus() {
@@ -161,9 +164,11 @@ func (a *tui) checkDialog(changedAt time.Time) {
 
 func (a *tui) checkBackground() {
 	a.checkedAt = time.Now()
-	if active := a.tasks || a.strays.Any(a.screen.PID()); active != a.background {
-		a.background = active
-		a.launch.Emit(harness.Background{Active: active})
+	subagents := a.subagents.awaited
+	now := harness.Background{Active: subagents || a.tasks || a.strays.Any(a.screen.PID()), Subagents: subagents}
+	if now != a.background {
+		a.background = now
+		a.launch.Emit(now)
 	}
 }
 

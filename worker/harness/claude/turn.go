@@ -197,7 +197,7 @@ func (a *agent) closeRun() {
 // settle ends the turn once the CLI has nothing left of it.
 func (a *agent) settle() {
 	t := a.turn
-	if t == nil || t.running || len(t.queued) > 0 || t.controls > 0 {
+	if t == nil || t.running || len(t.queued) > 0 || t.controls > 0 || a.subagents.wakeUnknown() {
 		return
 	}
 	a.announceConversation()

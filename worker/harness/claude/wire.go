@@ -40,11 +40,6 @@ type frame struct {
 	result
 }
 
-type task struct {
-	// Ambient tasks are the CLI's housekeeping.
-	Ambient bool `json:"ambient"`
-}
-
 type streamEvent struct {
 	Type  string `json:"type"`
 	Delta struct {
