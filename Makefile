@@ -1,4 +1,5 @@
 SEED ?= 3
+LOSSES ?= 200
 FUZZTIME ?= 30s
 ROWS ?= .
 PEER := .tools/bench/peer
@@ -8,7 +9,7 @@ VERSION ?= $(shell git describe --tags --always --dirty)
 PLATFORMS := linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
 SHIPPED = $(shell git ls-files README.md CHANGELOG.md docs 'ops/*.conf' 'ops/*.service' ops/alerts.yml ops/deploy/kubernetes.yaml)
 
-.PHONY: build dist dist-test test conformance soak soak-trees fuzz bench lint tools
+.PHONY: build dist dist-test test conformance soak soak-trees soak-work fuzz bench lint tools
 
 build:
 	CGO_ENABLED=0 go build -o drover ./cmd/drover
@@ -44,6 +45,9 @@ soak: tools
 
 soak-trees: tools
 	go test -timeout 0 -count 1 -v ./testenv/chaos -run Chaos -seed $(SEED) -commands 2000 -handoffs 2000 -faults 60
+
+soak-work: tools
+	go test -timeout 0 -count 1 -v ./testenv/chaos -run RealWork -seed $(SEED) -losses $(LOSSES)
 
 # Each target in turn; `make test` runs only their seeds.
 fuzz:

@@ -30,6 +30,8 @@ type ProcessOptions struct {
 	Args []string
 	// Env adds to its environment, or replaces a variable.
 	Env []string
+	// DiskSize, unless it is 0, puts its data folder on a disk of so many bytes that only it sees.
+	DiskSize int64
 }
 
 // WorkerProcess is a real `drover worker`, which can be ended and started again.
@@ -41,6 +43,7 @@ type WorkerProcess struct {
 	t       testing.TB
 	args    []string
 	env     []string
+	disk    *smallDisk
 	log     *os.File
 	command *exec.Cmd
 	ready   chan struct{}
@@ -64,6 +67,10 @@ func StartWorkerProcess(t testing.TB, options ProcessOptions) *WorkerProcess {
 	w.args = append([]string{
 		options.Binary, "worker", "--nats", options.Bus.URL, "--name", w.Name, "--data", w.DataDir, "--config", config,
 	}, options.Args...)
+	if options.DiskSize > 0 {
+		w.disk = mountSmallDisk(t, w.DataDir, options.DiskSize)
+		w.args = slices.Concat(w.disk.enter, w.args)
+	}
 	w.Start()
 	t.Cleanup(func() {
 		w.Kill()
@@ -143,7 +150,12 @@ func (w *WorkerProcess) Wipe() {
 	w.t.Helper()
 	w.Kill()
 	// Its sandboxes can write for a moment more.
-	Eventually(w.t, func() error { return os.RemoveAll(w.DataDir) })
+	Eventually(w.t, func() error {
+		if w.disk != nil {
+			return w.disk.empty()
+		}
+		return os.RemoveAll(w.DataDir)
+	})
 }
 
 // Log is all that the worker has logged, over all its starts.

@@ -198,6 +198,9 @@ func (r *rig) injectFaults() {
 		}
 		f := faults[next]
 		if i, free := r.aim(f, active); free {
+			if f.target == oneWorker {
+				f.worker = i
+			}
 			write("begin", f, i)
 			active = append(active, inForce{f, i, time.Now().Add(f.hold), f.begin(r, i)})
 			next, progress, sentBefore = next+1, time.Now(), r.sent()
@@ -211,6 +214,9 @@ func (r *rig) allReady() bool {
 
 // aim returns the worker or the server for a fault, if that can begin now.
 func (r *rig) aim(f fault, active []inForce) (int, bool) {
+	if r.plan.aim != nil {
+		return r.plan.aim(f, active)
+	}
 	if len(active) >= r.plan.overlap || r.plan.overlap == 1 && !r.allReady() || slices.ContainsFunc(active, func(other inForce) bool {
 		return f.target == everything || other.target == everything || f.target == other.target && (f.target == oneServer || f.worker == other.worker)
 	}) {

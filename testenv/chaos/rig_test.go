@@ -1,6 +1,7 @@
 package chaos
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -41,6 +42,12 @@ type plan struct {
 	faults   []fault
 	// overlap is how many faults may be in force at once.
 	overlap int
+	// aim, if it is set, picks each fault's worker in place of the schedule.
+	aim func(f fault, active []inForce) (worker int, found bool)
+	// config replaces the workers' usual agents, and env adds to their environment.
+	config   string
+	env      []string
+	diskSize int64
 }
 
 // rig is a cluster and its workers, all real processes.
@@ -51,6 +58,7 @@ type rig struct {
 	workers []*testenv.WorkerProcess
 	links   []testenv.Link
 	client  *bus.Client
+	model   *model.Server
 	witness string
 	began   time.Time
 
@@ -69,12 +77,17 @@ func startRig(t *testing.T, p plan) *rig {
 	check(t, os.Mkdir(r.witness, 0o755))
 	mounts := fmt.Sprintf("mounts: [{source: %q, target: /witness, writable: true}]", r.witness)
 	config := fmt.Sprintf("agents: {shell: {%s}, api: {%[1]s, model: m, approvals: allow, subagents: [api, shell], tools: [sys_wait, sys_os_*]}}", mounts)
-	env := []string{"OPENAI_BASE_URL=" + model.Start(t).URL + "/v1", "OPENAI_API_KEY=" + model.Key}
+	r.model = model.Start(t)
+	env := append([]string{
+		"OPENAI_BASE_URL=" + r.model.URL + "/v1", "OPENAI_API_KEY=" + model.Key,
+		"ANTHROPIC_BASE_URL=" + r.model.URL, "ANTHROPIC_API_KEY=" + model.Key,
+	}, p.env...)
 	for i := range p.workers {
 		options, link := r.cluster.Relayed()
 		r.links = append(r.links, link)
 		r.workers = append(r.workers, testenv.StartWorkerProcess(t, testenv.ProcessOptions{
-			Name: fmt.Sprint("worker", i), Bus: options, Binary: p.binary, Args: p.args, Config: config, Env: env,
+			Name: fmt.Sprint("worker", i), Bus: options, Binary: p.binary, Args: p.args,
+			Config: cmp.Or(p.config, config), Env: env, DiskSize: p.diskSize,
 		}))
 	}
 	r.client, r.began = connect(t, r.cluster.Bus), time.Now()
