@@ -34,6 +34,9 @@ func (s *site) startGated(ctx context.Context, policy sandbox.Policy) (gated, *s
 	if errors.Is(err, sandbox.ErrSecretExposed) {
 		return gated{}, schema.Errorf(schema.CodeLaunchFailed, "%v", sandbox.ErrSecretExposed)
 	}
+	if errors.Is(err, sandbox.ErrGitExposed) {
+		return gated{}, schema.Errorf(schema.CodeLaunchFailed, "%v", err)
+	}
 	return gated{}, schema.Errorf(schema.CodeLaunchFailed, "the sandbox of agent %q did not start; the worker's log says why", s.config.Name)
 }
 

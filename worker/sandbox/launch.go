@@ -33,18 +33,19 @@ type child struct {
 	// pid1 is nil without isolation. With it, command is bubblewrap, its parent.
 	pid1    *os.Process
 	tempDir string
+	guard   *guard
 }
 
 // launch starts a supervisor and waits until it is ready.
 func launch(ctx context.Context, view *view, deadline *Deadline) (_ *child, _ *link, err error) {
-	c := &child{tempDir: view.tempDir}
+	c := &child{tempDir: view.tempDir, guard: view.guard}
 	// files are the supervisor's, by descriptor.
 	files := make([]*os.File, hostsFD+1)
 	defer func() {
 		closeFiles(files)
 		if err != nil {
 			os.RemoveAll(c.tempDir)
-			err = fmt.Errorf("start the sandbox: %w", err)
+			err = fmt.Errorf("start the sandbox: %w", errors.Join(err, c.guard.release()))
 		}
 	}()
 	if deadline != nil {
@@ -146,10 +147,11 @@ func (c *child) kill() {
 func (c *child) wait() error {
 	err := c.command.Wait()
 	os.RemoveAll(c.tempDir)
+	unrestored := c.guard.release()
 	if c.pid1 != nil {
 		_ = c.pid1.Release()
 		if c.command.ProcessState.Exited() {
-			return nil
+			return unrestored
 		}
 	}
 	if err != nil {

@@ -11,8 +11,9 @@ import (
 )
 
 // arrange turns mounts into bubblewrap's arguments, outer ones first, and
-// covers whatever they would show of the hidden paths.
-func (v *view) arrange(mounts []Mount, hide, secrets []string) error {
+// covers whatever they would show of the hidden paths. The guarded mounts only
+// repeat a part of another.
+func (v *view) arrange(mounts, guarded []Mount, hide, secrets []string) error {
 	for _, mount := range mounts {
 		if err := checkMountPoint(mounts, mount.Target); err != nil {
 			return err
@@ -55,7 +56,13 @@ func (v *view) arrange(mounts []Mount, hide, secrets []string) error {
 		}
 	}
 
-	layers := slices.Concat(mounts, pins, covers)
+	// A pin inside a folder that is guarded must not make a part of it writable.
+	for i, pin := range pins {
+		if outer := innermost(guarded, pin.Target); outer.Source != "" {
+			pins[i].Writable = outer.Writable
+		}
+	}
+	layers := slices.Concat(mounts, pins, guarded, covers)
 	slices.SortStableFunc(layers, func(a, b Mount) int { return cmp.Compare(a.Target, b.Target) })
 	readOnly := []string{"--remount-ro", "/dev", "--remount-ro", "/"}
 	for _, layer := range slices.Compact(layers) {

@@ -56,6 +56,8 @@ type view struct {
 	tempDir   string
 	mountArgs []string
 	folders   []folder
+	// guard is nil unless the workspace is a user's own folder that processes can write.
+	guard *guard
 }
 
 func newView(policy Policy) (*view, error) {
@@ -141,7 +143,38 @@ func (v *view) isolate(policy Policy) error {
 		}
 		mounts = append(mounts, Mount{source, target, mount.Writable})
 	}
-	return v.arrange(mounts, policy.Hide, policy.Secrets)
+	guarded, err := v.guardWorkspace(policy, mounts)
+	if err == nil {
+		err = v.arrange(mounts, guarded, policy.Hide, policy.Secrets)
+	}
+	if err != nil {
+		return errors.Join(err, v.guard.release())
+	}
+	return nil
+}
+
+// guardWorkspace returns the mounts that keep the hooks and git settings of a user's own folder as they are.
+func (v *view) guardWorkspace(policy Policy, mounts []Mount) ([]Mount, error) {
+	if !policy.KeepPath || policy.ReadOnly {
+		return nil, nil
+	}
+	hidden, err := resolveHidden(slices.Concat(policy.Hide, policy.Secrets))
+	if err != nil {
+		return nil, err
+	}
+	v.guard, err = guardGit(policy.Workspace, hidden)
+	if err != nil {
+		return nil, err
+	}
+	layers := v.guard.layers(Mount{policy.Workspace, v.workspace, true}, mounts)
+	for _, layer := range layers {
+		info, err := os.Lstat(layer.Source)
+		if err != nil {
+			return nil, err
+		}
+		v.folders = append(v.folders, folder{layer.Target, idOf(info)})
+	}
+	return layers, nil
 }
 
 // coversSystem says whether a mount at dir would cover one that the sandbox needs.

@@ -1,0 +1,313 @@
+package sandbox
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+)
+
+const (
+	// repositoryDepth is how far below the workspace repositories are looked for. Submodules and linked
+	// worktrees are found at any depth.
+	repositoryDepth = 3
+	// maxGitFolders keeps the mounts within bubblewrap's limit of 9,000 arguments.
+	maxGitFolders = 256
+	// maxPointerSize bounds a file that holds one path, such as a submodule's .git.
+	maxPointerSize = 8 << 10
+	configTimeout  = 10 * time.Second
+
+	configPlaceholder = "# Drover holds this place while a sandbox runs.\n"
+	// commonDirPlaceholder names the git folder itself, which is what no file at all means.
+	commonDirPlaceholder = "./\n"
+)
+
+// ErrGitExposed says that a workspace's hooks and git settings cannot be kept from a sandbox.
+var ErrGitExposed = errors.New("the workspace's git hooks and settings cannot be made read-only")
+
+// gitGuard finds all in a user's own folder that can make git run a command, which would then run as the user.
+type gitGuard struct {
+	*guard
+	// git is the host's, or "" if there is none.
+	git string
+	// userHooks are the values of core.hooksPath in the user's own settings.
+	userHooks []string
+	// visited holds pairs of a git folder and its working tree.
+	visited map[[2]string]bool
+	gitDirs map[string]bool
+	configs map[string]gitSettings
+}
+
+// gitSettings are the paths that a configuration file and its includes name, under whatever condition.
+type gitSettings struct{ hooks, workTrees []string }
+
+func guardGit(workspace string, hidden []string) (*guard, error) {
+	paths, err := newGuard(workspace, hidden)
+	if err != nil {
+		return nil, err
+	}
+	g := &gitGuard{
+		guard: paths, git: findGit(workspace),
+		visited: map[[2]string]bool{}, gitDirs: map[string]bool{}, configs: map[string]gitSettings{},
+	}
+	for _, file := range userConfigs() {
+		g.userHooks = append(g.userHooks, g.config(file).hooks...)
+	}
+	// A repository around the workspace may keep its hooks inside it.
+	for dir := workspace; dir != "/"; {
+		dir = filepath.Dir(dir)
+		g.workTree(dir)
+	}
+	g.search(workspace, repositoryDepth)
+	if g.err != nil {
+		return nil, errors.Join(g.err, g.release())
+	}
+	return paths, nil
+}
+
+// findGit passes over a program that the sandbox could have written.
+func findGit(workspace string) string {
+	for _, dir := range filepath.SplitList(DefaultPath + ":" + os.Getenv("PATH")) {
+		path, err := filepath.EvalSymlinks(filepath.Join(dir, "git"))
+		if err == nil && filepath.IsAbs(path) && !within(path, workspace) {
+			return path
+		}
+	}
+	return ""
+}
+
+func userConfigs() []string {
+	home := os.Getenv("HOME")
+	files := []string{
+		cmp.Or(os.Getenv("GIT_CONFIG_SYSTEM"), "/etc/gitconfig"),
+		os.Getenv("GIT_CONFIG_GLOBAL"),
+		filepath.Join(home, ".gitconfig"),
+		filepath.Join(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), filepath.Join(home, ".config")), "git/config"),
+	}
+	return slices.DeleteFunc(files, func(file string) bool { return !filepath.IsAbs(file) })
+}
+
+func (g *gitGuard) search(dir string, depth int) {
+	if isGitDir(dir) {
+		g.gitDir(dir, dir)
+		return
+	}
+	g.workTree(dir)
+	if depth == 0 {
+		return
+	}
+	for _, below := range g.subfolders(dir) {
+		if name := filepath.Base(below); name != ".git" && name != "node_modules" {
+			g.search(below, depth-1)
+		}
+	}
+}
+
+// subfolders freezes a folder that it cannot list, since a sandbox could give itself the right to.
+func (g *gitGuard) subfolders(dir string) (folders []string) {
+	entries, err := os.ReadDir(dir)
+	if errors.Is(err, fs.ErrPermission) {
+		g.freeze(dir, "")
+	}
+	for _, entry := range entries {
+		if path := filepath.Join(dir, entry.Name()); entry.IsDir() && g.exposed(path) {
+			folders = append(folders, path)
+		}
+	}
+	return folders
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}
+
+// isGitDir does not go by HEAD, which an earlier sandbox could have removed.
+func isGitDir(dir string) bool {
+	return exists(dir+"/objects") && exists(dir+"/refs") && exists(dir+"/config")
+}
+
+// workTree guards the repository whose files are in dir, if there is one.
+func (g *gitGuard) workTree(dir string) {
+	if !exists(dir + "/.git") {
+		return
+	}
+	dotGit := g.resolve(dir + "/.git")
+	if info, err := os.Stat(dotGit); err == nil && info.IsDir() {
+		g.gitDir(dotGit, dir)
+		return
+	}
+	g.freeze(dotGit, "")
+	if target, ok := strings.CutPrefix(readPointer(dotGit), "gitdir: "); ok {
+		g.gitDir(g.resolve(joinPath(dir, target)), dir)
+	}
+}
+
+// gitDir guards a git folder. workTree is "" where it is not known.
+func (g *gitGuard) gitDir(dir, workTree string) {
+	if g.err != nil || g.visited[[2]string{dir, workTree}] {
+		return
+	}
+	g.visited[[2]string{dir, workTree}] = true
+	if !exists(dir) {
+		g.freeze(dir, "")
+		return
+	}
+	isNew := !g.gitDirs[dir] && within(dir, g.workspace)
+	if isNew {
+		g.gitDirs[dir] = true
+		g.reopen(dir)
+	}
+	if len(g.gitDirs) > maxGitFolders {
+		g.err = fmt.Errorf("%w: it holds over %d repositories and worktrees; choose a smaller folder", ErrGitExposed, maxGitFolders)
+		return
+	}
+	common := g.commonDir(dir)
+	shared, own := g.config(common+"/config"), g.config(dir+"/config.worktree")
+	g.hooks(common + "/hooks")
+	for _, hooks := range slices.Concat(g.userHooks, shared.hooks, own.hooks) {
+		if workTree != "" || filepath.IsAbs(hooks) {
+			g.hooks(joinPath(workTree, hooks))
+		}
+	}
+	if !isNew {
+		return
+	}
+	if common != dir {
+		g.gitDir(common, "")
+	}
+	// Git would adopt a folder that waits here when the user first fetches that submodule.
+	modules := g.resolve(dir + "/modules")
+	g.freeze(modules, "")
+	g.modules(modules)
+	for _, linked := range g.subfolders(dir + "/worktrees") {
+		g.gitDir(linked, "")
+		if dotGit := readPointer(linked + "/gitdir"); dotGit != "" {
+			g.workTree(filepath.Dir(filepath.Clean(joinPath(linked, dotGit))))
+		}
+	}
+	for _, tree := range slices.Concat(shared.workTrees, own.workTrees) {
+		g.workTree(g.resolve(joinPath(dir, tree)))
+	}
+}
+
+// commonDir guards the file that says where a git folder's settings and hooks are, and follows it.
+func (g *gitGuard) commonDir(dir string) string {
+	pointer := g.resolve(dir + "/commondir")
+	if !exists(pointer) && exists(dir+"/reftable") {
+		// With a placeholder, git would try to take the lock on these refs twice.
+		g.restoreLater(pointer, "")
+		return dir
+	}
+	g.freeze(pointer, commonDirPlaceholder)
+	return g.resolve(joinPath(dir, readPointer(pointer)))
+}
+
+// modules guards the git folders of submodules, whose names can have slashes.
+func (g *gitGuard) modules(dir string) {
+	for _, below := range g.subfolders(dir) {
+		if info, err := os.Stat(below + "/config"); err == nil && !info.IsDir() {
+			g.gitDir(below, "")
+		} else {
+			g.modules(below)
+		}
+	}
+}
+
+// hooks guards a folder of hooks, and the scripts that its links lead to.
+func (g *gitGuard) hooks(dir string) {
+	dir = g.resolve(dir)
+	if dir == g.workspace {
+		g.err = fmt.Errorf("%w: the workspace itself is a folder of hooks", ErrGitExposed)
+	}
+	g.freeze(dir, "")
+	entries, _ := os.ReadDir(dir) // then git finds no hook either
+	for _, entry := range entries {
+		if entry.Type() != fs.ModeSymlink {
+			continue
+		}
+		if text, err := os.Readlink(filepath.Join(dir, entry.Name())); err == nil {
+			g.freeze(g.resolve(joinPath(dir, text)), configPlaceholder)
+		}
+	}
+}
+
+// config guards a configuration file and all that it includes.
+func (g *gitGuard) config(file string) gitSettings {
+	resolved := g.resolve(file)
+	settings, known := g.configs[resolved]
+	if known {
+		return settings
+	}
+	g.configs[resolved] = settings // a file may include itself
+	g.freeze(resolved, configPlaceholder)
+	for entry := range strings.SplitSeq(g.readConfig(resolved), "\x00") {
+		key, value, _ := strings.Cut(entry, "\n")
+		if rest, ok := strings.CutPrefix(value, "~/"); ok {
+			value = filepath.Join(os.Getenv("HOME"), rest)
+		}
+		switch {
+		case value == "":
+		case key == "core.hookspath":
+			settings.hooks = append(settings.hooks, value)
+		case key == "core.worktree":
+			settings.workTrees = append(settings.workTrees, value)
+		default:
+			included := g.config(joinPath(file[:strings.LastIndex(file, "/")], value))
+			settings.hooks = append(settings.hooks, included.hooks...)
+		}
+	}
+	g.configs[resolved] = settings
+	return settings
+}
+
+// readConfig has git list the settings that name other files. Git is given the file as text, outside
+// any repository, so it acts on none of them.
+func (g *gitGuard) readConfig(file string) string {
+	text := readSmallFile(file, 16<<20)
+	if g.git == "" || g.err != nil || text == "" || text == configPlaceholder {
+		return ""
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), configTimeout)
+	defer cancel()
+	command := exec.CommandContext(ctx, g.git, "config", "--file", "-", "--no-includes", "--null", "--get-regexp",
+		`^(include\.path|includeif\..*\.path|core\.hookspath|core\.worktree)$`)
+	command.Dir, command.Stdin = "/", strings.NewReader(text)
+	command.Env = []string{"GIT_CONFIG_NOSYSTEM=1", "GIT_DIR=" + os.DevNull}
+	output, err := command.Output()
+	// Git exits with an error for a file that has none of the settings, or that it would refuse to work with.
+	if exit, ok := errors.AsType[*exec.ExitError](err); err != nil && (!ok || !exit.Exited()) {
+		g.err = fmt.Errorf("read %s: %w", file, err)
+	}
+	return string(output)
+}
+
+// joinPath leaves .. in place, since its meaning depends on the symbolic links before it.
+func joinPath(dir, path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return dir + "/" + path
+}
+
+func readPointer(file string) string {
+	return strings.TrimRight(readSmallFile(file, maxPointerSize), "\r\n")
+}
+
+// readSmallFile returns "" for all but a regular file within the limit.
+func readSmallFile(file string, limit int64) string {
+	dir, err := os.OpenRoot(filepath.Dir(file))
+	if err != nil {
+		return ""
+	}
+	defer dir.Close()
+	content, _ := ReadFile(dir, filepath.Base(file), limit)
+	return string(content)
+}

@@ -1,0 +1,265 @@
+package sandbox
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+)
+
+const (
+	// maxLinks is the kernel's limit on the symbolic links in one path.
+	maxLinks = 40
+	// Another sandbox holds a placeholder's exclusive lock only while it removes the placeholder.
+	lockAttempts = 100
+	lockPause    = 10 * time.Millisecond
+)
+
+// guard keeps some paths of a user's own folder from being changed by a sandbox. Each is mounted
+// read-only, and the folders that lead to it are mounted too, since a mount point cannot be renamed.
+//
+// Only what exists can be mounted on, so a missing path gets a placeholder. Removing a placeholder would
+// end its mount in every other sandbox, so each sandbox holds a shared lock on it and the last removes it.
+type guard struct {
+	workspace string
+	root      *os.Root
+	// hidden paths are covered already.
+	hidden []string
+	// mounts says, for each host path that is mounted, whether it is writable.
+	mounts map[string]bool
+	held   []heldPath
+	// unmountable maps each symbolic link to its text, and each path that must stay missing to "".
+	// Such a path can only be put back when the sandbox ends.
+	unmountable map[string]string
+	err         error
+}
+
+// heldPath is a guarded path with its shared lock.
+type heldPath struct {
+	path string
+	file *os.File
+	// placeholder is what a missing file is given. It is "" for a folder.
+	placeholder string
+	created     bool
+}
+
+func newGuard(workspace string, hidden []string) (*guard, error) {
+	root, err := os.OpenRoot(workspace)
+	if err != nil {
+		return nil, err
+	}
+	return &guard{
+		workspace: workspace, root: root, hidden: hidden, mounts: map[string]bool{}, unmountable: map[string]string{},
+	}, nil
+}
+
+// exposed says whether a real path lies below the workspace, where the sandbox can reach it.
+func (g *guard) exposed(path string) bool {
+	return path != g.workspace && within(path, g.workspace) &&
+		!slices.ContainsFunc(g.hidden, func(hidden string) bool { return within(path, hidden) })
+}
+
+// name is an exposed path as root takes it.
+func (g *guard) name(path string) string {
+	return strings.TrimPrefix(path[len(g.workspace):], "/")
+}
+
+// resolve follows the symbolic links in a path, whose end may be missing, and guards those links.
+func (g *guard) resolve(path string) string {
+	resolved, rest := "/", strings.Split(path, "/")
+	for links := 0; len(rest) > 0; {
+		next := filepath.Join(resolved, rest[0])
+		rest = rest[1:]
+		text, err := os.Readlink(next)
+		if err != nil || links == maxLinks {
+			resolved = next
+			continue
+		}
+		links++
+		g.restoreLater(next, text)
+		rest = append(strings.Split(text, "/"), rest...)
+		if filepath.IsAbs(text) {
+			resolved = "/"
+		}
+	}
+	return resolved
+}
+
+func (g *guard) restoreLater(path, linkText string) {
+	if g.exposed(path) {
+		g.unmountable[path] = linkText
+		g.pin(filepath.Dir(path))
+	}
+}
+
+// pin keeps a folder, and those above it, from being renamed.
+func (g *guard) pin(dir string) {
+	if !g.exposed(dir) {
+		return
+	}
+	g.pin(filepath.Dir(dir))
+	if _, mounted := g.mounts[dir]; !mounted && g.writable(dir) {
+		g.mounts[dir] = true
+	}
+}
+
+// writable says whether the innermost mount at or above a path is writable.
+func (g *guard) writable(path string) bool {
+	for ; g.exposed(path); path = filepath.Dir(path) {
+		if writable, mounted := g.mounts[path]; mounted {
+			return writable
+		}
+	}
+	return true
+}
+
+// reopen makes a folder writable although it lies in one that is frozen.
+func (g *guard) reopen(dir string) {
+	if g.exposed(dir) {
+		g.pin(filepath.Dir(dir))
+		g.mounts[dir] = true
+	}
+}
+
+// freeze makes a real path read-only. If it is missing, it becomes a file that holds the
+// placeholder or, if that is "", an empty folder.
+func (g *guard) freeze(path, placeholder string) {
+	if g.err != nil || !g.exposed(path) || !g.writable(path) {
+		return
+	}
+	err := g.hold(path, placeholder)
+	if errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS) || errors.Is(err, syscall.ENOTDIR) {
+		if _, err := os.Lstat(path); err != nil {
+			// The sandbox could take this obstacle away.
+			g.freeze(filepath.Dir(path), "")
+			return
+		}
+	} else if err != nil {
+		g.err = fmt.Errorf("guard %s: %w", path, err)
+		return
+	}
+	g.pin(filepath.Dir(path))
+	for mounted := range g.mounts {
+		if within(mounted, path) {
+			delete(g.mounts, mounted)
+		}
+	}
+	g.mounts[path] = false
+}
+
+// hold makes sure that a path exists, and that no other sandbox removes it as a placeholder.
+func (g *guard) hold(path, placeholder string) error {
+	held := heldPath{path: path, placeholder: placeholder}
+	for range lockAttempts {
+		var err error
+		held.file, err = g.root.OpenFile(g.name(path), os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
+		if errors.Is(err, fs.ErrNotExist) {
+			held.created = true
+			if err := g.create(g.name(path), placeholder); err != nil && !errors.Is(err, fs.ErrExist) {
+				return err
+			}
+			continue
+		} else if err != nil {
+			return err
+		}
+		// On a file system without locks, no sandbox removes a placeholder either.
+		err = syscall.Flock(int(held.file.Fd()), syscall.LOCK_SH|syscall.LOCK_NB)
+		if !errors.Is(err, syscall.EWOULDBLOCK) && held.inPlace() {
+			g.held = append(g.held, held)
+			return nil
+		}
+		held.file.Close()
+		time.Sleep(lockPause)
+	}
+	return errors.New("another process keeps it locked")
+}
+
+func (g *guard) create(name, placeholder string) error {
+	if placeholder == "" {
+		return g.root.MkdirAll(name, 0o777)
+	}
+	if err := g.root.MkdirAll(filepath.Dir(name), 0o777); err != nil {
+		return err
+	}
+	file, err := g.root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	if err != nil {
+		return err
+	}
+	_, err = file.WriteString(placeholder)
+	if err = errors.Join(err, file.Close()); err != nil {
+		_ = g.root.Remove(name) // the first error says more
+	}
+	return err
+}
+
+func (h heldPath) inPlace() bool {
+	opened, err := h.file.Stat()
+	if err != nil {
+		return false
+	}
+	named, err := os.Lstat(h.path)
+	return err == nil && os.SameFile(opened, named)
+}
+
+// isPlaceholder also knows a file that was left by a sandbox whose worker was killed.
+func (h heldPath) isPlaceholder() bool {
+	if h.placeholder == "" {
+		return h.created
+	}
+	content, err := io.ReadAll(io.NewSectionReader(h.file, 0, int64(len(h.placeholder))+1))
+	return err == nil && string(content) == h.placeholder
+}
+
+// layers are the guard's mounts, where the workspace's own mount serves their paths.
+func (g *guard) layers(workspace Mount, mounts []Mount) (layers []Mount) {
+	for _, path := range slices.Sorted(maps.Keys(g.mounts)) {
+		layer := Mount{path, workspace.inside(path), g.mounts[path]}
+		outer := innermost(mounts, layer.Target)
+		if outer.Writable && within(path, outer.Source) && outer.inside(path) == layer.Target {
+			layers = append(layers, layer)
+		}
+	}
+	return layers
+}
+
+// release is due once the sandbox's processes have ended. It does nothing for a nil guard, or a second time.
+func (g *guard) release() error {
+	if g == nil || g.root == nil {
+		return nil
+	}
+	for _, held := range slices.Backward(g.held) {
+		if held.isPlaceholder() && syscall.Flock(int(held.file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) == nil && held.inPlace() {
+			_ = g.root.Remove(g.name(held.path)) // one that stays does no harm
+		}
+		held.file.Close()
+	}
+	var failures []error
+	for path, text := range g.unmountable {
+		failures = append(failures, g.restore(g.name(path), text))
+	}
+	failures = append(failures, g.root.Close())
+	g.root = nil
+	return errors.Join(failures...)
+}
+
+// restore keeps what it finds in a link's place under another name, since the user may have put it there.
+func (g *guard) restore(name, linkText string) error {
+	if text, err := g.root.Readlink(name); err == nil && text == linkText {
+		return nil
+	}
+	if err := g.root.Rename(name, name+".set-aside-"+rand.Text()[:8]); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if linkText == "" {
+		return nil
+	}
+	return g.root.Symlink(linkText, name)
+}
