@@ -46,6 +46,18 @@ func (r *siteOwner) restore(ctx context.Context, saved session.Saved) *schema.Er
 	return failure
 }
 
+// clearDeadLocks comes before the first process of a sandbox, when whatever took a lock in the
+// copy is dead. A path workspace is no part of the copy, and its locks may be the user's.
+func (r *siteOwner) clearDeadLocks(ctx context.Context) {
+	cleared, err := r.files.ClearGitLocks(ctx)
+	if len(cleared) > 0 {
+		r.log.Info().Int("locks", len(cleared)).Msg("cleared the git locks of processes that have ended")
+	}
+	if err != nil && ctx.Err() == nil {
+		r.log.Warn().Err(err).Msg("cannot clear a git lock")
+	}
+}
+
 func (r *Runner) checkpoint(effect session.Checkpoint) {
 	r.saving = true
 	ctx, layers, settings := r.work.ctx, r.blobs(store.BlobLayer), effect.Settings
@@ -76,7 +88,7 @@ func (r *Runner) checkpoint(effect session.Checkpoint) {
 func (r *Runner) save(ctx context.Context, blobs store.Blobs, saved session.Saved, selection workspace.Selection) session.Checkpointed {
 	cause, tooLarge := "the worker's log says why", false
 	for attempt := 0; attempt < checkpointAttempts && ctx.Err() == nil; attempt++ {
-		layers, err := r.files.Save(ctx, blobs, saved.Layers, selection)
+		layers, err := r.files.Save(ctx, blobs, saved.Layers, selection, r.host.processesOf(r.id))
 		if err == nil {
 			return session.Checkpointed{Layers: layers}
 		}
@@ -85,6 +97,10 @@ func (r *Runner) save(ctx context.Context, blobs store.Blobs, saved session.Save
 		}
 		if errors.Is(err, store.ErrFull) {
 			cause = store.ErrFull.Error()
+			break
+		}
+		if changing, ok := errors.AsType[*workspace.ChangingError](err); ok {
+			cause = changing.Error() + ", even while the session's processes are paused"
 			break
 		}
 		if tooLarge = errors.Is(err, workspace.ErrTooLarge); tooLarge {

@@ -61,7 +61,7 @@ func (r *Runner) copySource(ctx context.Context, command *session.Command) error
 	}
 	// The agent's own record is of the whole conversation, in a folder of that name.
 	native := origin.Settings.Agent == profile.Settings.Agent && settings.ForkAt == 0 && profile.Settings.Workspace.Path == ""
-	if origin.Saved.Layers, err = r.copyFiles(ctx, &source.State, native || !offer.NoWorkspace); err != nil {
+	if origin.Saved.Layers, err = r.copyFiles(ctx, settings.ForkOf, &source.State, native || !offer.NoWorkspace); err != nil {
 		return err
 	}
 	if len(origin.Saved.Layers) == 0 {
@@ -124,7 +124,7 @@ func closeCalls(items []schema.Item) []schema.Item {
 }
 
 // copyFiles copies the source's last checkpoint, or its folder as that is now.
-func (r *Runner) copyFiles(ctx context.Context, source *session.State, wanted bool) (layers []schema.Blob, err error) {
+func (r *Runner) copyFiles(ctx context.Context, sourceID string, source *session.State, wanted bool) (layers []schema.Blob, err error) {
 	blobs, settings := r.blobs(store.BlobLayer), source.Profile.Settings
 	agent, offered := r.host.Agents[settings.Agent]
 	switch holder := cmp.Or(source.Saved.Holder, r.host.Name); {
@@ -141,7 +141,7 @@ func (r *Runner) copyFiles(ctx context.Context, source *session.State, wanted bo
 	default:
 		var snapshots workspace.Snapshots
 		err = r.host.Inspect(ctx, agent, settings.Workspace, "", func(box *sandbox.Sandbox) error {
-			return r.snapshot(ctx, &snapshots, blobs, box, settings.Workspace)
+			return r.snapshot(ctx, &snapshots, blobs, box, settings.Workspace, r.host.processesOf(sourceID))
 		})
 		layers = snapshots.Layers
 	}

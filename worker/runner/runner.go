@@ -43,6 +43,8 @@ type Host struct {
 	Log       zerolog.Logger
 	Worker    Worker
 	Observer  Observer
+
+	sites openSites
 	// KillingCommand is as in the worker's options.
 	KillingCommand func(session, command string)
 }

@@ -84,6 +84,7 @@ func (s *site) open(ctx context.Context, launch session.Launch) *schema.Error {
 	if failure := r.restore(ctx, launch.Saved); failure != nil {
 		return failure
 	}
+	r.clearDeadLocks(ctx)
 	if failure := s.clone(ctx, policy, settings.Workspace); failure != nil {
 		return failure
 	}
@@ -94,6 +95,7 @@ func (s *site) open(ctx context.Context, launch session.Launch) *schema.Error {
 		return failure
 	}
 	s.unhook = context.AfterFunc(s.work.ctx, s.box.Kill)
+	r.host.sites.add(s, s.box.Sandbox)
 	return nil
 }
 
@@ -124,6 +126,7 @@ func (s *site) leave(asAgent bool) *schema.Error {
 	}
 	// The terminals that still use it then end, and leave.
 	s.unhook()
+	defer s.owner.Load().host.sites.remove(s)
 	if err := s.box.Close(); err != nil {
 		s.owner.Load().log.Error().Err(err).Msg("processes may have survived")
 		return errSurvivors

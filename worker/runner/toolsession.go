@@ -89,7 +89,7 @@ func (s toolSession) Delegate(ctx context.Context, child string, settings schema
 		if err := blobs.Collect(ctx, slices.Concat(inUse, snapshots.Layers)); err != nil {
 			r.log.Warn().Err(err).Msg("old copies for children are left for the next collection")
 		}
-		if err := r.snapshot(ctx, snapshots, blobs, s.run.sandbox, s.run.launch.Profile.Settings.Workspace); err != nil {
+		if err := r.snapshot(ctx, snapshots, blobs, s.run.sandbox, s.run.launch.Profile.Settings.Workspace, r.host.processesOf(r.id)); err != nil {
 			return schema.Child{}, err
 		}
 		delegate.Seed = snapshots.Layers
@@ -98,11 +98,18 @@ func (s toolSession) Delegate(ctx context.Context, child string, settings schema
 }
 
 // snapshot copies a workspace as its sandbox sees it, so without what is hidden.
-func (r *Runner) snapshot(ctx context.Context, snapshots *workspace.Snapshots, blobs store.Blobs, box *sandbox.Sandbox, chosen schema.Workspace) error {
+func (r *Runner) snapshot(
+	ctx context.Context, snapshots *workspace.Snapshots, blobs store.Blobs,
+	box *sandbox.Sandbox, chosen schema.Workspace, writers workspace.Processes,
+) error {
 	root, err := box.WorkspaceFiles()
 	if err == nil {
 		defer root.Close()
-		err = snapshots.Take(ctx, r.host.Disk, blobs, root, chosen.Exclude)
+		err = snapshots.Take(ctx, r.host.Disk, blobs, root, chosen.Exclude, writers)
+	}
+	if changing, ok := errors.AsType[*workspace.ChangingError](err); ok {
+		return schema.Errorf(schema.CodeWorkspaceFailed,
+			"the workspace could not be copied: %v; stop what writes it from outside the session, or exclude it", changing)
 	}
 	switch {
 	case err == nil:

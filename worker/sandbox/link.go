@@ -27,6 +27,9 @@ const (
 	opPTY
 	opFolder
 	opTerminate
+	opPause
+	opResume
+	opWrites
 	opArguments
 )
 
@@ -72,8 +75,11 @@ type reply struct {
 	Path      string
 	Args      []string
 	Processes []ProcessInfo
-	Exited    uint64
-	Status    syscall.WaitStatus
+	Writes    Writes
+	// Ending refuses a pause, since the processes have been told to end.
+	Ending bool
+	Exited uint64
+	Status syscall.WaitStatus
 
 	fds []int
 }

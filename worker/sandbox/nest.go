@@ -17,7 +17,7 @@ import (
 // An isolated nest ends with the outer sandbox. Any other is independent of it.
 func (s *Sandbox) Nest(ctx context.Context) (*Sandbox, error) {
 	if !s.policy.Isolated {
-		return Start(ctx, s.policy)
+		return startIn(ctx, s.policy, s.family)
 	}
 	null, err := os.Open(os.DevNull)
 	if err != nil {
@@ -34,7 +34,7 @@ func (s *Sandbox) Nest(ctx context.Context) (*Sandbox, error) {
 		Files: []*os.File{null, null, null, theirs}, nest: true,
 	})
 	theirs.Close()
-	nest := &Sandbox{home: s.home, workspace: s.workspace, policy: s.policy, baseEnv: s.baseEnv}
+	nest := &Sandbox{home: s.home, workspace: s.workspace, policy: s.policy, baseEnv: s.baseEnv, family: s.family}
 	if err == nil {
 		stop := context.AfterFunc(ctx, func() { conn.Close() })
 		err = errors.Join(link.send(setup{}, nil), link.decoder.Decode(&reply{}))

@@ -46,7 +46,7 @@ type Process struct {
 	status  syscall.WaitStatus
 }
 
-// Run starts a process.
+// Run starts a process. During a Pause it waits.
 func (s *Sandbox) Run(command Command) (*Process, error) {
 	if len(command.Args) == 0 {
 		return nil, errors.New("run: no program given")
@@ -80,9 +80,9 @@ func (s *Sandbox) Run(command Command) (*Process, error) {
 	env := lastWins(slices.Concat(s.env, []string{"PWD=" + dir}, command.Env))
 	s.mu.Unlock()
 
-	answer, err := s.call(request{
+	answer, err := s.callUnpaused(request{
 		Op: opRun, Process: p.id, Args: command.Args, Env: env, Dir: dir, Terminal: command.PTY != nil, Nest: command.nest,
-	}, files...)
+	}, files)
 	if err != nil {
 		s.mu.Lock()
 		delete(s.running, p.id)

@@ -24,6 +24,8 @@ const patience = 15 * time.Second
 // ErrClosed is returned by a sandbox that has ended or is ending.
 var ErrClosed = errors.New("the sandbox has ended")
 
+var errOutlastKill = errors.New("the sandbox's processes outlast SIGKILL")
+
 // Mount shows a host file or folder inside an isolated sandbox.
 type Mount struct {
 	// An empty Target is the Source.
@@ -70,6 +72,7 @@ type Sandbox struct {
 	baseEnv    []string
 	supervisor parentOfAll
 	link       *link
+	family     *family
 
 	killed chan struct{}
 	done   chan struct{}
@@ -86,6 +89,10 @@ type Sandbox struct {
 
 // Start makes a sandbox with no process in it yet. The context covers only the start.
 func Start(ctx context.Context, policy Policy) (*Sandbox, error) {
+	return startIn(ctx, policy, newFamily())
+}
+
+func startIn(ctx context.Context, policy Policy, family *family) (*Sandbox, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
@@ -107,7 +114,7 @@ func Start(ctx context.Context, policy Policy) (*Sandbox, error) {
 		return nil, err
 	}
 	env := slices.Concat(view.env, policy.Env)
-	s := &Sandbox{home: view.home, workspace: view.workspace, homeFiles: homeFiles, policy: policy, baseEnv: env}
+	s := &Sandbox{home: view.home, workspace: view.workspace, homeFiles: homeFiles, policy: policy, baseEnv: env, family: family}
 	return s.attach(supervisor, link), nil
 }
 
@@ -123,6 +130,7 @@ func (s *Sandbox) attach(supervisor parentOfAll, link *link) *Sandbox {
 	s.supervisor, s.link, s.env = supervisor, link, slices.Clip(s.baseEnv)
 	s.killed, s.done = make(chan struct{}), make(chan struct{})
 	s.calls, s.running = map[uint64]chan reply{}, map[uint64]*Process{}
+	s.family.add(s)
 	go s.receive()
 	return s
 }
@@ -215,7 +223,7 @@ func (s *Sandbox) Close() error {
 	case <-s.done:
 		return s.leftover
 	default:
-		return errors.New("the sandbox's processes outlast SIGKILL")
+		return errOutlastKill
 	}
 }
 
@@ -279,6 +287,7 @@ func (s *Sandbox) receive() {
 	s.Kill()
 	s.leftover = s.supervisor.wait()
 	s.link.close()
+	s.family.remove(s)
 	s.mu.Lock()
 	for _, process := range s.running {
 		process.end(syscall.WaitStatus(syscall.SIGKILL))

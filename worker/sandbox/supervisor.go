@@ -36,6 +36,8 @@ type supervisor struct {
 	link        *link
 	terminating atomic.Bool
 	childEvents chan os.Signal
+	// paused are the processes that pause has stopped, in that order. Only serve uses it.
+	paused []ProcessInfo
 
 	// mu is never held while writing to the worker, who may be frozen.
 	mu sync.Mutex
@@ -141,6 +143,15 @@ func (s *supervisor) handle(req request) (answer reply, files []*os.File, err er
 		}
 	case opTerminate:
 		s.terminate()
+	case opPause:
+		answer.Ending = s.terminating.Load()
+		if !answer.Ending {
+			err = s.pause()
+		}
+	case opResume:
+		s.resume()
+	case opWrites:
+		answer.Writes, err = s.writes()
 	}
 	return answer, files, err
 }

@@ -1,9 +1,11 @@
 package workspace
 
 import (
+	"context"
 	"errors"
 	"io"
 
+	"github.com/cespare/xxhash/v2"
 	"golang.org/x/sys/unix"
 )
 
@@ -80,23 +82,44 @@ func (f file) write(p []byte) error {
 	return nil
 }
 
-// fill reads until p is full or the file ends, and returns the part that it filled.
-func (f file) fill(p []byte) ([]byte, error) {
-	n, err := io.ReadFull(f, p)
-	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-		err = nil
-	}
-	return p[:n], err
-}
-
-func (f file) sum(buf *buffer) (uint32, error) {
-	var sum uint32
-	for {
-		part, err := f.fill(buf[:])
-		if sum = addToSum(sum, part); err != nil || len(part) < len(buf) {
-			return sum, err
-		}
-	}
+func (f file) sum(ctx context.Context, size int64, buf *buffer) (uint64, error) {
+	sized := newSizedReader(ctx, f, size)
+	_, err := copyAll(io.Discard, sized, buf)
+	return sized.digest.Sum64(), err
 }
 
 func (f file) close() { closeFD(int(f)) }
+
+// sizedReader gives a fixed number of a file's bytes, with zeros past its end, and sums them.
+//
+// The sum is no CRC, which would miss any edit of a page that ends in its own CRC.
+type sizedReader struct {
+	ctx    context.Context
+	file   file
+	left   int64
+	digest xxhash.Digest
+}
+
+func newSizedReader(ctx context.Context, f file, size int64) *sizedReader {
+	r := &sizedReader{ctx: ctx, file: f, left: size}
+	r.digest.Reset()
+	return r
+}
+
+func (r *sizedReader) Read(p []byte) (int, error) {
+	if r.left == 0 {
+		return 0, io.EOF
+	}
+	if r.ctx.Err() != nil {
+		return 0, context.Cause(r.ctx)
+	}
+	p = p[:min(r.left, int64(len(p)))]
+	n, err := r.file.Read(p)
+	if errors.Is(err, io.EOF) {
+		clear(p)
+		n, err = len(p), nil
+	}
+	r.left -= int64(n)
+	_, _ = r.digest.Write(p[:n])
+	return n, err
+}

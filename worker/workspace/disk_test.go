@@ -13,7 +13,7 @@ import (
 
 // use opens a session, and gives it a file of 2 MiB.
 func use(t *testing.T, disk *Disk, session, path string) *rig {
-	r := &rig{Copy: must(disk.Open(session)), t: t, store: &folderStore{dir: scratch(t)}, what: everything}
+	r := &rig{Copy: must(disk.Open(session)), t: t, store: &folderStore{dir: scratch(t)}, what: everything, writers: &writers{}}
 	check(t, r.Restore(t.Context(), r.store, nil, "token"))
 	r.write(path, noise(2<<20))
 	r.save()

@@ -7,6 +7,7 @@ import (
 	"io"
 	"maps"
 	"os"
+	"slices"
 
 	"github.com/drover/drover/schema"
 )
@@ -14,10 +15,10 @@ import (
 // entry is a path as a checkpoint has it.
 type entry struct {
 	Stamp stamp
-	// Racy says that the content was taken so soon after an edit that the stamp
-	// cannot vouch for it. Sum is then compared as well.
+	// Racy says that a process may have had the file open or mapped for writing when it
+	// was last read, so the stamp cannot vouch for it. Sum is then compared as well.
 	Racy bool
-	Sum  uint32
+	Sum  uint64
 
 	// seen is the number of the last scan that found the path.
 	seen uint64
@@ -55,6 +56,9 @@ func topOf(layers []schema.Blob) schema.Blob {
 }
 
 func (s *step) fromNothing() bool { return s.From == schema.Blob{} }
+
+// paths lists the entries, each folder before what is in it.
+func (s *step) paths() []string { return slices.Sorted(maps.Keys(s.Entries)) }
 
 func (x *index) apply(s *step) {
 	x.top = s.To

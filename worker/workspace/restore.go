@@ -10,8 +10,8 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"time"
 
+	"github.com/cespare/xxhash/v2"
 	"github.com/klauspost/compress/zstd"
 	"golang.org/x/sys/unix"
 
@@ -105,7 +105,9 @@ func unpack(ctx context.Context, store Store, layers []schema.Blob, dir string) 
 	for _, bytes := range u.space {
 		space += bytes
 	}
-	return &u.all, space, u.settle()
+	// An edit must not get the change time that its file was restored with.
+	_, err = top.awaitTick(ctx)
+	return &u.all, space, localError(err)
 }
 
 // source remembers the store's own failure, which says nothing of the layer.
@@ -217,7 +219,7 @@ func (u *unpacker) create(dir folder, name, path string, header *tar.Header, con
 		if header.Linkname == "" {
 			return corrupt("a link has no target")
 		}
-		e.Sum, err = addToSum(0, []byte(header.Linkname)), unix.Symlinkat(header.Linkname, dir.fd, name)
+		e.Sum, err = xxhash.Sum64String(header.Linkname), unix.Symlinkat(header.Linkname, dir.fd, name)
 	default:
 		return corrupt("unknown entry type %q", header.Typeflag)
 	}
@@ -229,23 +231,24 @@ func (u *unpacker) create(dir folder, name, path string, header *tar.Header, con
 	return err
 }
 
-func (u *unpacker) createFile(dir folder, name string, mode uint32, content io.Reader) (sum uint32, err error) {
+func (u *unpacker) createFile(dir folder, name string, mode uint32, content io.Reader) (sum uint64, err error) {
 	fd, err := unix.Openat(dir.fd, name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o600)
 	if err != nil {
 		return 0, err
 	}
 	defer func() { err = errors.Join(err, unix.Close(fd)) }()
+	digest := xxhash.New()
 	for {
 		n, err := content.Read(u.buf[:])
 		if err != nil && !errors.Is(err, io.EOF) {
 			return 0, corrupt("%v", err)
 		}
-		sum = addToSum(sum, u.buf[:n])
+		_, _ = digest.Write(u.buf[:n])
 		if err := file(fd).write(u.buf[:n]); err != nil {
 			return 0, err
 		}
 		if err != nil {
-			return sum, unix.Fchmod(fd, mode)
+			return digest.Sum64(), unix.Fchmod(fd, mode)
 		}
 	}
 }
@@ -281,29 +284,6 @@ func (u *unpacker) finishFolders() error {
 		if err != nil {
 			return pathError(path, err)
 		}
-	}
-	return nil
-}
-
-// settle deals with the files that the session could edit within the tick in
-// which they were written. It marks a few as racy, and waits for many.
-func (u *unpacker) settle() error {
-	var (
-		now    = time.Now()
-		racy   []*entry
-		weight int64
-		wait   time.Duration
-	)
-	for _, e := range u.all.Entries {
-		if left := e.Stamp.unsettledFor(now); left > 0 {
-			racy, weight, wait = append(racy, e), weight+e.Stamp.weight(), max(wait, left)
-		}
-	}
-	if weight > rereadLimit {
-		return sleep(u.ctx, wait)
-	}
-	for _, e := range racy {
-		e.Racy = true
 	}
 	return nil
 }

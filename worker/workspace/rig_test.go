@@ -109,10 +109,11 @@ var everything = Selection{StateFiles: []string{".agent/sessions", "state.json"}
 // rig is one session on one worker.
 type rig struct {
 	*Copy
-	t     tester
-	store *folderStore
-	chain []schema.Blob
-	what  Selection
+	t       tester
+	store   *folderStore
+	chain   []schema.Blob
+	what    Selection
+	writers *writers
 }
 
 func newCopy(t tester) *Copy {
@@ -120,7 +121,7 @@ func newCopy(t tester) *Copy {
 }
 
 func newRig(t tester) *rig {
-	r := &rig{Copy: newCopy(t), t: t, store: &folderStore{dir: scratch(t)}, what: everything}
+	r := &rig{Copy: newCopy(t), t: t, store: &folderStore{dir: scratch(t)}, what: everything, writers: &writers{}}
 	check(t, r.Restore(t.Context(), r.store, nil, "token"))
 	return r
 }
@@ -132,7 +133,7 @@ func (r *rig) write(path, text string) {
 }
 
 func (r *rig) trySave() ([]schema.Blob, error) {
-	return r.Save(r.t.Context(), r.store, r.chain, r.what)
+	return r.Save(r.t.Context(), r.store, r.chain, r.what, r.writers)
 }
 
 func (r *rig) save() {
@@ -180,6 +181,7 @@ func (r *rig) elsewhere() *rig {
 	r.t.Helper()
 	moved := *r
 	moved.Copy = newCopy(r.t)
+	moved.writers = &writers{}
 	check(r.t, moved.Restore(r.t.Context(), r.store, r.chain, "token"))
 	return &moved
 }

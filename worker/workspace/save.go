@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 
 	"github.com/drover/drover/schema"
 )
@@ -20,9 +19,10 @@ const (
 // stores nothing and returns committed. Otherwise it stores one layer, and
 // returns either committed with that increment, or that base alone.
 //
-// The caller need not commit the result. A file that changes during Save is
-// stored as it was read, and again by the next Save.
-func (c *Copy) Save(ctx context.Context, store Store, committed []schema.Blob, what Selection) ([]schema.Blob, error) {
+// The checkpoint is a state that the files had at one instant during the call. If they do
+// not hold still, Save pauses the processes, and if that does not help it returns a
+// *ChangingError. The caller need not commit the result.
+func (c *Copy) Save(ctx context.Context, store Store, committed []schema.Blob, what Selection, processes Processes) ([]schema.Blob, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if err := c.prepare(what); err != nil {
@@ -35,41 +35,34 @@ func (c *Copy) Save(ctx context.Context, store Store, committed []schema.Blob, w
 	defer top.close()
 
 	c.touched = true
-	found := &scan{ctx: ctx, index: c.index, filter: c.filter, loans: c.loans, limit: c.disk.MaxCheckpointBytes}
-	layers, next, err := found.save(top, store, committed)
-	c.usage.Saved = max(c.usage.Saved, found.space)
+	saving := &capture{
+		ctx: ctx, top: top, store: store, committed: committed,
+		index: c.index, filter: c.filter, loans: c.loans, disk: c.disk, processes: processes,
+	}
+	layers, err := saving.run()
 	if err == nil {
-		c.usage.Saved = found.space
+		c.usage.Saved = saving.found.space
+	} else if saving.found != nil {
+		c.usage.Saved = max(c.usage.Saved, saving.found.space)
 	}
 	c.reportUsage()
-	if next != nil {
-		next.writeTo(c.file(indexName))
+	if err == nil && saving.next != nil {
+		saving.next.writeTo(c.file(indexName))
 	}
 	return layers, err
 }
 
-// save runs the scan and stores what it finds. It also returns the step that the index
-// has taken, if any.
-func (s *scan) save(top folder, store Store, committed []schema.Blob) (layers []schema.Blob, next *step, err error) {
-	s.buf, s.changed = buffers.Get().(*buffer), map[string]*entry{}
-	defer buffers.Put(s.buf)
-	if err := s.run(top); err != nil {
-		return nil, nil, err
-	}
+// plan returns the step from the committed checkpoint to what was found, or nil if they are the same.
+func (s *scan) plan(committed []schema.Blob) *step {
 	current := s.index.top == topOf(committed)
-	if current && s.unchanged() || len(committed) == 0 && s.found == 0 {
-		return committed, nil, nil
+	switch {
+	case current && s.unchanged(), len(committed) == 0 && s.found == 0:
+		return nil
+	case current && worthExtending(committed, s):
+		return s.increment()
+	default:
+		return s.base()
 	}
-	if current && worthExtending(committed, s) {
-		next = s.increment()
-	} else {
-		next, committed = s.base(), nil
-	}
-	if next.To, err = put(s.ctx, store, func(w io.Writer) error { return pack(w, top, s, next) }); err != nil {
-		return nil, nil, err
-	}
-	s.index.apply(next)
-	return append(slices.Clip(committed), next.To), next, nil
 }
 
 func (c *Copy) prepare(what Selection) error {

@@ -106,47 +106,21 @@ func TestAnIncrementHoldsOnlyWhatChanged(t *testing.T) {
 }
 
 func TestAnEditThatKeepsSizeAndTimeIsNoticed(t *testing.T) {
-	edit := func(r *rig) {
-		before := must(os.Stat(r.file("workspace/file")))
-		r.write("workspace/file", "two")
-		check(t, os.Chtimes(r.file("workspace/file"), time.Time{}, before.ModTime()))
-	}
-	t.Run("by its change time", func(t *testing.T) {
-		r := newRig(t)
-		r.write("workspace/file", "one")
-		r.save()
-		saved := r.index.entries["workspace/file"]
-		time.Sleep(saved.Stamp.unsettledFor(time.Now()) + time.Millisecond)
-		if r.savesNothing(); saved.Racy {
-			t.Fatal("a settled file would be read again")
-		}
-		edit(r)
-		r.saves("workspace/file")
-	})
-	t.Run("within one tick of the clock", func(t *testing.T) {
-		for _, restored := range []bool{false, true} {
-			var r *rig
-			for r == nil || !r.index.entries["workspace/file"].Racy {
-				r = newRig(t)
-				r.write("workspace/file", "one")
-				if r.save(); restored {
-					r = r.elsewhere()
-				}
-			}
-			edit(r)
-			// Recent kernels never repeat a change time that has been looked at.
-			r.index.entries["workspace/file"].Stamp = must(folder{fd: unix.AT_FDCWD}.stat(r.file("workspace/file"))).stamp
-			r.saves("workspace/file")
-		}
-	})
-}
-
-func TestALargeFreshFileIsReadOnlyOnce(t *testing.T) {
 	r := newRig(t)
-	r.write("workspace/large", strings.Repeat("x", 2*rereadLimit))
+	r.write("workspace/file", "000")
 	r.save()
-	if r.index.entries["workspace/large"].Racy || r.elsewhere().index.entries["workspace/large"].Racy {
-		t.Fatal("the file would be read again")
+	// Each edit comes right after a save or a restore, as within one tick of a coarse clock.
+	for n := range 20 {
+		if n%2 == 1 {
+			r = r.elsewhere()
+		}
+		before := must(os.Stat(r.file("workspace/file")))
+		r.write("workspace/file", fmt.Sprint(100+n))
+		check(t, os.Chtimes(r.file("workspace/file"), time.Time{}, before.ModTime()))
+		r.saves("workspace/file")
+		if r.index.entries["workspace/file"].Racy {
+			t.Fatal("a closed file would be read again")
+		}
 	}
 }
 
@@ -248,14 +222,14 @@ func TestLinksOutOfTheCopyAreNotFollowed(t *testing.T) {
 	sameTree(t, describe(outside.Workspace()), before)
 }
 
-func TestFilesThatChangeDuringSaveAreCaughtUp(t *testing.T) {
+func TestFilesThatChangeDuringTheUploadAreSavedAgain(t *testing.T) {
 	outside, r := newRig(t), newRig(t)
 	outside.write("workspace/file", "secret")
 	r.write("workspace/a-shrinks", noise(4<<20))
 	for _, path := range []string{"grows", "vanishes", "to-fifo", "to-folder", "to-link", "folder/file"} {
 		r.write("workspace/"+path, "text")
 	}
-	r.store.during = func() {
+	r.store.during = sync.OnceFunc(func() {
 		check(t, os.Truncate(r.file("workspace/a-shrinks"), 300_000))
 		r.write("workspace/grows", "longer text")
 		for _, path := range []string{"vanishes", "to-fifo", "to-folder", "to-link", "folder"} {
@@ -266,37 +240,26 @@ func TestFilesThatChangeDuringSaveAreCaughtUp(t *testing.T) {
 			unix.Mkfifo(r.file("workspace/to-fifo"), 0o644),
 			os.Symlink(outside.file("workspace/file"), r.file("workspace/to-link")),
 			os.Symlink(outside.Workspace(), r.file("workspace/folder"))))
-	}
+	})
 	r.save()
-	r.store.during = nil
-	midway, now := r.elsewhere().Workspace(), describe(r.Workspace())
-	hasPaths(t, midway, "a-shrinks", "folder", "grows")
-	if got := describe(midway); got["a-shrinks"] != now["a-shrinks"] || got["grows"] != now["grows"] {
-		t.Fatalf("saved %q, want files as in %q", got, now)
-	}
+	sameTree(t, describe(r.elsewhere().Workspace()), describe(r.Workspace()))
 	r.survives()
 }
 
 func TestSaveBesideABusyProcess(t *testing.T) {
 	r := newRig(t)
-	ctx, stop := context.WithCancel(t.Context())
-	var busy sync.WaitGroup
-	defer busy.Wait()
-	defer stop()
-	busy.Go(func() {
-		for i := 0; ctx.Err() == nil; i++ {
-			path := filepath.Join(r.Workspace(), fmt.Sprint(i%3), fmt.Sprint(i%7))
-			_ = os.RemoveAll(path)
-			switch _ = os.MkdirAll(filepath.Dir(path), 0o755); i % 5 {
-			case 0:
-				_ = os.Symlink("..", path)
-			case 1:
-				_ = os.MkdirAll(path+"/sub", 0o755)
-			case 2:
-				_ = os.RemoveAll(filepath.Dir(path))
-			default:
-				_ = os.WriteFile(path, make([]byte, i%1000), 0o644)
-			}
+	stop := r.writers.keepBusy(t, func(i int) {
+		path := filepath.Join(r.Workspace(), fmt.Sprint(i%3), fmt.Sprint(i%7))
+		_ = os.RemoveAll(path)
+		switch _ = os.MkdirAll(filepath.Dir(path), 0o755); i % 5 {
+		case 0:
+			_ = os.Symlink("..", path)
+		case 1:
+			_ = os.MkdirAll(path+"/sub", 0o755)
+		case 2:
+			_ = os.RemoveAll(filepath.Dir(path))
+		default:
+			_ = os.WriteFile(path, make([]byte, i%1000), 0o644)
 		}
 	})
 	for range 40 {
@@ -304,7 +267,6 @@ func TestSaveBesideABusyProcess(t *testing.T) {
 		r.elsewhere()
 	}
 	stop()
-	busy.Wait()
 	r.survives()
 }
 
@@ -345,12 +307,12 @@ func TestAFailedSaveLosesNothing(t *testing.T) {
 	r.save()
 	r.write("workspace/new", noise(1<<20))
 	full := errors.New("full")
-	if _, err := r.Save(t.Context(), brokenStore{err: full}, r.chain, r.what); !errors.Is(err, full) {
+	if _, err := r.Save(t.Context(), brokenStore{err: full}, r.chain, r.what, r.writers); !errors.Is(err, full) {
 		t.Fatalf("got %v", err)
 	}
 	ctx, cancel := context.WithCancel(t.Context())
 	r.store.during = cancel
-	if _, err := r.Save(ctx, r.store, r.chain, r.what); !errors.Is(err, context.Canceled) {
+	if _, err := r.Save(ctx, r.store, r.chain, r.what, r.writers); !errors.Is(err, context.Canceled) {
 		t.Fatalf("got %v", err)
 	}
 	r.saves("workspace/new")

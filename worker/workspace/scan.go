@@ -3,7 +3,6 @@ package workspace
 import (
 	"context"
 	"fmt"
-	"time"
 
 	"github.com/moby/patternmatcher"
 )
@@ -24,6 +23,8 @@ type scan struct {
 	limit  int64
 	buf    *buffer
 	path   []byte
+	// instant is told all that bears on whether the walk saw one state of the files.
+	instant *instant
 
 	// changed has the paths that are new or differ.
 	changed map[string]*entry
@@ -75,6 +76,15 @@ func (s *scan) folder(dir folder, depth int, matches patternmatcher.MatchInfo) e
 		}
 	}
 	s.path = s.path[:length]
+	after, err := statFD(dir.fd)
+	if err != nil {
+		return pathError(string(s.path), err)
+	}
+	if dir.lent != 0 {
+		// The loan itself has moved the change time.
+		after.changed = after.Modified
+	}
+	s.instant.noteTime(s.path, after.changed)
 	return nil
 }
 
@@ -89,6 +99,7 @@ func (s *scan) visit(dir folder, name string, depth int, parent patternmatcher.M
 	}
 	switch {
 	case found.isFolder():
+		s.instant.noteTime(s.path, found.changed)
 		sub, err := dir.enterKnown(name, found.Mode, ownerList)
 		if err != nil {
 			return pathError(string(s.path), err)
@@ -114,8 +125,11 @@ func (s *scan) note(dir folder, name string, found status, verdict verdict) erro
 			found.Modified = old.Stamp.Modified // files that are not saved move it too
 		}
 	}
-	if old == nil || old.Stamp != found.stamp || old.Racy && !s.confirm(dir, name, old) {
-		s.changed[string(s.path)] = &entry{Stamp: found.stamp}
+	s.instant.noteTime(s.path, found.Changed)
+	if old == nil || old.Stamp != found.stamp || !s.sameContent(dir, name, old) {
+		writes := s.instant.writes
+		racy := found.isFile() && (writes.Inodes[found.Inode] || writes.Hidden)
+		s.changed[string(s.path)] = &entry{Stamp: found.stamp, Racy: racy}
 	}
 	s.found++
 	s.weight += found.weight()
@@ -134,27 +148,25 @@ func (s *scan) grow(bytes int64) error {
 	return nil
 }
 
-// confirm reports whether a racy entry's content is still what was saved.
-func (s *scan) confirm(dir folder, name string, old *entry) bool {
-	now := time.Now()
-	if sum, err := s.sum(dir, name, old.Stamp); err != nil || sum != old.Sum {
-		return false
+// sameContent reports whether a path whose stamp is as it was saved still has that content.
+func (s *scan) sameContent(dir folder, name string, old *entry) bool {
+	written := old.Stamp.isFile() && s.instant.writes.Inodes[old.Stamp.Inode]
+	if !written && !old.Racy {
+		return true
 	}
-	old.Racy = old.Stamp.unsettledFor(now) > 0
-	return true
-}
-
-func (s *scan) sum(dir folder, name string, kind stamp) (uint32, error) {
-	if kind.isLink() {
-		target, err := dir.readLink(name, s.buf)
-		return addToSum(0, target), err
-	}
+	old.Racy = true // until it is found to be the same, in case this checkpoint fails
 	content, _, err := s.loans.openFile(dir, name)
 	if err != nil {
-		return 0, err
+		return false
 	}
 	defer content.close()
-	return content.sum(s.buf)
+	sum, err := content.sum(s.ctx, old.Stamp.Size, s.buf)
+	if err != nil || sum != old.Sum {
+		return false
+	}
+	s.instant.noteSum(string(s.path), old.Stamp.Inode, sum)
+	old.Racy = written
+	return true
 }
 
 func (s *scan) unchanged() bool { return len(s.changed) == 0 && s.known == len(s.index.entries) }
@@ -176,7 +188,10 @@ func (s *scan) increment() *step {
 func (s *scan) base() *step {
 	for path, old := range s.index.entries {
 		if old.seen == s.index.scans && s.changed[path] == nil {
-			s.changed[path] = &entry{Stamp: old.Stamp}
+			s.changed[path] = &entry{Stamp: old.Stamp, Racy: old.Racy}
+			if old.Racy {
+				s.instant.before[old.Stamp.Inode] = old.Sum // the scan has compared it
+			}
 		}
 	}
 	return &step{Entries: s.changed}

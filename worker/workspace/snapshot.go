@@ -18,7 +18,8 @@ type Snapshots struct {
 }
 
 // Take checkpoints the files under root, within the disk's limit for a checkpoint.
-func (s *Snapshots) Take(ctx context.Context, disk *Disk, store Store, root *os.Root, exclude []string) error {
+// As with Copy.Save, they are those of one instant.
+func (s *Snapshots) Take(ctx context.Context, disk *Disk, store Store, root *os.Root, exclude []string, processes Processes) error {
 	filter, err := newFilter(Selection{Workspace: true, Exclude: exclude})
 	if err != nil {
 		return err
@@ -31,8 +32,11 @@ func (s *Snapshots) Take(ctx context.Context, disk *Disk, store Store, root *os.
 	if s.index == nil {
 		s.index, s.loans = newIndex(), loans{}
 	}
-	found := &scan{ctx: ctx, index: s.index, filter: filter, loans: s.loans, limit: disk.MaxCheckpointBytes}
-	layers, _, err := found.save(folder{fd: int(dir.Fd()), alone: true}, store, s.Layers)
+	taking := &capture{
+		ctx: ctx, top: folder{fd: int(dir.Fd()), alone: true}, store: store, committed: s.Layers,
+		index: s.index, filter: filter, loans: s.loans, disk: disk, processes: processes,
+	}
+	layers, err := taking.run()
 	if err == nil {
 		s.Layers = layers
 	}

@@ -1,15 +1,9 @@
 package workspace
 
-import (
-	"context"
-	"hash/crc32"
-	"time"
+import "golang.org/x/sys/unix"
 
-	"golang.org/x/sys/unix"
-)
-
-// stamp is what stat says of a file. Any edit changes it, except one that
-// falls in the same tick of the file system's clock as the edit before.
+// stamp is what stat says of a file. An edit in a later tick of the file system's
+// clock changes it, unless the writer had the file open or mapped already.
 type stamp struct {
 	Mode     uint32
 	Inode    uint64
@@ -22,10 +16,12 @@ type stamp struct {
 type status struct {
 	stamp
 	space int64
+	// changed is the change time, which a folder's stamp leaves out.
+	changed unix.Timespec
 }
 
 func statusOf(stat *unix.Stat_t) status {
-	found := status{stamp{Mode: modeOf(stat), Modified: stat.Mtim}, stat.Blocks * 512}
+	found := status{stamp{Mode: modeOf(stat), Modified: stat.Mtim}, stat.Blocks * 512, stat.Ctim}
 	// A folder is only its mode and time: its content has stamps of its own.
 	if !found.isFolder() {
 		found.Inode, found.Size, found.Changed = stat.Ino, stat.Size, stat.Ctim
@@ -39,38 +35,3 @@ func (s stamp) isLink() bool   { return s.Mode&unix.S_IFMT == unix.S_IFLNK }
 
 // weight is about what the file adds to a layer before compression.
 func (s stamp) weight() int64 { return s.Size + 512 }
-
-const (
-	// fineTick is well over the 10 ms of the slowest kernel clock.
-	fineTick = 25 * time.Millisecond
-	// coarseTick is for file systems that keep whole seconds.
-	coarseTick = 2 * time.Second
-	// rereadLimit is how much content is cheaper to read again than to wait for.
-	rereadLimit = 1 << 20
-)
-
-// unsettledFor says for how long after now an edit could leave the stamp as it is.
-func (s stamp) unsettledFor(now time.Time) time.Duration {
-	tick := fineTick
-	if s.Changed.Nsec == 0 {
-		tick = coarseTick
-	}
-	age := now.Sub(time.Unix(s.Changed.Unix()))
-	if s.isFolder() || age.Abs() >= tick {
-		return 0
-	}
-	return tick - age
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-}
-
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
-
-func addToSum(sum uint32, content []byte) uint32 { return crc32.Update(sum, castagnoli, content) }
