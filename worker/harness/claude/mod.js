@@ -174,7 +174,6 @@ export function register(on) {
     if (!e.agentId && (e.door === 'prompt' || e.door === 'delivery')) e = entered(e)
     if (!e.agentId && e.door === 'prompt') typedCommand = ''
     if (!e.agentId && e.door === 'command') commandEntered(e.message.content[0]?.text ?? '')
-    if (e.door === 'queue') report('queued', { message: e.message })
     if (e.door !== 'attachment' && e.door !== 'queue') report('row', { ...e, origin: e.origin.kind })
     return next(e)
   })
@@ -205,8 +204,6 @@ export function register(on) {
     if (!e.agentId) {
       if (running === e.turnId) running = undefined
       report('ended', { reason: e.reason })
-    } else {
-      report('subagent-ended', { agentId: e.agentId })
     }
     return next(e)
   })

@@ -1,6 +1,7 @@
 package claude
 
 import (
+	"encoding/json"
 	"regexp"
 	"slices"
 	"time"
@@ -61,67 +62,61 @@ func (a *agent) settleSubagents() {
 // starts none if a person has stopped the sub-agent, or has pressed Escape.
 const wakePatience = 10 * time.Second
 
-var notifiedTask = regexp.MustCompile(`<task-id>([^<]+)</task-id>`)
+var (
+	launchedSubagent = regexp.MustCompile(`(?s)^Async agent launched.*?\nagentId: (\w+)`)
+	notifiedTask     = regexp.MustCompile(`<task-id>([^<]+)</task-id>`)
+)
 
 // screenSubagents follows the sub-agents of the CLI on its screen. Its status file says "idle"
 // between a run and the next one that a queued notification starts, so that cannot be used.
 type screenSubagents struct {
-	// byID holds those that work, and those whose result has not entered the conversation.
-	byID map[string]subagentState
+	// pending has the ids of those whose result has not entered the conversation.
+	pending []string
 	// awaited says that there were some when the last run ended.
-	awaited bool
-	// runEndedAt is when that was.
+	awaited    bool
 	runEndedAt time.Time
 }
 
-type subagentState int
-
-const (
-	subagentWorking subagentState = iota + 1
-	subagentResultQueued
-)
-
-func (s *screenSubagents) working(id string) {
-	if s.byID == nil {
-		s.byID = map[string]subagentState{}
-	}
-	if s.byID[id] == 0 {
-		s.byID[id] = subagentWorking
+func (s *screenSubagents) follow(seen signal) {
+	switch {
+	case seen.Type == "row" && seen.Agent == "":
+		for _, part := range seen.Message.Content {
+			s.read(seen.Door, part)
+		}
+	case seen.Type == "tasks":
+		// This also finds one that began in the foreground, or that has been woken again.
+		for _, task := range seen.Tasks {
+			if task.isSubagent() && !slices.Contains(s.pending, task.ID) {
+				s.pending = append(s.pending, task.ID)
+			}
+		}
+	case seen.Type == "ended":
+		s.awaited = len(s.pending) > 0
+		s.runEndedAt = time.Now()
 	}
 }
 
-func (s *screenSubagents) follow(seen signal) {
-	switch seen.Type {
-	case "row":
-		if seen.Agent != "" && seen.Door == "prompt" {
-			s.working(seen.Agent)
+func (s *screenSubagents) read(door string, part block) {
+	switch {
+	case part.Type == "tool_result":
+		if match := launchedSubagent.FindStringSubmatch(part.Content.text()); match != nil {
+			s.pending = append(s.pending, match[1])
 		}
-		if seen.Door == "prompt" || seen.Door == "delivery" {
-			for _, match := range notifiedTask.FindAllStringSubmatch(seen.Message.Content.text(), -1) {
-				delete(s.byID, match[1])
-			}
+	case part.Type == "tool_use" && part.Name == "TaskStop":
+		var input struct {
+			ID string `json:"task_id"`
 		}
-	case "queued":
-		for _, match := range notifiedTask.FindAllStringSubmatch(seen.Message.Content.text(), -1) {
-			if s.byID[match[1]] == subagentWorking {
-				s.byID[match[1]] = subagentResultQueued
-			}
+		_ = json.Unmarshal(part.Input, &input) // then it names none
+		s.forget(input.ID)
+	case door == "prompt" || door == "delivery":
+		for _, match := range notifiedTask.FindAllStringSubmatch(part.Text, -1) {
+			s.forget(match[1])
 		}
-	case "subagent-ended":
-		// One that ran in the foreground queues no result. Any other has queued it by now.
-		if s.byID[seen.Agent] == subagentWorking {
-			delete(s.byID, seen.Agent)
-		}
-	case "tasks":
-		for _, task := range seen.Tasks {
-			if task.isSubagent() {
-				s.working(task.ID)
-			}
-		}
-	case "ended":
-		s.awaited = len(s.byID) > 0
-		s.runEndedAt = time.Now()
 	}
+}
+
+func (s *screenSubagents) forget(id string) {
+	s.pending = slices.DeleteFunc(s.pending, func(other string) bool { return other == id })
 }
 
 // giveUpOnWake forgets the sub-agents once the screen has been idle for too long.
