@@ -27,7 +27,7 @@ const (
 type Sizes struct {
 	// Replicas defaults to 3 on a cluster and to 1 otherwise.
 	Replicas int
-	// MaxBytes is shared out among the streams. The default, -1, is no limit.
+	// MaxBytes is shared out among the streams, and -1 is no limit. The default is half of the broker's free room.
 	MaxBytes int64
 	// EventAge is how long the event stream keeps an event: 7 days by default.
 	EventAge time.Duration
@@ -78,13 +78,22 @@ func (c *Conn) Setup(ctx context.Context, sizes Sizes) error {
 		return schema.Errorf(schema.CodeInvalid, "the event age must be at least 1s")
 	}
 	for _, layout := range c.layouts() {
-		if _, err := permitted(ctx, c, jetStreamAPI, func(ctx context.Context) (struct{}, error) {
-			return struct{}{}, Retry(ctx, func() error { return c.setup(ctx, layout, sizes) })
-		}); err != nil {
+		if err := c.administer(ctx, func(ctx context.Context) error { return c.setup(ctx, layout, sizes) }); err != nil {
 			return fmt.Errorf("set up stream %s: %w", layout.config.Name, err)
 		}
 	}
+	if err := c.administer(ctx, func(ctx context.Context) error { return explain(c.limitByDefault(ctx)) }); err != nil {
+		return fmt.Errorf("set the streams' limits: %w", err)
+	}
 	return nil
+}
+
+// administer retries requests to the JetStream API, unless the broker's permissions refuse them.
+func (c *Conn) administer(ctx context.Context, attempt func(context.Context) error) error {
+	_, err := permitted(ctx, c, jetStreamAPI, func(ctx context.Context) (struct{}, error) {
+		return struct{}{}, Retry(ctx, func() error { return attempt(ctx) })
+	})
+	return err
 }
 
 func (c *Conn) setup(ctx context.Context, layout layout, sizes Sizes) error {
@@ -110,8 +119,10 @@ func (c *Conn) setup(ctx context.Context, layout layout, sizes Sizes) error {
 			existing.CachedInfo().State.Bytes > uint64(sizes.MaxBytes/100*layout.share) {
 			return schema.Errorf(schema.CodeInvalid, "it holds more than its share of that size, and the broker would drop the rest")
 		}
+		config = withMetadata(config, unlimitedKey, "")
 		config.MaxBytes = sizes.MaxBytes / 100 * layout.share
 		if sizes.MaxBytes < 0 {
+			config = withMetadata(config, unlimitedKey, "true")
 			config.MaxBytes = -1
 		}
 	}
@@ -137,9 +148,9 @@ func (c *Conn) learn(config jetstream.StreamConfig) {
 
 // explain makes final the errors that waiting for a broker cannot mend.
 func explain(err error) error {
-	const noPeers, unavailable = 10005, 10008
+	const unavailable = 10008
 	switch code := errorCode(err); {
-	case code == noPeers:
+	case code == codeNoPeers:
 		return fmt.Errorf("%w; a cluster needs three servers up, or run drover setup --replicas", err)
 	case code == unavailable || code == jetstream.JSErrCodeStreamNameInUse:
 		return err
@@ -160,7 +171,7 @@ type StreamUsage struct {
 }
 
 func (c *Conn) usage(ctx context.Context, name string) (StreamUsage, error) {
-	info, err := call[jetstream.StreamInfo](ctx, c, "INFO", stream{name: name}, struct{}{})
+	info, err := c.streamInfo(ctx, name)
 	return StreamUsage{name, info.Config.Replicas, info.State.Bytes, info.Config.MaxBytes}, err
 }
 
