@@ -8,6 +8,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/drover/drover/bus/store"
 	"github.com/drover/drover/schema"
 )
 
@@ -19,6 +20,8 @@ type Sent struct {
 	CommandSeq uint64 `json:"command_seq"`
 	// After is a seq that lies before the command's result.
 	After uint64 `json:"after"`
+
+	deletes bool
 }
 
 // Send stores a command. It first gives the command an id if it has none, so the
@@ -29,11 +32,15 @@ func (c *Client) Send(ctx context.Context, session string, command schema.Comman
 		return Sent{}, err
 	}
 	head, err := c.head(ctx, session)
+	deletes := command.Name() == schema.CommandDelete
+	if deletes && store.Damaged(err) {
+		head, err = store.Head{}, nil
+	}
 	if err != nil {
 		return Sent{}, err
 	}
 	seq, err := c.conn.SendCommand(ctx, session, command.Name(), body)
-	return Sent{session, command.Head().ID, seq, head.Seq}, err
+	return Sent{session, command.Head().ID, seq, head.Seq, deletes}, err
 }
 
 // Post is Send for a caller that will not wait for the result. It saves a round trip.
@@ -126,8 +133,15 @@ func (c *Client) Follow(ctx context.Context, sent Sent) iter.Seq2[Update, error]
 func (c *Client) follow(ctx context.Context, sent Sent, deltas bool) iter.Seq2[Update, error] {
 	return func(yield func(Update, error) bool) {
 		var result *schema.Event
-		for update, err := range c.watch(ctx, sent.Session, sent.After, deltas) {
+		first := watcher{
+			client: c, session: sent.Session, after: sent.After,
+			predatesRestores: !store.HasJumped(sent.CommandSeq), awaitsDeletion: sent.deletes,
+		}
+		for update, err := range first.updates(ctx, deltas) {
 			event := update.Event
+			if event != nil && event.Restored != nil && result == nil && sent.CommandSeq < event.Seq {
+				err = errRestored
+			}
 			if event != nil && event.Command == schema.CommandDelete && event.Outcome == schema.OutcomeApplied && event.CommandSeq > sent.CommandSeq {
 				// A deletion answers all that came before it, so it has outrun this reader.
 				err = errErased
@@ -162,6 +176,10 @@ func (c *Client) follow(ctx context.Context, sent Sent, deltas bool) iter.Seq2[U
 		}
 	}
 }
+
+// errRestored is for a command that a restore has discarded or, if it was in the backup, given another command_seq.
+var errRestored = schema.Errorf(schema.CodeRestored,
+	"the fleet was restored from a backup before the command had its result; send it again with the same id")
 
 var errErased = schema.Errorf(schema.CodeUnknownSession, "the session was deleted before the outcome was read")
 

@@ -22,8 +22,9 @@ type Update struct {
 
 // Watch yields a session's events after a seq, once each and in order, with
 // large values resolved. It replays, then follows, and waits for a session that
-// does not exist yet. Seqs are skipped only where a deletion erased them. It ends
-// with an error, when the context does.
+// does not exist yet. Seqs are skipped only where a deletion erased them, and before a
+// session.restored event. It ends with an error: when the context does, or with
+// schema.CodeRestored if a restore has discarded the last event that it was given or told of.
 func (c *Client) Watch(ctx context.Context, session string, after uint64) iter.Seq2[schema.Event, error] {
 	return func(yield func(schema.Event, error) bool) {
 		for update, err := range c.watch(ctx, session, after, false) {
@@ -45,12 +46,22 @@ func (c *Client) WatchLive(ctx context.Context, session string, after uint64) it
 }
 
 func (c *Client) watch(ctx context.Context, session string, after uint64, deltas bool) iter.Seq2[Update, error] {
-	return func(yield func(Update, error) bool) {
-		w := watcher{client: c, session: session, after: after, yield: yield}
-		if err := w.run(ctx, deltas); err != nil {
-			yield(Update{}, err)
-		}
+	w := watcher{client: c, session: session, after: after}
+	return w.updates(ctx, deltas)
+}
+
+// CheckPosition fails with schema.CodeRestored if Watch would for that seq.
+func (c *Client) CheckPosition(ctx context.Context, session string, after uint64) error {
+	if err := schema.ValidateSession(session); err != nil || after == 0 {
+		return err
 	}
+	return store.Retry(ctx, func() error {
+		head, err := c.conn.Head(ctx, session)
+		if err != nil {
+			return c.conn.NoFleet(err)
+		}
+		return c.conn.CheckPosition(ctx, session, head, after)
+	})
 }
 
 // watcher takes events from their subjects while they come in order, and from
@@ -64,6 +75,23 @@ type watcher struct {
 	epoch   uint64
 	yield   func(Update, error) bool
 	stopped bool
+	// checkedEpoch is that of the head against which the position was last checked. Each restore changes it.
+	checkedEpoch uint64
+	// predatesRestores says that an after of 0 was read from the fleet before any restore, and so is a position too.
+	predatesRestores bool
+	// awaitsDeletion has it wait at a damaged part of the log, which a deletion is about to erase.
+	awaitsDeletion bool
+}
+
+// updates runs a copy of the watcher for each iteration.
+func (w *watcher) updates(ctx context.Context, deltas bool) iter.Seq2[Update, error] {
+	return func(yield func(Update, error) bool) {
+		w := *w
+		w.yield = yield
+		if err := w.run(ctx, deltas); err != nil {
+			yield(Update{}, err)
+		}
+	}
 }
 
 func (w *watcher) run(ctx context.Context, deltas bool) error {
@@ -121,11 +149,33 @@ func (w *watcher) receive(ctx context.Context, data []byte) error {
 }
 
 func (w *watcher) catchUp(ctx context.Context) error {
+	err := w.readLog(ctx)
+	if w.awaitsDeletion && store.Damaged(err) {
+		return nil
+	}
+	return err
+}
+
+func (w *watcher) checkPosition(ctx context.Context, head store.Head) error {
+	if head.Epoch == w.checkedEpoch || w.after == 0 && !w.predatesRestores {
+		return nil
+	}
+	err := w.client.conn.CheckPosition(ctx, w.session, head, w.after)
+	if err == nil {
+		w.checkedEpoch = head.Epoch
+	}
+	return err
+}
+
+func (w *watcher) readLog(ctx context.Context) error {
 	conn := w.client.conn
 	return store.Retry(ctx, func() error {
 		head, err := conn.Head(ctx, w.session)
 		if err != nil {
 			return conn.NoFleet(err)
+		}
+		if err := w.checkPosition(ctx, head); err != nil {
+			return err
 		}
 		for logged, err := range conn.Events(ctx, w.session, head, w.after, w.from) {
 			var event schema.Event

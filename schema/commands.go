@@ -23,6 +23,7 @@ const (
 	CommandUpdate         CommandName = "update"
 	CommandApproval       CommandName = "approval"
 	CommandSignal         CommandName = "signal"
+	CommandRecover        CommandName = "recover"
 	CommandDelete         CommandName = "delete"
 
 	CommandTerminalOpen     CommandName = "terminal_open"
@@ -247,6 +248,10 @@ type Approval struct {
 	Answers map[string][]string `json:"answers,omitempty"`
 }
 
+// Recover gives a session whose checkpoint is missing or damaged a whole one again. If no worker has the files,
+// they are given up, and the session goes on with its conversation alone.
+type Recover struct{ Header }
+
 // Delete stops a session and erases its history and files.
 type Delete struct{ Header }
 
@@ -284,13 +289,16 @@ func (*Update) Name() CommandName { return CommandUpdate }
 func (*Approval) Name() CommandName { return CommandApproval }
 
 // Name implements Command.
+func (*Recover) Name() CommandName { return CommandRecover }
+
+// Name implements Command.
 func (*Delete) Name() CommandName { return CommandDelete }
 
 // blankCommands returns an empty body for each command.
 func blankCommands() []Command {
 	return []Command{
 		&Create{}, &Message{}, &Interrupt{}, &Stop{}, &Compact{}, &Clear{},
-		&ModelChange{}, &EffortChange{}, &PlanModeChange{}, &Update{}, &Approval{}, &Signal{}, &Delete{},
+		&ModelChange{}, &EffortChange{}, &PlanModeChange{}, &Update{}, &Approval{}, &Signal{}, &Recover{}, &Delete{},
 		&TerminalOpen{}, &TerminalClose{}, &TerminalTransfer{},
 	}
 }

@@ -42,6 +42,7 @@ const (
 	CodeWorkerLost             Code = "worker_lost"
 	CodeWorkerDrained          Code = "worker_drained"
 	CodeStorageFull            Code = "storage_full"
+	CodeRestored               Code = "restored"
 	CodeCancelled              Code = "cancelled"
 )
 

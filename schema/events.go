@@ -29,6 +29,7 @@ const (
 	EventSessionClaimed      EventType = "session.claimed"
 	EventSessionReleased     EventType = "session.released"
 	EventSessionRecovered    EventType = "session.recovered"
+	EventSessionRestored     EventType = "session.restored"
 	EventSessionDeleted      EventType = "session.deleted"
 	EventBackgroundEnded     EventType = "session.background.ended"
 	EventSessionStopped      EventType = "session.stopped"
@@ -144,7 +145,7 @@ const ActorTerminal = "@terminal"
 type Event struct {
 	Type    EventType `json:"type"`
 	Session string    `json:"session"`
-	// Seq counts from 1 within the session and never restarts.
+	// Seq counts from 1 within the session and never restarts. It jumps when the fleet is restored from a backup.
 	Seq  uint64    `json:"seq"`
 	Time time.Time `json:"time"`
 	// Epoch grows each time that the session changes owner.
@@ -189,6 +190,7 @@ type Event struct {
 	PlanMode *bool     `json:"plan_mode,omitempty"`
 	Worker   string    `json:"worker,omitempty"`
 	Lost     []Loss    `json:"lost,omitzero"`
+	Restored *Restored `json:"restored,omitempty" format:"2"`
 
 	// Endings and statuses say whose they are.
 	Agent  string            `json:"agent,omitempty"`
@@ -223,6 +225,13 @@ func (e Event) MarshalJSON() ([]byte, error) {
 type Original struct {
 	Outcome Outcome `json:"outcome"`
 	Seq     uint64  `json:"seq"`
+}
+
+// Restored describes the backup that a session was restored from.
+type Restored struct {
+	BackupAt time.Time `json:"backup_at"`
+	// LastSeq is the session's last event in the backup. Those that followed it are gone, with all that they did.
+	LastSeq uint64 `json:"last_seq"`
 }
 
 // LossKind is what a Loss is of.

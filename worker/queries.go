@@ -3,7 +3,6 @@ package worker
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"time"
 
@@ -196,48 +195,6 @@ func (t *tenure) models(ctx context.Context, q asked, _ struct{}) (schema.Models
 		err = runner.ErrStarting
 	}
 	return models, err
-}
-
-// historyPage is a schema.History whose events are passed on as they are stored.
-type historyPage struct {
-	Events  []json.RawMessage `json:"events"`
-	LastSeq uint64            `json:"last_seq"`
-	More    bool              `json:"more"`
-}
-
-func (t *tenure) history(ctx context.Context, q asked, query schema.HistoryQuery) (historyPage, error) {
-	page := historyPage{Events: []json.RawMessage{}, LastSeq: q.Head.Seq}
-	limit, err := pageSize(query.Limit)
-	if err != nil {
-		return page, err
-	}
-	after, last := max(query.After, q.State.Profile.After), q.Head.Seq
-	if query.Before > 0 {
-		last = min(last, query.Before-1)
-	}
-	if after >= last {
-		return page, nil
-	}
-	selected, backwards := int(last-after), query.Backwards()
-	if selected > limit && backwards {
-		after = last - uint64(limit)
-	} else if selected > limit {
-		last = after + uint64(limit)
-	}
-	size := 0
-	for event, err := range t.conn.Events(ctx, q.Session, q.Head, after, 0) {
-		if err != nil {
-			return page, err
-		}
-		if size += len(event.Data); event.Seq > last || size > maxPageBytes && !backwards {
-			break
-		}
-		for page.Events = append(page.Events, event.Data); size > maxPageBytes; page.Events = page.Events[1:] {
-			size -= len(page.Events[0])
-		}
-	}
-	page.More = len(page.Events) < selected
-	return page, nil
 }
 
 func pageSize(limit int) (int, error) {

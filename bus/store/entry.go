@@ -52,7 +52,7 @@ type body struct {
 	Events []json.RawMessage `json:"events,omitempty"`
 }
 
-// Head is the end of a session's log. It is zero if there is no log.
+// Head is the end of a session's log. If there is no log, StreamSeq is 0, and the mark is where a new one begins.
 type Head struct {
 	Mark
 	// StreamSeq is the stream sequence of the last entry.
@@ -77,7 +77,7 @@ func decodeEntry(msg stored) (entry, error) {
 		return e, errLaterFormat("the log", e.Version)
 	}
 	if err != nil || e.Version < 1 || e.Seq < uint64(len(e.Events)) {
-		return e, fmt.Errorf("%w: log entry %d is damaged", ErrFormat, msg.Seq)
+		return e, fmt.Errorf("%w: log entry %d is damaged; the session can only be deleted, with drover rm", ErrFormat, msg.Seq)
 	}
 	return e, nil
 }
@@ -95,6 +95,9 @@ func (c *Conn) Head(ctx context.Context, session string) (Head, error) {
 	msg, err := c.last(ctx, c.log, session)
 	if err != nil {
 		return Head{}, err
+	}
+	if msg.Seq == 0 {
+		return c.origin(ctx)
 	}
 	e, err := decodeEntry(msg)
 	return Head{e.Mark, msg.Seq}, err
@@ -149,7 +152,7 @@ func (c *Conn) Records(ctx context.Context, session string, head Head) ([]json.R
 		return true
 	})
 	if err == nil && !whole {
-		err = fmt.Errorf("%w: the snapshot at log entry %d is gone", ErrFormat, base)
+		err = fmt.Errorf("%w: the snapshot at log entry %d is gone; the session can only be deleted, with drover rm", ErrFormat, base)
 	}
 	return records, err
 }

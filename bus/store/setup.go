@@ -65,7 +65,7 @@ func (c *Conn) layouts() []layout {
 	}
 }
 
-// Setup creates the streams that are missing and applies the sizes to all.
+// Setup creates the streams that are missing and applies the sizes to all. It waits while the fleet is being restored.
 func (c *Conn) Setup(ctx context.Context, sizes Sizes) error {
 	switch {
 	case c.NATS.IsConnected() && c.NATS.MaxPayload() < MinPayload:
@@ -77,6 +77,13 @@ func (c *Conn) Setup(ctx context.Context, sizes Sizes) error {
 	case sizes.EventAge < time.Second && sizes.EventAge != 0:
 		return schema.Errorf(schema.CodeInvalid, "the event age must be at least 1s")
 	}
+	if err := c.awaitRestore(ctx); err != nil {
+		return err
+	}
+	return c.makeStreams(ctx, sizes)
+}
+
+func (c *Conn) makeStreams(ctx context.Context, sizes Sizes) error {
 	for _, layout := range c.layouts() {
 		if err := c.administer(ctx, func(ctx context.Context) error { return c.setup(ctx, layout, sizes) }); err != nil {
 			return fmt.Errorf("set up stream %s: %w", layout.config.Name, err)

@@ -28,7 +28,7 @@ func addCompletions(command *cobra.Command) {
 		command.ValidArgsFunction = firstArgument(sessionNames)
 	case command.Name() == "drain":
 		command.ValidArgsFunction = firstArgument(workerNames)
-	case !strings.HasPrefix(arguments, "DIR"):
+	case !strings.HasPrefix(arguments, "DIR") && arguments != "FILE":
 		command.ValidArgsFunction = cobra.NoFileCompletions
 	}
 	command.Flags().VisitAll(func(flag *pflag.Flag) {

@@ -24,6 +24,7 @@ func controlCommands(out *printer) []*cobra.Command {
 		plain("stop", "End a session's work and processes; its history and files stay", &schema.Stop{}),
 		plain("compact", "Shrink the agent's context", &schema.Compact{}),
 		plain("clear", "Drop the agent's context", &schema.Clear{}),
+		plain("recover", "Go on after a checkpoint is lost: with a worker's copy of the files, or else without them", &schema.Recover{}),
 		changeCommand(out, "model", func(name *string) schema.Command { return &schema.ModelChange{Model: name} }),
 		changeCommand(out, "effort", func(name *string) schema.Command { return &schema.EffortChange{Effort: name} }),
 		planCommand(out),

@@ -58,6 +58,8 @@ func summarize(event schema.Event) string {
 		return joinPresent(": ", describeStatus(event.Status, event.Reason), describeError(event.Error))
 	case event.Request != "":
 		return oneLine(joinPresent(" ", event.Request, string(event.Decision), describeRequest(event.ApprovalRequest)))
+	case event.Restored != nil:
+		return fmt.Sprintf("from the backup of %s; all after event %d is gone", event.Restored.BackupAt.Local().Format(time.DateTime), event.Restored.LastSeq)
 	case event.Settings != nil:
 		return describeSettings(*event.Settings, *cmp.Or(event.PlanMode, new(false)))
 	}

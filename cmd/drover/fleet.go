@@ -109,7 +109,7 @@ func setupCommand(out *printer) *cobra.Command {
 			return -1, nil
 		}
 		return config.ParseSize(text)
-	}), "max-bytes", "the size of all streams together (at first "+unlimited+")")
+	}), "max-bytes", "the size of all streams together, or "+unlimited+" (at first half of the broker's free room)")
 	flags.Var(duration(&sizes.EventAge, 0), "event-age", "how long the event stream keeps an event (at first 168h)")
 
 	return clientCommand(out, command, func(l *link, _ []string) error {

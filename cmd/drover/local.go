@@ -94,6 +94,8 @@ func (r *run) withLocalFleet(folder *runFolder, agents []config.Agent, act func(
 		Name: "local", Agents: agents, Lease: localLease, DrainTimeout: localDrain,
 		Hide: hidden(r.agents.config), Log: r.log.logger(log), KillingCommand: r.noteKill,
 	}}
+	// The run is alone on its broker and is deleted with its folder, so no room need be kept back.
+	options.Sizes.MaxBytes = -1
 	if !folder.fresh {
 		options.Prepare = r.stopLeftovers
 	}

@@ -29,6 +29,8 @@ type Options struct {
 	// Worker is the pattern of each worker, whose Name gets a number. Its Bus and
 	// DataDir are not used.
 	Worker worker.Options
+	// Sizes are applied to the streams at each start.
+	Sizes bus.Sizes
 	// Prepare, if set, is called before any worker runs.
 	Prepare func(context.Context, *bus.Client) error
 }
@@ -58,7 +60,7 @@ func Start(ctx context.Context, options Options) (*Fleet, error) {
 	if err != nil {
 		return nil, err
 	}
-	err = f.setup(options.Prepare)
+	err = f.setup(options.Sizes, options.Prepare)
 	for number := 1; number <= options.Workers && err == nil; number++ {
 		err = f.addWorker(options, number)
 	}
@@ -69,13 +71,13 @@ func Start(ctx context.Context, options Options) (*Fleet, error) {
 	return f, nil
 }
 
-func (f *Fleet) setup(prepare func(context.Context, *bus.Client) error) error {
+func (f *Fleet) setup(sizes bus.Sizes, prepare func(context.Context, *bus.Client) error) error {
 	client, err := bus.Connect(f.Bus())
 	if err != nil {
 		return err
 	}
 	defer client.Close()
-	if _, err := client.Setup(f.ctx, bus.Sizes{}); err != nil || prepare == nil {
+	if _, err := client.Setup(f.ctx, sizes); err != nil || prepare == nil {
 		return err
 	}
 	return prepare(f.ctx, client)

@@ -8,12 +8,27 @@ import (
 	"net/http"
 	"strconv"
 	"sync"
+	"time"
 
 	"github.com/drover/drover/bus"
 	"github.com/drover/drover/schema"
 )
 
 var errCutShort = errors.New("an event was cut short")
+
+// positionPatience bounds how long a broker that is away holds up a stream's first heartbeat.
+const positionPatience = time.Second
+
+// checkPosition refuses a position that a restore has discarded, with a status that stops an EventSource from
+// reconnecting. If it cannot tell, the stream itself ends at such a position, and the next request is refused.
+func (g *Gateway) checkPosition(x *exchange, after uint64) error {
+	ctx, cancel := context.WithTimeout(x.Context(), positionPatience)
+	defer cancel()
+	if err := g.client.CheckPosition(ctx, x.session, after); schema.CodeOf(err) == schema.CodeRestored {
+		return err
+	}
+	return nil
+}
 
 func (g *Gateway) streamEvents(x *exchange) error {
 	from, err := parameters[struct {
@@ -26,6 +41,9 @@ func (g *Gateway) streamEvents(x *exchange) error {
 		if from.After, err = strconv.ParseUint(last, 10, 64); err != nil {
 			return schema.Errorf(schema.CodeInvalid, "Last-Event-ID must be the seq of an event")
 		}
+	}
+	if err := g.checkPosition(x, from.After); err != nil {
+		return err
 	}
 	x.w.Header().Set("Content-Type", "text/event-stream")
 	x.w.Header().Set("X-Accel-Buffering", "no") // nginx would hold events back

@@ -7,12 +7,13 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/drover/drover/bus/store"
 	"github.com/drover/drover/schema"
 )
 
 // Check reports every way in which the events, in the order that they were
 // published, break a promise. All work must be over. A session's events may begin
-// at its deletion, but have no other gap.
+// at its deletion or after a restore, but have no other gap.
 func Check(events []schema.Event) error {
 	var faults []error
 	sessions := map[string]*session{}
@@ -23,6 +24,7 @@ func Check(events []schema.Event) error {
 		s := sessions[event.Session]
 		if s == nil {
 			s = &session{erased: event.Seq != 1, last: schema.Event{Seq: event.Seq - 1}, turns: map[string]*turn{}, approvals: map[string]bool{}, terminals: map[string]bool{}}
+			s.restored = store.HasJumped(event.Seq)
 			sessions[event.Session] = s
 		}
 		if fault := s.take(event); fault != "" {
@@ -41,8 +43,10 @@ func Check(events []schema.Event) error {
 type session struct {
 	// erased holds until the deletion that explains why the first events are gone.
 	erased bool
-	last   schema.Event
-	status schema.Event
+	// restored excuses the first events too, but then only the order of the rest is checked.
+	restored bool
+	last     schema.Event
+	status   schema.Event
 	// turns are those without an ending, and running is the one with the agent.
 	turns   map[string]*turn
 	running string
@@ -193,7 +197,7 @@ func (s *session) unfinished() string {
 		return fmt.Sprintf("request %q was never resolved", id)
 	}
 	switch status := s.status.Status; {
-	case s.erased:
+	case s.erased && !s.restored:
 		return "its first events are missing"
 	case s.compacting:
 		return "a compaction never ended"
@@ -209,7 +213,9 @@ func (s *session) unfinished() string {
 // CheckResults reports the commands, of those with sequences 1 to last, that do
 // not have exactly one result among the events. A result that is missing is
 // excused if a later deletion may have erased it.
-func CheckResults(events []schema.Event, last uint64) error {
+func CheckResults(events []schema.Event, last uint64) error { return checkResults(events, 1, last) }
+
+func checkResults(events []schema.Event, first, last uint64) error {
 	results := map[uint64]int{}
 	var erasable uint64
 	for _, event := range events {
@@ -223,7 +229,7 @@ func CheckResults(events []schema.Event, last uint64) error {
 		}
 	}
 	var faults []error
-	for seq := uint64(1); seq <= last; seq++ {
+	for seq := first; seq <= last; seq++ {
 		if count := results[seq]; count > 1 || count == 0 && seq > erasable {
 			faults = append(faults, fmt.Errorf("command %d has %d results", seq, count))
 		}

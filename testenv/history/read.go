@@ -26,7 +26,9 @@ type Streams struct {
 	// Unread counts the commands that no worker has acknowledged.
 	Unread uint64
 
-	published map[string][][]byte
+	// firstCommand is 1, unless the fleet was restored.
+	firstCommand uint64
+	published    map[string][][]byte
 }
 
 // Read takes the streams as they are. The commands are counted first, so that
@@ -43,6 +45,7 @@ func Read(ctx context.Context, conn *store.Conn) (Streams, error) {
 	}
 	state := commands.CachedInfo().State
 	s := Streams{LastCommand: state.LastSeq, Unread: state.Msgs, published: map[string][][]byte{}}
+	s.firstCommand = max(1, commands.CachedInfo().Config.FirstSeq)
 
 	events, err := js.Stream(ctx, name+"_EVT")
 	if err != nil {
@@ -94,7 +97,7 @@ func readAll(ctx context.Context, stream jetstream.Stream) ([]*jetstream.RawStre
 // for each message, order, and one writer for each session's history, which the
 // event stream must hold exactly as the log does.
 func (s Streams) Check(ctx context.Context, conn *store.Conn) error {
-	faults := []error{Check(s.Events), CheckFamilies(s.Events), CheckResults(s.Events, s.LastCommand)}
+	faults := []error{Check(s.Events), CheckFamilies(s.Events), checkResults(s.Events, s.firstCommand, s.LastCommand)}
 	if s.Unread > 0 {
 		faults = append(faults, fmt.Errorf("%d commands were never acknowledged", s.Unread))
 	}
@@ -117,7 +120,13 @@ func compareWithLog(ctx context.Context, conn *store.Conn, id string, published 
 	if err != nil {
 		return err
 	}
-	for logged, err := range conn.Events(ctx, id, head, 0, 0) {
+	// After a restore, the event stream has only what came since.
+	var first schema.Event
+	var after uint64
+	if json.Unmarshal(published[0], &first) == nil && store.HasJumped(first.Seq) {
+		after = first.Seq - 1
+	}
+	for logged, err := range conn.Events(ctx, id, head, after, 0) {
 		if err != nil {
 			return err
 		}

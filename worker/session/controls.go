@@ -22,7 +22,7 @@ func controlJob(ref Ref, command schema.Command) Job {
 }
 
 // control returns a job's op, the ability that the op needs, and the profile
-// once the job is done. A message or a clear has no op and changes nothing.
+// once the job is done. A message, a clear or a recover has no op and changes nothing.
 func (j Job) control(profile Profile) (harness.Op, schema.Ability, Profile) {
 	switch j.Command {
 	case schema.CommandCompact:
@@ -64,7 +64,7 @@ func (m *Machine) admitControl(job Job, offer *schema.Offer) *schema.Error {
 
 // finishWithoutAgent does a job that needs no agent, and reports whether it is one.
 func (m *Machine) finishWithoutAgent(job Job) bool {
-	if job.isMessage() {
+	if job.isMessage() || job.Command == schema.CommandRecover && len(m.state.Saved.Layers) > 0 {
 		return false
 	}
 	_, _, changed := job.control(m.state.Profile)
@@ -85,10 +85,13 @@ func sameChoices(a, b Profile) bool {
 	return a.Settings.Model == b.Settings.Model && a.Settings.Effort == b.Settings.Effort && a.PlanMode == b.PlanMode
 }
 
-// advanceControl finishes a clear, whose agent is gone by now. The other
-// controls wait for the agent's word.
+// advanceControl finishes a clear, whose agent is gone by now, and a recover.
+// The other controls wait for the agent's word.
 func (m *Machine) advanceControl() bool {
 	job := *m.state.job(m.state.Activity.Control)
+	if job.Command == schema.CommandRecover {
+		return m.advanceRewrite(job)
+	}
 	if job.Command != schema.CommandClear {
 		return false
 	}
@@ -99,6 +102,10 @@ func (m *Machine) advanceControl() bool {
 }
 
 func (m *Machine) startControl(job Job) (finished bool) {
+	if job.Command == schema.CommandRecover {
+		m.beginRewrite(job)
+		return true
+	}
 	if err := job.allowedBy(m.process.grant.Offer); err != nil {
 		m.finishControl(job, schema.OutcomeRejected, err)
 		return true

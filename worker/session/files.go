@@ -55,7 +55,7 @@ func (m *Machine) checkpoint() {
 	}
 	if m.files.stale, m.files.failure = false, nil; m.files.held {
 		m.files.saving, m.files.savedAt = true, m.now
-		m.effect(Checkpoint{m.state.Profile.Settings, m.state.Saved, m.Closing() && m.answersParent(m.jobOf(m.state.Activity.Turn))})
+		m.effect(Checkpoint{m.state.Profile.Settings, m.state.Saved, m.Closing() && m.answersParent(m.jobOf(m.state.Activity.Turn)), m.rewriting()})
 	}
 }
 

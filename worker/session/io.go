@@ -192,6 +192,8 @@ type Checkpoint struct {
 	Saved    Saved
 	// Patch asks for the changes since a child's last patch as well.
 	Patch bool
+	// Whole asks for a checkpoint that does not build on the committed one.
+	Whole bool
 }
 
 // Patch is a child's changes. With neither field, there are none.

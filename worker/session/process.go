@@ -110,6 +110,9 @@ func (l Launched) applyTo(m *Machine) {
 		return
 	}
 	m.kill(nil)
+	if m.giveUpLostFiles(l.Error) {
+		return
+	}
 	if turn := m.state.Activity.Turn; turn != nil {
 		m.finishTurn(outcome{err: l.Error})
 	} else if len(m.state.Jobs) > 0 {

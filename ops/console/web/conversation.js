@@ -7,7 +7,7 @@ import {answer, Transcript} from './transcript.js';
 import {attempt, dot, empty, problemLine} from './widgets.js';
 
 const draftTail = 20_000;
-const queuedNames = {message: 'A message', compact: 'A compaction', clear: 'Clearing the context', model_change: 'A change of model', effort_change: 'A change of effort', plan_mode_change: 'A change of plan mode'};
+const queuedNames = {message: 'A message', compact: 'A compaction', clear: 'Clearing the context', recover: 'A recovery of the files', model_change: 'A change of model', effort_change: 'A change of effort', plan_mode_change: 'A change of plan mode'};
 
 export function conversationPanel(session) {
   let transcript = new Transcript(session);

@@ -6,6 +6,11 @@ import {follow} from './stream.js';
 
 const pageSize = 200;
 
+function setBroken(broken) {
+  fleet.streamBroken = broken;
+  fleet.changed();
+}
+
 // Session is what is known of one session while its page is open. The conversation comes from its events, and all else
 // from `info`, which is asked for again after any event that can change it, and with each poll while there is work.
 //
@@ -44,16 +49,30 @@ export class Session {
 
   async open() {
     await fleet.offersKnown;
+    await this.#loadLatest();
+    // No event tells of a control that has joined the queue, or of a last delta that was lost.
+    fleet.show(() => this.info && isBusy(this.info) && this.#refresh(), this.signal);
+    this.signal.addEventListener('abort', () => setBroken(false));
+    while (!this.signal.aborted) {
+      try {
+        await this.#follow();
+      } catch (error) {
+        if (error.code !== 'restored') throw error;
+        // What is shown is no longer the session's history. The one that replaces it says so.
+        Object.assign(this, {events: [], hasOlder: false});
+        this.#announce('history');
+        await this.#loadLatest();
+      }
+    }
+  }
+
+  async #loadLatest() {
     await this.#refresh();
     const latest = this.info && await this.#insist('history', {before: Number.MAX_SAFE_INTEGER, limit: pageSize});
     if (latest) this.#prepend(latest);
-    // No event tells of a control that has joined the queue, or of a last delta that was lost.
-    fleet.show(() => this.info && isBusy(this.info) && this.#refresh(), this.signal);
-    const setBroken = (broken) => {
-      fleet.streamBroken = broken;
-      fleet.changed();
-    };
-    this.signal.addEventListener('abort', () => setBroken(false));
+  }
+
+  async #follow() {
     await follow(this.id, this.events.at(-1)?.seq ?? 0, this.signal, {
       onOpen: () => {
         setBroken(false);

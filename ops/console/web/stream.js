@@ -18,6 +18,7 @@ async function* messages(response, heard) {
 }
 
 // follow gives each event after a seq once and in order, and deltas as they come. It holds no connection while the tab is hidden.
+// It throws if a restore from a backup has discarded the last event that it gave.
 export async function follow(session, after, signal, {onOpen, onBreak, onEvent, onDelta}) {
   for (let pause = 250; !signal.aborted;) {
     if (document.hidden) await shown(signal);
@@ -43,10 +44,12 @@ export async function follow(session, after, signal, {onOpen, onBreak, onEvent, 
         }
       }
     } catch (error) {
+      if (error.code === 'restored') throw error;
       console.debug('the stream broke', error);
+    } finally {
+      clearTimeout(watchdog);
+      hangUp();
     }
-    clearTimeout(watchdog);
-    hangUp();
     if (signal.aborted || document.hidden) continue;
     onBreak();
     await sleep(pause);

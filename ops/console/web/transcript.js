@@ -73,6 +73,9 @@ export class Transcript {
       case 'session.recovered':
         return callout('waiting', 'refresh', event.worker ? `Recovered after the loss of worker ${event.worker}` : 'Recovered',
           event.lost?.length ? h('ul', event.lost.map((loss) => h('li', loss.message))) : h('p', 'Nothing was lost.'));
+      case 'session.restored':
+        return callout('waiting', 'refresh', 'Restored from a backup',
+          h('p', `All that happened after ${new Date(event.restored.backup_at).toLocaleString()} is gone.`));
       case 'session.background.ended':
         return failure('Background work was ended', event.error);
       case 'session.context.cleared':
