@@ -33,7 +33,7 @@ type loader struct {
 // Load reads a configuration file, and returns its agents in order. An error
 // names the file, the line and the key, and quotes nothing that may be secret.
 func Load(path string, o Options) ([]Agent, error) {
-	data, err := os.ReadFile(path)
+	data, err := readLimited(openPath, path)
 	if err != nil {
 		return nil, fmt.Errorf("read the configuration: %w", err)
 	}

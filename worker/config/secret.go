@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"os/exec"
 	"strings"
 	"sync"
@@ -36,7 +35,7 @@ func cleanSecret(source, text string) (string, error) {
 
 func keyFile(source, path string) func() (string, error) {
 	return func() (string, error) {
-		text, err := os.ReadFile(path)
+		text, err := readLimited(openPath, path)
 		if err != nil {
 			return "", fmt.Errorf("the worker's %s cannot be read: %w", source, cause(err))
 		}

@@ -13,8 +13,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/goccy/go-yaml"
-
 	"github.com/drover/drover/schema"
 	"github.com/drover/drover/worker/harness"
 	"github.com/drover/drover/worker/sandbox"
@@ -139,7 +137,7 @@ type bundle struct {
 }
 
 func (b bundle) read(name string) ([]byte, error) {
-	data, err := fs.ReadFile(b, name)
+	data, err := readLimited(b.Open, name)
 	return bytes.ReplaceAll(bytes.TrimPrefix(data, []byte("\ufeff")), []byte("\r\n"), []byte("\n")), err
 }
 
@@ -159,12 +157,13 @@ func (b bundle) briefing(skills []string) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		var head struct{ Description string }
 		front, _, _ := bytes.Cut(bytes.TrimPrefix(skill, []byte("---")), []byte("\n---"))
-		if yaml.Unmarshal(front, &head) != nil || head.Description == "" {
+		head := parseDocument(file, front)
+		field, _ := find(head.pairs(), "description")
+		if !field.given() || field.text() == "" || head.doc.err != nil {
 			return "", fmt.Errorf("%s must begin with YAML front matter that has a description", file)
 		}
-		text = fmt.Appendf(text, "- %s (%s/%s): %s\n", name, b.seenAt, file, strings.Join(strings.Fields(head.Description), " "))
+		text = fmt.Appendf(text, "- %s (%s/%s): %s\n", name, b.seenAt, file, strings.Join(strings.Fields(field.text()), " "))
 	}
 	return strings.TrimSpace(string(text)), nil
 }

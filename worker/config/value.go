@@ -25,8 +25,9 @@ var hardSpace = regexp.MustCompile(`(^ *-?|:)\x{a0}`)
 // document is a YAML file being read. It keeps the first fault, so that its
 // readers need not stop at each step.
 type document struct {
-	name    string
-	anchors []*ast.AnchorNode
+	name string
+	// aliases has the value that each stands for.
+	aliases map[*ast.AliasNode]ast.Node
 	err     error
 	// hint is a likely cause of any fault, which cannot be seen in an editor.
 	hint string
@@ -42,7 +43,7 @@ type value struct {
 }
 
 func parseDocument(name string, data []byte) value {
-	doc := &document{name: name}
+	doc := &document{name: name, aliases: map[*ast.AliasNode]ast.Node{}}
 	root := value{doc: doc, line: 1}
 	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimPrefix(string(data), "\ufeff"))
 	for line := range strings.Lines(text) {
@@ -56,7 +57,12 @@ func parseDocument(name string, data []byte) value {
 		root.line++
 	}
 	root.line = 1
-	file, err := parser.Parse(lexer.Tokenize(text), 0, parser.AllowDuplicateMapKey())
+	tokens := lexer.Tokenize(text)
+	root.checkTokens(tokens)
+	if doc.err != nil {
+		return root
+	}
+	file, err := parser.Parse(tokens, 0, parser.AllowDuplicateMapKey())
 	if err != nil {
 		root.failSyntax(err)
 		return root
@@ -68,9 +74,7 @@ func parseDocument(name string, data []byte) value {
 			root.line = part.Body.GetToken().Position.Line
 			root.fail("a second document is not allowed")
 		default:
-			for _, anchor := range ast.Filter(ast.AnchorType, part.Body) {
-				doc.anchors = append(doc.anchors, anchor.(*ast.AnchorNode))
-			}
+			ast.Walk(&aliasResolver{root: root, anchors: map[string]anchored{}}, part.Body)
 			root = root.at("", part.Body, part.Body)
 		}
 	}
@@ -115,12 +119,8 @@ func (v value) at(key string, place, node ast.Node) value {
 	case *ast.AnchorNode:
 		return v.at(key, place, node.Value)
 	case *ast.AliasNode:
-		for _, anchor := range slices.Backward(v.doc.anchors) {
-			if anchor.Name.GetToken().Value == node.Value.GetToken().Value &&
-				anchor.GetToken().Position.Offset < node.GetToken().Position.Offset &&
-				!slices.Contains(ast.Filter(ast.AliasType, anchor), ast.Node(node)) {
-				return v.at(key, place, anchor.Value)
-			}
+		if target, found := v.doc.aliases[node]; found {
+			return v.at(key, place, target)
 		}
 		inner.fail("the alias names no earlier anchor; quote a value that starts with *")
 	case *ast.TagNode:
@@ -152,6 +152,7 @@ func (v value) pairs() []pair {
 		return nil
 	}
 	var own, merged []pair
+	lines := map[string]int{}
 	for _, item := range mapping.Values {
 		if item.Key.IsMergeKey() {
 			for _, source := range v.at(v.key, item.Key, item.Value).oneOrMore() {
@@ -162,13 +163,15 @@ func (v value) pairs() []pair {
 		}
 		name := v.at(v.key, item.Key, item.Key).text()
 		next := pair{name, v.at(v.below(name), item.Key, item.Value)}
-		if first, found := find(own, name); found {
-			next.fail("duplicate key, first given on line %d", first.line)
+		if first, found := lines[name]; found {
+			next.fail("duplicate key, first given on line %d", first)
 		}
+		lines[name] = next.line
 		own = append(own, next)
 	}
 	for _, next := range merged {
-		if _, found := find(own, next.name); !found {
+		if _, found := lines[next.name]; !found {
+			lines[next.name] = next.line
 			own = append(own, next)
 		}
 	}
