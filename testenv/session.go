@@ -27,6 +27,12 @@ func (f *Fleet) Session(id, agent string) *Session {
 	return &Session{ID: id, Agent: agent, t: f.t, fleet: f}
 }
 
+// In returns the same hold for a subtest, which its methods then fail.
+func (s Session) In(t testing.TB) *Session {
+	s.t = t
+	return &s
+}
+
 func must[T any](t testing.TB, value T, err error) T {
 	t.Helper()
 	if err != nil {
