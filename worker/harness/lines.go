@@ -8,6 +8,7 @@ import (
 	"io"
 	"iter"
 	"runtime/debug"
+	"runtime/metrics"
 	"sync"
 )
 
@@ -58,11 +59,14 @@ func join(pieces [][]byte) (line []byte) {
 
 var copyingHugeLine sync.Mutex
 
-// copyFrugally runs work that copies a line and waits for nothing. At the collector's own
-// pace, the worker would come to hold six times the size of a huge one.
+// copyFrugally runs work that copies a line and waits for nothing. At the collector's own pace the worker
+// comes to hold six times the size of a line, so it collects at once around a huge one.
+//
+// A collection takes time in proportion to the memory that has pointers, whoever owns it. It is forced only if the
+// line is larger than that, so it costs no more than the line does. A busy worker has room for the garbage anyway.
 func copyFrugally(size int, work func()) {
-	const huge, garbagePercent = 8 << 20, 2
-	if size > huge {
+	const huge, garbagePercent = 16 << 20, 2
+	if size > huge && size > scannableHeap() {
 		copyingHugeLine.Lock()
 		defer copyingHugeLine.Unlock()
 		debug.FreeOSMemory()
@@ -70,6 +74,12 @@ func copyFrugally(size int, work func()) {
 		defer debug.SetGCPercent(debug.SetGCPercent(garbagePercent))
 	}
 	work()
+}
+
+func scannableHeap() int {
+	samples := []metrics.Sample{{Name: "/gc/scan/heap:bytes"}}
+	metrics.Read(samples)
+	return int(samples[0].Value.Uint64())
 }
 
 // Decode reads JSON, and passes over fields of another type than expected: a
