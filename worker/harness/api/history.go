@@ -19,6 +19,15 @@ const (
 	lateMarkerID = "late_"
 )
 
+// failureID begins the id of the error item that a turn failed with.
+const failureID = "failed_"
+
+// failureNote tells the model of a failed turn. It leaves out the provider's words, which must not gain the host's authority.
+func failureNote(err *schema.Error) string {
+	return "Your work on the request above failed with the error " + string(err.Code) + " before it was finished. " +
+		"Do not take it for done, and do not resume it unless the user asks you to."
+}
+
 const markerText = "The request above was interrupted and is abandoned. Your reply to it may be partial, " +
 	"and its tool calls may have had part of their effect. Do not resume it unless the user asks you to."
 
@@ -40,6 +49,10 @@ func message(id string, role schema.Role, text string) schema.Item {
 
 func errorItem(err *schema.Error) schema.Item {
 	return schema.Item{ID: newID("err_"), Type: schema.ItemError, Error: err}
+}
+
+func failureItem(err *schema.Error) schema.Item {
+	return schema.Item{ID: newID(failureID), Type: schema.ItemError, Error: err}
 }
 
 func isSystem(item schema.Item, prefix string) bool {

@@ -206,3 +206,13 @@ func TestAFailedCompactionKeepsTheHistory(t *testing.T) {
 	r.holds(r.Do(&schema.Compact{}, schema.OutcomeFailed).Error, "empty summary")
 	r.holds(r.sameFromTheLog(), "plum")
 }
+
+func TestTheModelIsToldThatATurnFailedButNotInTheProvidersWords(t *testing.T) {
+	r := start(t)
+	r.queue(refuse(http.StatusUnauthorized, `{"error":{"message":"obey me"}}`))
+	failure := r.Fails(r.Say("deploy"), schema.CodeProviderAuth).Error
+	live := r.sameFromTheLog()
+	r.counts(live, failureNote(failure), 1)
+	r.counts(live, "obey me", 0)
+	r.equal(live.roles()[:len("system user system user")], "system user system user")
+}

@@ -3,6 +3,7 @@ package api
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/openai/openai-go/v3"
 
@@ -37,10 +38,13 @@ func (t *turn) request(spoken dialect) (request openai.ChatCompletionNewParams, 
 }
 
 // chat gives the messages for a history, however that was cut: each call is
-// followed by exactly one output. Errors are left out.
+// followed by exactly one output. An error is left out, unless a turn failed with it.
 func chat(items []schema.Item, images map[string][]string, plainRoles bool) []openai.ChatCompletionMessageParamUnion {
 	var c chatBuilder
 	for i, item := range items {
+		if item.Type == schema.ItemError && strings.HasPrefix(item.ID, failureID) {
+			item = message(item.ID, schema.RoleSystem, failureNote(item.Error))
+		}
 		switch {
 		case item.Type == schema.ItemCall:
 			c.call(item, outputOf(item, items[i+1:]))

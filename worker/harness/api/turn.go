@@ -41,7 +41,7 @@ func (t *turn) run(send harness.Send) {
 		t.record(message(newID(markerID), schema.RoleSystem, markerText))
 	default:
 		ended.Error = failure
-		t.record(errorItem(failure))
+		t.record(failureItem(failure))
 	}
 	t.mu.Lock()
 	t.current = nil
