@@ -74,6 +74,7 @@ linters:
             - github.com/drover/drover/schema$
             - github.com/drover/drover/worker/config$
             - github.com/drover/drover/worker/index$
+            - github.com/drover/drover/worker/panics$
             - github.com/drover/drover/worker/proxy$
             - github.com/drover/drover/worker/runner$
             - github.com/drover/drover/worker/sandbox$
@@ -95,6 +96,7 @@ linters:
             - github.com/drover/drover/schema$
             - github.com/drover/drover/worker/config$
             - github.com/drover/drover/worker/harness$
+            - github.com/drover/drover/worker/panics$
             - github.com/drover/drover/worker/proxy$
             - github.com/drover/drover/worker/sandbox$
             - github.com/drover/drover/worker/session$
@@ -118,6 +120,7 @@ linters:
             - github.com/drover/drover/worker/config$
             - github.com/drover/drover/worker/harness$
             - github.com/drover/drover/worker/harness/ostools$
+            - github.com/drover/drover/worker/panics$
             - github.com/drover/drover/worker/proxy$
             - github.com/drover/drover/worker/sandbox$
             - github.com/drover/drover/worker/terminal$
@@ -137,6 +140,7 @@ linters:
           deny: *ours
           allow:
             - github.com/drover/drover/schema$
+            - github.com/drover/drover/worker/panics$
             - github.com/drover/drover/worker/sandbox$
             - github.com/drover/drover/worker/terminal$
         drivers:

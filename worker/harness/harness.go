@@ -5,10 +5,12 @@ package harness
 import (
 	"context"
 	"errors"
+	"net/http"
 
 	"github.com/rs/zerolog"
 
 	"github.com/drover/drover/schema"
+	"github.com/drover/drover/worker/panics"
 	"github.com/drover/drover/worker/sandbox"
 	"github.com/drover/drover/worker/terminal"
 )
@@ -129,5 +131,17 @@ type Launch struct {
 	Delta func(itemID string, offset int, text string)
 	// Progress reports a sign of life that is neither an Event nor a Delta.
 	Progress func()
+	// Panicked reports a panic in one of the driver's goroutines. The worker then ends the agent.
+	Panicked func(error)
 	Log      zerolog.Logger
+}
+
+// Guard wraps the function of each goroutine that a driver starts, so that a panic in it ends only this agent.
+func (l Launch) Guard(work func()) func() { return panics.Guard(work, l.Panicked) }
+
+// GuardHandler is Guard for a driver's HTTP server, which would otherwise drop the request and go on.
+func (l Launch) GuardHandler(handler http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		l.Guard(func() { handler.ServeHTTP(w, r) })()
+	})
 }

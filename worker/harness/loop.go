@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"runtime/debug"
 	"strconv"
 	"sync"
 	"time"
@@ -74,10 +73,10 @@ func (l *Loop[Frame]) start(name string, launch Launch, run func() (*Peer, error
 	}
 	l.steps, l.closing, l.ended = make(chan func()), make(chan struct{}), make(chan struct{})
 	l.pid, l.close = l.peer.PID(), sync.OnceFunc(func() { close(l.closing) })
+	l.cause = errClosed // it stays so after a panic
 	go func() {
 		defer close(l.ended)
-		defer l.contain()
-		l.cause = l.loop(handle)
+		launch.Guard(func() { l.cause = l.loop(handle) })()
 	}()
 	return nil
 }
@@ -90,15 +89,6 @@ func (l *Loop[Frame]) Bind(name string, launch Launch, write func(message any)) 
 		return fmt.Errorf("list processes: %w", err)
 	}
 	return nil
-}
-
-// contain keeps a frame that the driver cannot cope with from ending the worker.
-func (l *Loop[Frame]) contain() {
-	if cause := recover(); cause != nil {
-		l.launch.Log.Error().Msgf("panic in a driver: %v\n%s", cause, debug.Stack())
-		l.cause = errors.New("wrote something that its driver could not follow")
-		l.Emit(Exited{Message: l.name + " " + l.cause.Error()})
-	}
 }
 
 func (l *Loop[Frame]) loop(handle func(*Frame)) error {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"net"
-	"runtime/debug"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -58,6 +57,9 @@ type agentRun struct {
 	// exited is known here before its turn comes among the events.
 	exited atomic.Pointer[harness.Exited]
 	output allowance
+	// broken is closed once the driver has panicked.
+	broken    chan struct{}
+	breakOnce sync.Once
 
 	// reading keeps two calls from being given the same results.
 	reading sync.Mutex
@@ -75,7 +77,7 @@ func (r *Runner) launch(launch session.Launch) {
 	s := r.ownSite()
 	a := &agentRun{
 		site: s, config: s.config, launch: launch, work: s.work.ctx, failedOn: r.machine.FailedOn(),
-		events: make(chan heard, 64), ops: make(chan session.Effect, maxWaitingOps),
+		events: make(chan heard, 64), ops: make(chan session.Effect, maxWaitingOps), broken: make(chan struct{}),
 	}
 	a.running, a.quit = context.WithCancel(a.work)
 	r.agent = a
@@ -114,13 +116,6 @@ func (a *agentRun) run() {
 }
 
 func (a *agentRun) start() (failure *schema.Error) {
-	// The message stays queued, so a panic here would end each worker in turn.
-	defer func() {
-		if cause := recover(); cause != nil {
-			a.owner().log.Error().Msgf("panic in a launch: %v\n%s", cause, debug.Stack())
-			failure = schema.Errorf(schema.CodeLaunchFailed, "the launch met an internal error; the worker's log has it")
-		}
-	}()
 	settings := a.launch.Profile.Settings
 	if failure := cmp.Or(a.config.Check(settings), a.checkSecret()); failure != nil {
 		return failure
@@ -174,7 +169,7 @@ func (a *agentRun) startProcesses(ctx context.Context) error {
 	if a.config.Briefing != "" {
 		instructions = strings.TrimSpace(instructions + "\n\n" + a.config.Briefing)
 	}
-	agent, err := a.config.Driver.Start(ctx, harness.Launch{
+	launch := harness.Launch{
 		Sandbox: a.sandbox, Endpoint: endpoint, Toolsets: a.tools.Toolsets, Command: a.config.Command, Args: profile.Settings.Args,
 		Model:          cmp.Or(profile.Settings.Model, a.config.Model),
 		Effort:         cmp.Or(profile.Settings.Effort, a.config.Effort),
@@ -195,8 +190,10 @@ func (a *agentRun) startProcesses(ctx context.Context) error {
 			a.owner().publishDelta(a.owner().values.Epoch, itemID, offset, text)
 		},
 		Progress: func() { a.owner().live.progress() },
+		Panicked: a.driverPanicked,
 		Log:      r.log,
-	})
+	}
+	agent, err := callDriver(ctx, a, func() (harness.Agent, error) { return a.config.Driver.Start(ctx, launch) })
 	if err == nil {
 		a.agent = agent
 		a.noteOwnProcesses()
@@ -303,7 +300,8 @@ func (a *agentRun) do(effect session.Effect) session.Done {
 		done.Op = harness.SetEffort{Effort: cmp.Or(op.Effort, a.config.Effort)}
 	}
 	if done.Err == nil {
-		done.Err = a.agent.Do(ctx, done.Op)
+		op := done.Op
+		done.Err = tellDriver(ctx, a, func() error { return a.agent.Do(ctx, op) })
 	}
 	if done.Err != nil && a.running.Err() == nil && !errors.Is(done.Err, harness.ErrNotSent) && !errors.Is(done.Err, harness.ErrRestart) {
 		a.owner().log.Warn().Err(done.Err).Type("op", done.Op).Msg("the agent did not take an op")
@@ -315,7 +313,7 @@ func (a *agentRun) close() (killed session.Killed) {
 	a.nameLeftovers()
 	if a.agent != nil {
 		ctx, cancel := context.WithTimeout(a.work, a.config.Timeouts.Kill)
-		if err := a.agent.Close(ctx); err != nil {
+		if err := tellDriver(ctx, a, func() error { return a.agent.Close(ctx) }); err != nil {
 			a.owner().log.Debug().Err(err).Msg("the agent did not quit by itself")
 		}
 		cancel()

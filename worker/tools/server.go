@@ -10,9 +10,11 @@ import (
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"github.com/rs/zerolog"
 	"golang.org/x/net/netutil"
 
 	"github.com/drover/drover/worker/harness"
+	"github.com/drover/drover/worker/panics"
 )
 
 // maxConnections keeps one sandbox from using up the worker's descriptors.
@@ -26,14 +28,14 @@ type server struct {
 }
 
 // serve fills in each toolset's URL and Token.
-func serve(listener net.Listener, toolsets []harness.Toolset) *server {
+func serve(listener net.Listener, toolsets []harness.Toolset, log zerolog.Logger) *server {
 	open, cancel := context.WithCancel(context.Background())
 	token, mux := rand.Text(), http.NewServeMux()
 	for i, toolset := range toolsets {
 		toolsets[i].URL, toolsets[i].Token = "http://"+listener.Addr().String()+"/"+toolset.Name, token
 		endpoint := mcp.NewServer(identity, &mcp.ServerOptions{Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}}})
 		for _, tool := range toolset.Tools {
-			endpoint.AddTool(&mcp.Tool{Name: tool.Name, Description: tool.Description, InputSchema: tool.Parameters}, handler(open, tool))
+			endpoint.AddTool(&mcp.Tool{Name: tool.Name, Description: tool.Description, InputSchema: tool.Parameters}, handler(open, tool, log))
 		}
 		mux.Handle("/"+toolset.Name, mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return endpoint },
 			&mcp.StreamableHTTPOptions{Stateless: true, JSONResponse: true, PropagateRequestCancellation: true}))
@@ -56,7 +58,7 @@ func serve(listener net.Listener, toolsets []harness.Toolset) *server {
 	return s
 }
 
-func handler(open context.Context, tool harness.Tool) mcp.ToolHandler {
+func handler(open context.Context, tool harness.Tool, log zerolog.Logger) mcp.ToolHandler {
 	return func(ctx context.Context, request *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
@@ -65,7 +67,10 @@ func handler(open context.Context, tool harness.Tool) mcp.ToolHandler {
 		if len(arguments) == 0 {
 			arguments = json.RawMessage("{}")
 		}
-		output, isError := tool.Call(ctx, arguments)
+		output, isError := "the tool met an internal error; the worker's log has it", true
+		panics.Guard(func() { output, isError = tool.Call(ctx, arguments) }, func(err error) {
+			log.Error().Err(err).Str("tool", tool.Name).Msg("a tool has a bug")
+		})()
 		return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: output}}, IsError: isError}, nil
 	}
 }

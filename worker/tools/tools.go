@@ -18,6 +18,7 @@ import (
 	"github.com/drover/drover/worker/config"
 	"github.com/drover/drover/worker/harness"
 	"github.com/drover/drover/worker/harness/ostools"
+	"github.com/drover/drover/worker/panics"
 	"github.com/drover/drover/worker/sandbox"
 )
 
@@ -49,7 +50,11 @@ func (b *Box) Open(ctx context.Context, box *sandbox.Sandbox, agent config.Agent
 	for i, server := range b.upstreams {
 		starting.Go(func() {
 			log := log.With().Str("mcp", server.Name).Logger()
-			tools, err := server.connect(ctx, box, log)
+			var tools []harness.Tool
+			err := panics.Catch(func() (err error) {
+				tools, err = server.connect(ctx, box, log)
+				return err
+			})
 			if err != nil {
 				log.Warn().Err(err).Msg("the MCP server did not start")
 				fail(schema.Errorf(schema.CodeLaunchFailed, "MCP server %q did not start; the worker's log says why", server.Name))
@@ -83,7 +88,7 @@ func (b *Box) Open(ctx context.Context, box *sandbox.Sandbox, agent config.Agent
 	if err != nil {
 		return fmt.Errorf("listen for tool calls: %w", err)
 	}
-	b.server = serve(listener, b.Toolsets)
+	b.server = serve(listener, b.Toolsets, log)
 	return nil
 }
 

@@ -109,7 +109,7 @@ func (Driver) Start(ctx context.Context, launch harness.Launch) (_ harness.Agent
 	a.settings = settings{model: launch.Model, effort: launch.Effort, planning: launch.PlanMode, window: listed.window()}
 
 	a.life, a.end = context.WithCancelCause(context.Background())
-	a.goroutines.Go(a.loop)
+	a.goroutines.Go(launch.Guard(a.loop))
 	a.goroutines.Go(func() {
 		select {
 		case <-launch.Sandbox.Done():

@@ -136,7 +136,7 @@ func (a *tui) run(from origin) (err error) {
 			a.end(err)
 			return fmt.Errorf("run the program: %w", err)
 		}
-		a.running.Go(a.watch)
+		a.running.Go(a.launch.Guard(a.watch))
 		return nil
 	})
 }

@@ -89,7 +89,7 @@ func (a *tui) listen() (url string, err error) {
 	routes.HandleFunc("POST "+base+"/answers/{id}", a.serveAnswer)
 	routes.HandleFunc("POST "+base+"/steers", a.serveSteers)
 	a.server = &http.Server{
-		Handler: routes, ReadHeaderTimeout: time.Minute, ErrorLog: stdlog.New(io.Discard, "", 0),
+		Handler: a.launch.GuardHandler(routes), ReadHeaderTimeout: time.Minute, ErrorLog: stdlog.New(io.Discard, "", 0),
 		BaseContext: func(net.Listener) context.Context { return a.life },
 		ConnState: func(_ net.Conn, state http.ConnState) {
 			switch state {

@@ -157,10 +157,10 @@ func (a *tui) Models(ctx context.Context) ([]schema.Model, error) {
 	// The list outlasts a caller who gives up, for the next.
 	listed := make(chan outcome, 1)
 	err := a.with(ctx, func() error {
-		a.running.Go(func() {
+		a.running.Go(a.launch.Guard(func() {
 			models, err := a.catalog.list(a.life, a.launch)
 			listed <- outcome{models, err}
-		})
+		}))
 		return nil
 	})
 	var got outcome

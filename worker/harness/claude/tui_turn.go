@@ -86,7 +86,7 @@ func (a *tui) submit(m *delivery) {
 		case done.Held && a.turn.interrupted:
 			m.handed = false
 		case done.Held:
-			a.running.Go(func() { a.enter(m) })
+			a.running.Go(a.launch.Guard(func() { a.enter(m) }))
 		}
 	})
 }

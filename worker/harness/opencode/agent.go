@@ -58,14 +58,14 @@ func newAgent(cli acp.CLI, launch harness.Launch, setup acp.Setup) *agent {
 // post is for the loop, which does not wait for the server. Once that has answered,
 // the loop runs then, unless it is nil, with the refusal if there is one.
 func (a *agent) post(path string, body any, then func(error)) {
-	a.running.Go(func() {
+	a.running.Go(a.launch.Guard(func() {
 		switch err := a.server.post(a.life, path, body, nil); {
 		case err != nil && !refused(err):
 			a.lost(err)
 		case then != nil:
 			_ = a.Step(a.life, func() { then(err) }) // an agent that has ended says so itself
 		}
-	})
+	}))
 }
 
 // listen gives the loop the server's events, and closes connected once none can be missed.

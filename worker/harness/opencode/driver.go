@@ -130,7 +130,7 @@ func (a *agent) open(ctx context.Context) error {
 		return err
 	}
 	connected := make(chan struct{})
-	a.running.Go(func() { a.listen(connected) })
+	a.running.Go(a.launch.Guard(func() { a.listen(connected) }))
 	if err := a.Await(ctx, connected); err != nil {
 		return err
 	}

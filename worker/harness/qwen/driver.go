@@ -60,7 +60,7 @@ func (d Driver) Start(ctx context.Context, launch harness.Launch) (harness.Agent
 			a.closeFiles()
 			return nil, err
 		}
-		go a.loop()
+		go launch.Guard(a.loop)()
 		return a, nil
 	})
 }

@@ -86,7 +86,7 @@ func (Driver) Start(ctx context.Context, launch harness.Launch) (harness.Agent, 
 		a.Emit(harness.Conversation{ID: a.state.Conversation})
 	}
 	a.life, a.end = context.WithCancel(context.Background())
-	a.goroutines.Go(a.loop)
+	a.goroutines.Go(launch.Guard(a.loop))
 	return a, nil
 }
 

@@ -43,7 +43,7 @@ func (a *agent) record(script *turn, delta func(offset int, text string)) error 
 		return fmt.Errorf("set up a terminal: %w", err)
 	}
 	_ = t.Master.SetReadDeadline(time.Time{})
-	a.goroutines.Go(func() {
+	a.goroutines.Go(a.Guard(func() {
 		text := &transcript{delta: delta}
 		t.collect(func(data []byte) {
 			if text.write(data); a.isTooMuch(script.written.Add(int64(len(data)))) {
@@ -51,7 +51,7 @@ func (a *agent) record(script *turn, delta func(offset int, text string)) error 
 			}
 		})
 		t.texts <- text.finish()
-	})
+	}))
 	return nil
 }
 

@@ -70,7 +70,7 @@ func (a *agent) start(ctx context.Context, command sandbox.Command) (err error) 
 	a.life, a.close = context.WithCancel(context.WithoutCancel(ctx))
 	a.steps, a.started, a.ended = make(chan func()), make(chan struct{}), make(chan struct{})
 	a.answers = make([]int, len(a.FirstRun))
-	go func() {
+	go a.launch.Guard(func() {
 		defer close(a.ended)
 		for a.cause == nil {
 			a.look()
@@ -81,7 +81,7 @@ func (a *agent) start(ctx context.Context, command sandbox.Command) (err error) 
 		if a.life.Err() == nil && (a.opened || a.blocked) {
 			a.reportEnd()
 		}
-	}()
+	})()
 	select {
 	case <-a.started:
 		return nil
