@@ -23,6 +23,8 @@ type mutant struct {
 	faults []kind
 	// handoffs is as in a plan.
 	handoffs int
+	// realWork says that it takes the realistic workload, which has its own faults.
+	realWork bool
 }
 
 var mutants = []mutant{{
@@ -55,6 +57,16 @@ var mutants = []mutant{{
 	new:    "			r.report(ctx, session.Delivered{N: letter.N})\n			err := r.host.Worker.Deliver(",
 	breach: "of \\S+ has no result|still waits for its children",
 	faults: []kind{killWorker, wipeWorker, cutWorker}, handoffs: 150,
+}, {
+	name: "a checkpoint need not be of one instant", file: "worker/workspace/instant.go",
+	old:    "return i.changed",
+	new:    "return nil",
+	breach: "torn: ", realWork: true,
+}, {
+	name: "dead git locks stay", file: "worker/runner/site.go",
+	old:    "r.clearDeadLocks(ctx)",
+	new:    "",
+	breach: "git is left locked", realWork: true,
 }}
 
 // source returns the path of the mutant's file, and its text with the change.
@@ -85,19 +97,30 @@ func (m mutant) build(t *testing.T) string {
 	return binary
 }
 
+// run returns the breaches of one run of the mutant's binary.
+func (m mutant) run(t *testing.T, binary string, seed uint64) error {
+	t.Helper()
+	const faults = 12
+	if m.realWork {
+		return startWorkRig(t, binary, seed, faults).run()
+	}
+	p := chaosPlan(seed, 600, m.handoffs, 0)
+	p.binary = binary
+	p.faults = draw(seed, faults, p.workers, m.faults, m.faults)
+	return startRig(t, p).run()
+}
+
 func TestTheRigCatchesAMissingSafeguard(t *testing.T) {
 	for _, m := range mutants {
 		t.Run(m.name, func(t *testing.T) {
 			if m.source(t); !*mutantsFlag {
 				t.Skip("the mutant still applies; run it with -mutants")
 			}
-			const seeds, faults = 5, 12
+			const seeds = 5
 			binary, wanted, caught := m.build(t), regexp.MustCompile(".*("+m.breach+").*"), ""
 			for seed := *seedFlag; seed < *seedFlag+seeds && caught == ""; seed++ {
 				t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-					p := chaosPlan(seed, 600, m.handoffs, 0)
-					p.binary, p.faults = binary, draw(seed, faults, p.workers, m.faults, m.faults)
-					breaches := startRig(t, p).run()
+					breaches := m.run(t, binary, seed)
 					t.Logf("breaches: %.1000v", breaches)
 					caught = wanted.FindString(fmt.Sprint(breaches))
 				})
