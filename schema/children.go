@@ -64,6 +64,8 @@ type TaskResult struct {
 	// are any. PatchError says why they are not known.
 	PatchBlob  *Blob  `json:"patch_blob,omitempty"`
 	PatchError string `json:"patch_error,omitempty"`
+	// Omitted are the changes that git apply will not make from the patch.
+	Omitted []Omission `json:"omitted,omitempty" format:"2"`
 	// Interim says that the child still waits for children of its own, or for a signal
 	// or a time. A result with FollowUp comes when it has finished with those.
 	Interim  bool `json:"interim,omitempty"`

@@ -13,6 +13,17 @@ const QueryDiff Query = "diff"
 // MaxPatchSize bounds the patch of a Diff, in bytes.
 const MaxPatchSize = 256 << 20
 
+// MaxOmittedSize bounds the paths and reasons of one list of omissions, in bytes. A last entry for
+// the path "." counts those that do not fit.
+const MaxOmittedSize = 16 << 10
+
+// Omission is a change that a patch cannot carry.
+type Omission struct {
+	// Path is from the top of the workspace, unless it lies outside.
+	Path   string `json:"path"`
+	Reason string `json:"reason"`
+}
+
 // Diff answers QueryDiff.
 type Diff struct {
 	// Base is the commit that was cloned, or the empty tree if there was none.
@@ -26,6 +37,8 @@ type Diff struct {
 	// Files are the paths that the patch adds, changes or removes.
 	Files     []string `json:"files"`
 	FilesBlob *Blob    `json:"files_blob,omitempty"`
+	// Omitted are the changes that git apply will not make from the patch.
+	Omitted []Omission `json:"omitted,omitempty"`
 }
 
 // MarshalJSON moves a patch that is not UTF-8 to PatchData, and leaves a line that

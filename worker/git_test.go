@@ -179,7 +179,7 @@ func TestADiffRunsNothingThatASubmodulesSettingsName(t *testing.T) {
 	s, witness := cloneOf(f, "s", server.URL, ""), filepath.Join(t.TempDir(), "ran")
 	s.Turn(`for sub in sub 'süb 2'; do git init -q "$sub"; touch "$sub/file"; git -C "$sub" add .; git -C "$sub" -c user.name=n -c user.email=e commit -qm m; git add "$sub"; done
 		for sub in sub 'süb 2'; do git -C "$sub" config core.fsmonitor 'touch ` + witness + `; false'; done; echo new > added`)
-	equal(t, strings.Join(diffOf(t, f, "s").Files, ","), "added,sub,süb 2")
+	equal(t, strings.Join(diffOf(t, f, "s").Files, ","), "added,sub/file,süb 2/file")
 	_, err := os.Stat(witness)
 	equal(t, os.IsNotExist(err), true)
 }

@@ -13,6 +13,7 @@ func diffCommand(out *printer) *cobra.Command {
 		Use:   "diff SESSION",
 		Short: "Print what has changed in a session's git workspace",
 		Long: "Print a patch from the cloned commit to the files as they are, without starting the agent.\n" +
+			"A change that the patch cannot carry is named on standard error.\n" +
 			"Without --nats it is a session of drover run, or one of your drover dev.",
 		Example: "  drover diff fix | git apply",
 	}
@@ -23,6 +24,9 @@ func diffCommand(out *printer) *cobra.Command {
 		diff, err := query(l, func(ctx context.Context) (schema.Diff, error) { return l.Diff(ctx, session) })
 		if err != nil {
 			return err
+		}
+		for _, omission := range diff.Omitted {
+			out.note("omitted %s: %s", omission.Path, omission.Reason)
 		}
 		if out.json {
 			return printJSON(out, diff)

@@ -4,14 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"regexp"
-	"strings"
 	"syscall"
 
 	"github.com/drover/drover/schema"
+	"github.com/drover/drover/worker/changes"
 	"github.com/drover/drover/worker/sandbox"
 	"github.com/drover/drover/worker/session"
 )
@@ -81,11 +80,7 @@ func (s *site) fetch(ctx context.Context, policy sandbox.Policy, from schema.Wor
 	cloning, cancel := context.WithTimeout(ctx, s.config.Timeouts.Clone)
 	defer cancel()
 	defer context.AfterFunc(cloning, box.Kill)()
-	err := runGit(box.Sandbox, cloneScript, []string{from.Git, from.Ref}, func(stdout io.Reader) error {
-		output, err := io.ReadAll(stdout)
-		commit = strings.TrimSpace(string(output))
-		return err
-	})
+	commit, err := changes.RunScript(box.Sandbox, cloneScript, from.Git, from.Ref)
 	switch survivors := box.Close(); {
 	case ctx.Err() != nil:
 		return "", errCalledOff

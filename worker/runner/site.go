@@ -94,6 +94,7 @@ func (s *site) open(ctx context.Context, launch session.Launch) *schema.Error {
 	if s.box, failure = s.startGated(ctx, policy); failure != nil {
 		return failure
 	}
+	s.configureGit(s.box.Sandbox, settings.Workspace)
 	s.unhook = context.AfterFunc(s.work.ctx, s.box.Kill)
 	r.host.sites.add(s, s.box.Sandbox)
 	return nil

@@ -202,6 +202,7 @@ type Patch struct {
 	Error string
 	// Deferred says that the next patch will have what this one lacks.
 	Deferred bool
+	Omitted  []schema.Omission
 }
 
 func (Answered) isEffect()      {}

@@ -108,7 +108,8 @@ func (m *Machine) handOver(job Job, ending schema.Event, patch *Patch) {
 		result.Status = schema.TaskCancelled
 	}
 	if patch != nil {
-		if result.PatchBlob, result.PatchError = patch.Blob, patch.Error; !patch.Deferred {
+		result.PatchBlob, result.PatchError, result.Omitted = patch.Blob, patch.Error, patch.Omitted
+		if !patch.Deferred {
 			m.state.Saved.Patches++
 		}
 	} else if turn != nil && turn.ID == job.ID && ending.Error != nil && m.state.Profile.Settings.Workspace.Path == "" {

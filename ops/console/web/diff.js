@@ -43,16 +43,23 @@ function lines(rows) {
 
 const tally = (added, removed) => h('span.tally', h('ins', `+${added}`), h('del', `−${removed}`));
 
+function omissions(omitted) {
+  const rows = () => h('ul', omitted.map(({path, reason}) => h('li', h('code', path), `: ${reason}`)));
+  const node = fold('.change.omitted', [h('span.name', 'Left out of the patch'), h('span.tag', count(omitted.length, 'path'))], rows);
+  node.open = true;
+  return node;
+}
+
 export function diffPanel(session) {
   const [summary, view] = [h('p.summary'), h('.view.changes', {tabindex: 0}, h('p.empty', 'Loading…'))];
   let latest, shown;
 
-  function draw({base, patch}) {
+  function draw({base, patch, omitted = []}) {
     const files = changes(patch);
     const total = (name) => files.reduce((n, file) => n + file[name], 0);
     fill(summary, h('strong', count(files.length, 'file')), tally(total('added'), total('removed')), h('span.muted', 'since ', h('code', base.slice(0, 8))));
     let room = linesAtOnce;
-    fill(view, files.length ? files.map(({name, note, rows, added, removed}) => {
+    fill(view, omitted.length > 0 && omissions(omitted), files.length + omitted.length ? files.map(({name, note, rows, added, removed}) => {
       const node = fold('.change', [h('span.name', name), note && h('span.tag', note), tally(added, removed)], () => lines(rows));
       node.open = rows.length > 0 && (room -= rows.length) >= 0;
       return node;
@@ -64,8 +71,9 @@ export function diffPanel(session) {
     try {
       const diff = await asked;
       if (diff.patch_data) diff.patch = new TextDecoder().decode(Uint8Array.from(atob(diff.patch_data), (byte) => byte.charCodeAt(0)));
-      if (asked === latest && diff.patch !== shown) draw(diff);
-      if (asked === latest) shown = diff.patch;
+      const content = JSON.stringify(diff.omitted) + diff.patch;
+      if (asked === latest && content !== shown) draw(diff);
+      if (asked === latest) shown = content;
     } catch (error) {
       if (asked !== latest) return;
       shown = null;
