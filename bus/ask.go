@@ -3,6 +3,7 @@ package bus
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -95,6 +96,9 @@ func ask[Answer, Body any](ctx context.Context, c *Client, subject string, body 
 		err := c.conn.Ask(attempt, subject, data, &answer)
 		if errors.Is(err, nats.ErrNoResponders) {
 			return schema.Errorf(schema.CodeNotReady, "no worker of fleet %q is running", c.conn.Fleet)
+		}
+		if errors.Is(err, context.DeadlineExceeded) {
+			return store.Pending(fmt.Errorf("no worker has answered: %w", err))
 		}
 		return err
 	})

@@ -1,7 +1,8 @@
 // Package bus is the Go client of a Drover fleet: it sends commands, waits for
 // what comes of them, watches sessions and asks about them.
 //
-// Calls retry through broker outages until their context ends. An error that the
+// Calls retry through broker outages until their context ends. One that has been failing for
+// 3 seconds is logged with log/slog, or reported to the Stalls that watch its context. An error that the
 // fleet gave is a *schema.Error, and so is a refusal by the broker's permissions.
 package bus
 
@@ -79,6 +80,19 @@ func (c *Client) Close() { c.conn.Close() }
 
 // Connected reports whether the client has a broker at this moment.
 func (c *Client) Connected() bool { return c.conn.NATS.IsConnected() }
+
+// CheckBroker fails if the server that the client has at this moment is too old for a fleet.
+func (c *Client) CheckBroker() error { return c.conn.CheckServer() }
+
+// Stalls follows the retries of the calls whose context it watches.
+type Stalls = store.Stalls
+
+// Stall is a report of calls that keep failing.
+type Stall = store.Stall
+
+// NewStalls calls report when a call has been failing for 3 seconds, every 10 seconds while any
+// does, and when none does any more. report must not block.
+func NewStalls(report func(Stall)) *Stalls { return store.NewStalls(report) }
 
 // Sizes are the operator's choices for the fleet's streams.
 type Sizes = store.Sizes

@@ -65,6 +65,14 @@ groups:
           summary: "A message has waited {{ $value | humanizeDuration }} and has no slot"
           description: Add workers, or raise --slots.
 
+      - alert: DroverRequestsStalled
+        expr: drover_stalled_requests > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "Requests of worker {{ $labels.instance }} keep failing"
+          description: Its log has the error. Look for a missing stream, a permission that the broker refuses, or a server that is too old.
+
       - alert: DroverWorkerCannotLaunch
         expr: max by (job, fleet, instance) (drover_launch_fault) == 1
         for: 2m

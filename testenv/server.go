@@ -89,6 +89,17 @@ func (s *Server) Start() {
 	})
 }
 
+// Replace kills the server, and runs another program at its address with an empty store.
+func (s *Server) Replace(program string) {
+	s.t.Helper()
+	s.Kill()
+	if err := os.RemoveAll(filepath.Join(s.Dir, "jetstream")); err != nil {
+		s.t.Fatal(err)
+	}
+	s.args[0] = program
+	s.Start()
+}
+
 // PID is that of the running process.
 func (s *Server) PID() int { return s.process.Process.Pid }
 

@@ -51,10 +51,16 @@ func browse[Answer any](ctx context.Context, t *tenure, q asked, look func(*sand
 		agent = config.Agent{Sandboxed: t.worker.sandboxed, Timeouts: config.DefaultTimeouts()}
 	}
 	inspect := func(dir string) error {
-		return t.host.Inspect(ctx, agent, settings.Workspace, dir, func(box *sandbox.Sandbox) (err error) {
+		err := t.host.Inspect(ctx, agent, settings.Workspace, dir, func(box *sandbox.Sandbox) (err error) {
 			answer, err = look(box)
 			return err
 		})
+		if err == nil || schema.CodeOf(err) != "" || errors.Is(err, store.ErrFull) || ctx.Err() != nil {
+			return err
+		}
+		// The failure is this machine's, and without a code the query would be retried.
+		t.host.Log.Warn().Err(err).Str("session", q.Session).Msg("cannot read a workspace for a query")
+		return schema.Errorf(schema.CodeNotReady, "the workspace could not be read; the worker's log says why")
 	}
 	switch dir, here := t.host.Disk.Peek(q.Session, state.Saved.Token); {
 	case settings.Workspace.Path != "" && cmp.Or(state.Saved.Holder, t.host.Name) != t.host.Name:
@@ -105,7 +111,7 @@ func (t *tenure) keeperOf(ctx context.Context, state *session.State) (schema.Wor
 func (t *tenure) viewCheckpoint(id string, layers []schema.Blob, inspect func(dir string) error) error {
 	view, err := t.worker.views.Open(id)
 	if err != nil {
-		return err
+		return store.Pending(err) // another query has the view
 	}
 	defer view.Close()
 	token := "empty"

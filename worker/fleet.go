@@ -52,10 +52,14 @@ func (f *fleet) byID(id string) (schema.Worker, bool) {
 	return schema.Worker{}, false
 }
 
-func (f *fleet) has(name string) bool {
+// idOf returns the id of the live worker with that name, or "".
+func (f *fleet) idOf(name string) string {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return slices.ContainsFunc(f.workers, func(w schema.Worker) bool { return w.Name == name })
+	if i := slices.IndexFunc(f.workers, func(w schema.Worker) bool { return w.Name == name }); i >= 0 {
+		return f.workers[i].ID
+	}
+	return ""
 }
 
 func (f *fleet) suspect(id string) {

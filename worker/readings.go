@@ -21,9 +21,12 @@ func (w *Worker) Unready() error {
 		if faults := t.describe().Faults(); len(faults) > 0 {
 			return errors.New("cannot launch: " + strings.Join(faults, "; "))
 		}
-		return nil
+		return w.stalls.Unready()
 	}
 }
+
+// Stalls has the worker's retries.
+func (w *Worker) Stalls() *store.Stalls { return w.stalls }
 
 // Load is the worker's slots and how they are used.
 func (w *Worker) Load() schema.Worker {

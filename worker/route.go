@@ -30,13 +30,21 @@ func (t *tenure) CommandStream() int64 { return t.doorbell.Load().Stream }
 
 // listen takes this worker's share of the doorbell.
 func (t *tenure) listen(ctx context.Context) {
+	// Listen returns only to fail, so this streak is over once it has lapsed.
+	streak := store.NewStreak(ctx)
+	defer streak.End()
 	for {
+		began := time.Now()
 		err := t.doorbell.Load().Listen(ctx, t.rung)
 		if ctx.Err() != nil {
 			return
 		}
+		streak.Fail(began, fmt.Errorf("listen for commands: %w", err))
 		t.host.Log.Warn().Err(err).Msg("the doorbell fell silent; setting it up again")
-		doorbell, err := store.Retried(ctx, func() (*store.Doorbell, error) { return t.conn.Doorbell(ctx) })
+		doorbell, err := store.Retried(ctx, func() (*store.Doorbell, error) {
+			doorbell, err := t.conn.Doorbell(ctx)
+			return doorbell, store.Again(err)
+		})
 		if err != nil {
 			t.pause(time.Second)
 			continue
@@ -196,7 +204,7 @@ func (t *tenure) route(ring *store.Ring) (*claim, error) {
 		}
 		if lease, err = t.conn.PointLease(ctx, id, lease, t.id); err != nil {
 			// After a conflict too, the remedy is to read again.
-			return nil, errors.New("take the lease: " + err.Error())
+			return nil, store.Again(fmt.Errorf("take the lease: %w", err))
 		}
 		return &claim{loaded, lease}, nil
 	})
@@ -234,7 +242,7 @@ func (t *tenure) place(ring store.Ring, loaded runner.Loaded) (here bool, err er
 		if err := t.fleet.refresh(t.ctx, t.conn); err != nil {
 			return false, err
 		}
-		if time.Now().Before(t.patientUntil) && !t.fleet.has(need.Holder) {
+		if time.Now().Before(t.patientUntil) && t.fleet.idOf(need.Holder) == "" {
 			t.snooze(ring)
 			return false, nil
 		}
@@ -336,7 +344,7 @@ func (t *tenure) Neighbour(ctx context.Context, id string) (*runner.Runner, *sch
 			t.conn.Ring(cmp.Or(lease.Worker, t.id), store.Ring{Session: id, Yield: true})
 		}
 		t.attend(store.Ring{Session: id, Wake: true, Placed: true})
-		return nil, errNoOwner
+		return nil, store.Pending(errNoOwner)
 	})
 	if failure, coded := errors.AsType[*schema.Error](err); coded || err == nil {
 		return r, failure

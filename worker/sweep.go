@@ -16,7 +16,12 @@ const sweepEvery = time.Second
 // sweepLeases finds the sessions whose owner is gone, without waiting for a command.
 func (t *tenure) sweepLeases() {
 	// Leases come first, so that any worker that they name is in the view if it lives.
-	if t.leases.Sync(t.ctx, t.noteLease) != nil || t.fleet.refresh(t.ctx, t.conn) != nil {
+	if t.persist(func() error {
+		if err := t.leases.Sync(t.ctx, t.noteLease); err != nil {
+			return err
+		}
+		return t.fleet.refresh(t.ctx, t.conn)
+	}) != nil {
 		return
 	}
 	for owner, sessions := range t.leased {
@@ -56,8 +61,11 @@ func (t *tenure) syncRows(ctx context.Context) error {
 
 // sweepRows wakes parked sessions whose time has come, and looks after the disk.
 func (t *tenure) sweepRows() {
-	err := t.syncRows(t.ctx)
-	if t.indexed.Store(err == nil); err != nil {
+	if t.persist(func() error {
+		err := t.syncRows(t.ctx)
+		t.indexed.Store(err == nil)
+		return err
+	}) != nil {
 		return
 	}
 	for _, id := range t.index.Due(time.Now()) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"os"
 	"strings"
 	"sync"
@@ -23,6 +24,9 @@ const (
 	// comebackGrace is how long after an outage the other workers get to come back
 	// for the sessions whose unsaved files they have.
 	comebackGrace = 5 * time.Second
+	// publishGrace is how long a drain waits, at most, before it tells a session whose events
+	// cannot be published to leave them to its next owner. It outlasts an election.
+	publishGrace = 10 * time.Second
 	// lastCall is how long after the drain timeout sessions get to be stored.
 	lastCall = 2 * time.Minute
 )
@@ -106,7 +110,7 @@ func (w *Worker) newTenure(ctx, setup context.Context) (*tenure, error) {
 	}
 	t.storage.Store(&storage)
 	if err := t.renew(setup); err != nil {
-		return nil, errors.New("first heartbeat: " + err.Error())
+		return nil, store.Again(fmt.Errorf("first heartbeat: %w", err))
 	}
 	if w.lostLease {
 		t.patientUntil = time.Now().Add(comebackGrace)
@@ -128,6 +132,7 @@ func (t *tenure) run() error {
 	if !t.worker.options.Solitary {
 		t.spawn(func() { t.every(sweepEvery, t.watchHealth) })
 	}
+	t.spawn(t.watchStreams)
 	t.succeed()
 	t.spawn(func() {
 		defer close(listened)
@@ -136,6 +141,7 @@ func (t *tenure) run() error {
 	t.spawn(func() { t.every(sweepEvery, t.watchStorage) })
 	t.spawn(func() { t.every(sweepEvery, t.sweepLeases) })
 	t.spawn(func() { t.every(sweepEvery, t.sweepRows) })
+	t.spawn(func() { t.every(sweepEvery, t.rebuildBuckets) })
 	t.worker.serving.Store(t)
 	defer t.worker.serving.Store(nil)
 	t.host.Log.Info().Str("id", t.id).Int("slots", t.slots.capacity).Msg("ready")
@@ -166,7 +172,7 @@ func (t *tenure) run() error {
 // succeed ends this data folder's earlier identities. It comes once the new one can
 // be reached, so that a peer who finds their sessions orphaned sends them here.
 func (t *tenure) succeed() {
-	_ = store.Retry(t.ctx, func() error { // it fails only when the tenure is over
+	_ = t.persist(func() error { // it fails only when the tenure is over
 		for w := t.worker; len(w.spent) > 0; w.spent = w.spent[1:] {
 			if err := t.conn.DropHeartbeat(t.ctx, w.spent[0]); err != nil {
 				return err
@@ -254,6 +260,8 @@ func (t *tenure) keepAlive() {
 	expiry := time.AfterFunc(time.Until(*t.deadline.Load()), func() { t.end(runner.ErrLeaseLost) })
 	defer expiry.Stop()
 	interval := t.worker.options.Lease / 5
+	streak := store.NewStreak(t.ctx)
+	defer streak.End()
 	for lastGood, lastChange := time.Now(), time.Now(); t.pause(announceGap); {
 		select {
 		case <-t.ctx.Done():
@@ -261,8 +269,14 @@ func (t *tenure) keepAlive() {
 		case <-t.changed:
 		case <-time.After(time.Until(lastGood.Add(interval))):
 		}
-		switch err := t.renew(t.ctx); {
+		began := time.Now()
+		err := t.renew(t.ctx)
+		if err != nil && t.ctx.Err() == nil {
+			streak.Fail(began, fmt.Errorf("renew the heartbeat: %w", err))
+		}
+		switch {
 		case err == nil:
+			streak.End()
 			lastGood, lastChange = time.Now(), time.Now()
 			expiry.Reset(time.Until(*t.deadline.Load()))
 		case errors.Is(err, store.ErrConflict):
@@ -283,11 +297,15 @@ func (t *tenure) drain() {
 	t.postToAll(session.Leave{Reason: schema.ReasonDrained})
 	timeout := time.NewTimer(t.worker.options.DrainTimeout)
 	defer timeout.Stop()
+	reminder := time.NewTicker(publishGrace)
+	defer reminder.Stop()
 	for timedOut := false; t.describe().Sessions > 0; {
 		select {
 		case <-t.ctx.Done():
 			return
 		case <-t.vacated:
+		case <-reminder.C:
+			t.postToAll(session.Leave{Reason: schema.ReasonDrained})
 		case <-timeout.C:
 			if timedOut {
 				t.host.Log.Error().Msg("some sessions could not be stored, and will be recovered")

@@ -112,6 +112,11 @@ type Worker struct {
 	// views are checkpoints that were unpacked for queries.
 	views  *workspace.Disk
 	health health
+	// stalls has the retries of all that the worker does.
+	stalls    *store.Stalls
+	inventory *store.Inventory
+	// rebuildDue says that the leases or the rows were lost, and must be rebuilt from the log.
+	rebuildDue atomic.Bool
 	// spent are earlier identities whose heartbeats may still exist.
 	spent     []string
 	lostLease bool
@@ -169,6 +174,8 @@ func New(ctx context.Context, options Options) (_ *Worker, err error) {
 	if w.host.Conn, err = options.Bus.Dial(); err != nil {
 		return nil, err
 	}
+	w.stalls = store.NewStalls(w.logStall)
+	w.inventory = w.host.Conn.Inventory()
 	w.host.Locator = &proxy.Locator{Brokers: w.host.Conn.Servers}
 	forScreens, err := options.Bus.Dial()
 	if err != nil {
@@ -216,6 +223,7 @@ func (w *Worker) isDraining() bool {
 // context ends first, every process is killed at once, as in a crash.
 func (w *Worker) Run(ctx context.Context) error {
 	defer w.close()
+	ctx = w.stalls.Watch(ctx)
 	for ctx.Err() == nil && !w.isDraining() {
 		t, err := w.beginTenure(ctx)
 		if err == nil {
@@ -250,7 +258,17 @@ func (w *Worker) beginTenure(ctx context.Context) (*tenure, error) {
 	conn := w.host.Conn
 	for {
 		attempt, cancel := context.WithTimeout(waiting, 10*time.Second)
-		err := conn.Setup(attempt, store.Sizes{})
+		err := store.Retry(attempt, func() error {
+			_, err := w.repairStreams(attempt)
+			// What would refuse a start does not end a worker that has run: its disk may have unsaved files.
+			if w.lostLease {
+				return store.Again(err)
+			}
+			return err
+		})
+		if err == nil {
+			err = conn.Setup(attempt, store.Sizes{})
+		}
 		var t *tenure
 		if err == nil {
 			t, err = store.Retried(attempt, func() (*tenure, error) { return w.newTenure(ctx, attempt) })

@@ -106,6 +106,13 @@ func (m *Mirror[T]) Sync(ctx context.Context, changed func(key string, old, now 
 	return nil
 }
 
+// Reset has the next Sync start over. A bucket that was made again counts its revisions from 1.
+func (m *Mirror[T]) Reset() {
+	m.syncing.Lock()
+	defer m.syncing.Unlock()
+	m.synced = time.Time{}
+}
+
 // Get returns a key's value as of the last Sync, or the zero value.
 func (m *Mirror[T]) Get(key string) T {
 	m.mu.RLock()

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -122,61 +121,12 @@ func (c *Conn) LimitReads(most int) { c.reading = make(chan struct{}, most) }
 // Close drops the connection.
 func (c *Conn) Close() { c.NATS.Close() }
 
-// Retry calls attempt until it succeeds, fails for a reason that waiting cannot
-// mend, or the context ends.
-func Retry(ctx context.Context, attempt func() error) error {
-	for pause := 5 * time.Millisecond; ; pause = min(2*pause, 500*time.Millisecond) {
-		err := attempt()
-		if !passing(err) {
-			return err
-		}
-		select {
-		case <-ctx.Done():
-			return fmt.Errorf("%w; last error: %w", context.Cause(ctx), err)
-		case <-time.After(pause/2 + rand.N(pause)):
-		}
-	}
-}
-
-// Retried is Retry for an attempt with a result.
-func Retried[T any](ctx context.Context, attempt func() (T, error)) (result T, err error) {
-	err = Retry(ctx, func() error {
-		result, err = attempt()
-		return err
-	})
-	return result, err
-}
-
-// AwaitRoom repeats a write for as long as it fails with ErrFull.
-func AwaitRoom(ctx context.Context, write func() error) error {
-	for {
-		err := write()
-		if !errors.Is(err, ErrFull) {
-			return err
-		}
-		select {
-		case <-ctx.Done():
-			return err
-		case <-time.After(time.Second):
-		}
-	}
-}
-
 // NoFleet makes final the error of a fleet that was never set up, and returns any other as it is.
 func (c *Conn) NoFleet(err error) error {
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		return schema.Errorf(schema.CodeNotReady, "the broker has no fleet %q; start a worker or run drover setup", c.Fleet)
 	}
 	return err
-}
-
-func passing(err error) bool {
-	for _, final := range []error{ErrFenced, ErrConflict, ErrFull, ErrFormat, nats.ErrConnectionClosed, nats.ErrMaxPayload} {
-		if errors.Is(err, final) {
-			return false
-		}
-	}
-	return err != nil && schema.CodeOf(err) == ""
 }
 
 // publish makes one attempt to store a message, and returns its sequence. After

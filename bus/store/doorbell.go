@@ -50,9 +50,6 @@ func (c *Conn) Doorbell(ctx context.Context) (*Doorbell, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	stream, err := c.js.Stream(ctx, c.commands.name)
-	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		_ = c.Setup(ctx, Sizes{}) // the caller's next attempt shows whether it worked
-	}
 	if err != nil {
 		return nil, err
 	}

@@ -52,6 +52,15 @@ func (c *Conn) ReleaseLease(ctx context.Context, session string, held Lease, has
 	return err
 }
 
+// RestoreLease points a lease that was lost with its bucket, unless the session has had one since.
+func (c *Conn) RestoreLease(ctx context.Context, session, worker string) error {
+	_, err := c.PointLease(ctx, session, Lease{}, worker)
+	if errors.Is(err, ErrConflict) {
+		return nil
+	}
+	return err
+}
+
 // Leases mirrors every lease.
 func (c *Conn) Leases() *Mirror[Lease] {
 	return &Mirror[Lease]{conn: c, bucket: c.leases, values: map[string]Lease{}}

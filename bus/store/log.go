@@ -97,7 +97,7 @@ func (l *Log) write(ctx context.Context, tag string, data []byte) (uint64, error
 		seq, err := c.publish(ctx, &nats.Msg{Subject: c.log.prefix + l.session, Data: data},
 			jetstream.WithExpectLastSequencePerSubject(l.head.StreamSeq))
 		if !errors.Is(err, ErrConflict) {
-			return seq, err
+			return seq, untilPermitted(err)
 		}
 		msg, err := c.next(ctx, c.log, l.session, l.head.StreamSeq+1)
 		if err != nil {

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"time"
 
 	"github.com/drover/drover/schema"
@@ -37,7 +38,10 @@ func (c *Conn) Deliver(ctx context.Context, session string, letter json.RawMessa
 		if failure.Error != nil {
 			return failure.Error
 		}
-		return err
+		if err != nil {
+			return Pending(fmt.Errorf("deliver a letter to session %s: %w", session, err))
+		}
+		return nil
 	})
 }
 

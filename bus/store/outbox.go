@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"strconv"
 	"sync/atomic"
@@ -26,6 +25,9 @@ const maxEventBatch = 16
 // Outbox copies a session's committed events to the event stream, once each and
 // in order. Published may be called from any goroutine, the rest from one at a time.
 type Outbox struct {
+	// Meanwhile, if it is set, is called by Publish after each attempt that fails.
+	Meanwhile func()
+
 	conn    *Conn
 	session string
 	// filter is spelled the same by every writer: the server guards a fence by
@@ -52,7 +54,12 @@ func (o *Outbox) Published() uint64 { return o.published.Load() }
 func (o *Outbox) Publish(ctx context.Context, events ...Logged) error {
 	// After any fault they go singly: the broker may have too many batches open.
 	together := o.conn.batchesEvents.Load()
-	return Retry(ctx, func() error {
+	return Retry(ctx, func() (err error) {
+		defer func() {
+			if err != nil && o.Meanwhile != nil {
+				o.Meanwhile()
+			}
+		}()
 		for len(events) > 0 {
 			if err := o.resume(ctx); err != nil {
 				return err
@@ -100,7 +107,7 @@ func (o *Outbox) publish(ctx context.Context, events []Logged) (err error) {
 		}
 		if o.known = err == nil; err != nil {
 			// Whatever went wrong, a conflict included, the remedy is to read again.
-			return errors.New("publish event: " + err.Error())
+			return Again(fmt.Errorf("publish event: %w", err))
 		}
 	}
 	o.published.Store(events[len(events)-1].Seq)
@@ -119,7 +126,7 @@ func (o *Outbox) resume(ctx context.Context) error {
 	}
 	msg, err := o.conn.last(ctx, o.conn.events, o.filter)
 	if err != nil {
-		return err
+		return untilPermitted(err)
 	}
 	var last struct{ Seq uint64 }
 	if json.Unmarshal(msg.Data, &last) == nil {

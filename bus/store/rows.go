@@ -46,7 +46,7 @@ func (w *RowWriter) Write(ctx context.Context, row Row) error {
 				w.revision = revision
 			}
 			if !errors.Is(err, ErrConflict) {
-				return err
+				return untilPermitted(err)
 			}
 			found, revision, err := readKey[Row](ctx, c, c.rows, w.session)
 			if err != nil || found.LogSeq >= row.LogSeq {

@@ -84,6 +84,9 @@ func (c *Conn) Setup(ctx context.Context, sizes Sizes) error {
 }
 
 func (c *Conn) makeStreams(ctx context.Context, sizes Sizes) error {
+	if err := c.CheckServer(); err != nil {
+		return err
+	}
 	for _, layout := range c.layouts() {
 		if err := c.administer(ctx, func(ctx context.Context) error { return c.setup(ctx, layout, sizes) }); err != nil {
 			return fmt.Errorf("set up stream %s: %w", layout.config.Name, err)
@@ -112,7 +115,7 @@ func (c *Conn) setup(ctx context.Context, layout layout, sizes Sizes) error {
 	switch {
 	case err == nil && sizes == Sizes{}:
 		c.learn(existing.CachedInfo().Config)
-		return nil
+		return checkLeader(*existing.CachedInfo())
 	case err == nil:
 		config, write = existing.CachedInfo().Config, c.js.UpdateStream
 	case !errors.Is(err, jetstream.ErrStreamNotFound):
@@ -136,15 +139,19 @@ func (c *Conn) setup(ctx context.Context, layout layout, sizes Sizes) error {
 	if config.Name == c.events.name && sizes.EventAge > 0 {
 		config.MaxAge, config.Duplicates = sizes.EventAge, min(sizes.EventAge, 2*time.Minute)
 	}
+	if config.Name == c.log.name && sizes.EventAge > 0 {
+		config = withMetadata(config, eventAgeKey, sizes.EventAge.String())
+	}
 	// On one server a batch is staged in files of its own, and costs more than it saves.
 	if _, level := c.NATS.ConnectedServerJetStream(); config.Name == c.events.name && config.Replicas > 1 && level >= batchLevel {
 		config.AllowAtomicPublish = true
 	}
 	written, err := write(ctx, config)
-	if err == nil {
-		c.learn(written.CachedInfo().Config)
+	if err != nil {
+		return explain(err)
 	}
-	return explain(err)
+	c.learn(written.CachedInfo().Config)
+	return checkLeader(*written.CachedInfo())
 }
 
 func (c *Conn) learn(config jetstream.StreamConfig) {

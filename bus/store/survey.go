@@ -2,10 +2,13 @@ package store
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/drover/drover/schema"
 )
 
 // Backlog is how much waits, and since when the oldest of it has.
@@ -43,6 +46,8 @@ type StreamHealth struct {
 	Volatile bool
 	// Rolls says that when it is full it drops the oldest, and refuses nothing.
 	Rolls bool
+	// OldLeader is set if the server that leads it is older than OldestServer.
+	OldLeader *schema.Error
 }
 
 // replicaSilence is several of the heartbeats that a follower answers each second.
@@ -82,6 +87,7 @@ func healthOf(info jetstream.StreamInfo) StreamHealth {
 		Volatile: config.Storage == jetstream.MemoryStorage || config.PersistMode == jetstream.AsyncPersistMode,
 		Rolls:    config.Discard == jetstream.DiscardOld,
 	}
+	health.OldLeader, _ = errors.AsType[*schema.Error](checkLeader(info))
 	if cluster := info.Cluster; cluster != nil && cluster.Name != "" {
 		health.Holders = []string{cluster.Leader}
 		for _, replica := range cluster.Replicas {

@@ -16,8 +16,6 @@ import (
 )
 
 const (
-	// oldestBroker is the first with a time to live for each message, which heartbeats need.
-	oldestBroker = "2.11.0"
 	// fillingAt is the percentage at which ops/alerts.yml warns.
 	fillingAt = 65
 	// safeReplicas is the fewest that outlive a server.
@@ -72,6 +70,8 @@ func (d *doctor) checkBroker(ctx context.Context) ([]finding, error) {
 func patiently[T any](ctx context.Context, d *doctor, ask func(context.Context) (T, error)) (answer T, err error) {
 	ctx, cancel := context.WithTimeout(ctx, d.patience)
 	defer cancel()
+	// The finding reports a failure, so nothing else need.
+	ctx = store.NewStalls(func(store.Stall) {}).Watch(ctx)
 	_ = store.Retry(ctx, func() error { // err has the last attempt's error
 		if answer, err = ask(ctx); errors.Is(err, jetstream.ErrStreamNotFound) {
 			return nil
@@ -84,12 +84,12 @@ func patiently[T any](ctx context.Context, d *doctor, ask func(context.Context) 
 func checkServer(conn *store.Conn, hosts string) finding {
 	version := conn.NATS.ConnectedServerVersion()
 	switch {
-	case compareVersions(version, oldestBroker) < 0:
-		return found("broker", verdictFail, "nats-server %s is too old", version).fix("upgrade it to %s", server.VERSION)
+	case conn.CheckServer() != nil:
+		return found("broker", verdictFail, "nats-server %s is too old; Drover needs %s or later", version, store.OldestServer).fix("upgrade it to %s", server.VERSION)
 	case conn.NATS.MaxPayload() < store.MinPayload:
 		return found("broker", verdictFail, "its max_payload is %s", formatSize(conn.NATS.MaxPayload())).
 			fix("set max_payload to %s or more", formatSize(store.MinPayload))
-	case compareVersions(version, server.VERSION) < 0:
+	case store.CompareVersions(version, server.VERSION) < 0:
 		return found("broker", verdictWarn, "nats-server %s; Drover is tested with %s", version, server.VERSION).fix("upgrade it")
 	default:
 		return found("broker", verdictOK, "nats-server %s at %s", version, hosts)
@@ -99,6 +99,9 @@ func checkServer(conn *store.Conn, hosts string) finding {
 func checkReplicas(survey store.Survey, clustered bool) finding {
 	fewest := slices.MinFunc(survey.Streams, func(a, b store.StreamHealth) int { return a.Replicas - b.Replicas })
 	for _, stream := range survey.Streams {
+		if stream.OldLeader != nil {
+			return found("replicas", verdictFail, "%s", stream.OldLeader.Message).fix("upgrade every server to %s", server.VERSION)
+		}
 		if stream.Online < stream.Replicas {
 			return found("replicas", verdictFail, "%d of the %d replicas of %s are up", stream.Online, stream.Replicas, stream.Name).
 				fix("see that the servers %s run and reach each other", strings.Join(slices.Sorted(slices.Values(stream.Holders)), ", "))

@@ -25,13 +25,6 @@ var testedVersions = map[string]string{
 
 var versionNumber = regexp.MustCompile(`\d+\.\d+\.\d+`)
 
-func compareVersions(a, b string) int {
-	var x, y [3]int
-	_, _ = fmt.Sscanf(a, "%d.%d.%d", &x[0], &x[1], &x[2]) // what is missing is 0
-	_, _ = fmt.Sscanf(b, "%d.%d.%d", &y[0], &y[1], &y[2])
-	return slices.Compare(x[:], y[:])
-}
-
 func (d *doctor) checkMachine(ctx context.Context) []finding {
 	var findings []finding
 	agents, err := d.agents.load(config.Options{Secrets: present(d.broker.creds, d.broker.tlsKey)})

@@ -92,6 +92,9 @@ func gatewayCommand() *cobra.Command {
 			return err
 		}
 		defer client.Close()
+		if err := client.CheckBroker(); err != nil {
+			return exitError{exitRejected, err}
+		}
 		settings.options.Log.Info().Stringer("address", listener.Addr()).Msg("ready")
 		if err := gateway.New(client, settings.options).Serve(ctx, listener); err != nil || signals.first.Err() != nil {
 			return err

@@ -74,7 +74,7 @@ func withLink(ctx context.Context, out *printer, options bus.Options, patience t
 	}
 	defer client.Close()
 	l := &link{Client: client, out: out, patience: patience}
-	l.ctx, l.end = context.WithCancelCause(ctx)
+	l.ctx, l.end = context.WithCancelCause(bus.NewStalls(l.noteStall).Watch(ctx))
 	var monitor sync.WaitGroup
 	defer monitor.Wait()
 	defer l.end(nil)
@@ -82,6 +82,13 @@ func withLink(ctx context.Context, out *printer, options bus.Options, patience t
 		monitor.Go(func() { l.monitor(hostsOf(options.URL)) })
 	}
 	return act(l)
+}
+
+// noteStall tells of a request that keeps failing. The monitor tells of a broker that is away.
+func (l *link) noteStall(stall bus.Stall) {
+	if stall.Count > 0 && l.Connected() {
+		l.out.note("still trying after %s: %v", stall.For, stall.Err)
+	}
 }
 
 func (l *link) monitor(hosts string) {

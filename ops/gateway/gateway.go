@@ -62,6 +62,7 @@ type Gateway struct {
 	options Options
 	pace    pace
 	metrics metrics
+	stalls  *bus.Stalls
 	mux     http.ServeMux
 	// largePage is how many bytes of large values end a page of history.
 	largePage int64
@@ -105,7 +106,9 @@ func (g *Gateway) routes() []route {
 
 // New makes a gateway to the client's fleet.
 func New(client *bus.Client, options Options) *Gateway {
-	g := &Gateway{client: client.Previews(), options: options, pace: usualPace, largePage: 16 << 20, metrics: newMetrics()}
+	g := &Gateway{client: client.Previews(), options: options, pace: usualPace, largePage: 16 << 20}
+	g.stalls = bus.NewStalls(g.logStall)
+	g.metrics = newMetrics(g.stalls)
 	g.draining, g.drain = context.WithCancel(context.Background())
 	for _, route := range g.routes() {
 		g.mux.HandleFunc(route.pattern, g.guard(route))
@@ -137,6 +140,7 @@ func (g *Gateway) guard(route route) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		open.Inc()
 		defer open.Dec()
+		r = r.WithContext(g.stalls.Watch(r.Context()))
 		x := &exchange{Request: r, w: w, pace: g.pace, session: r.PathValue("session")}
 		w.Header().Set("Cache-Control", "no-store")
 		var err error
@@ -171,11 +175,9 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	x := &exchange{Request: r, w: w, pace: g.pace}
 	x.expectBody()
 	switch err := cmp.Or(g.checkHost(r), g.checkOrigin(w, r)); {
-	case r.URL.Path == "/readyz" && g.draining.Err() != nil:
-		x.fail(errDraining)
-	case r.URL.Path == "/readyz" && !g.client.Connected():
-		x.fail(schema.Errorf(schema.CodeNotReady, "the gateway has no broker"))
-	case r.URL.Path == "/readyz" || r.URL.Path == "/healthz":
+	case r.URL.Path == "/readyz":
+		g.answerReadiness(x)
+	case r.URL.Path == "/healthz":
 		_ = answer(x, http.StatusOK, struct{}{}) // it always encodes
 	case err != nil:
 		x.fail(err)

@@ -22,6 +22,8 @@ var (
 	draining       = describe("draining", "1 while the worker drains.")
 	ready          = describe("ready", "1 while /readyz answers 200.")
 	launchFault    = describe("launch_fault", "1 while a fault of the worker's keeps it from launching the agent.", "agent")
+	retries        = describe("retries_total", "Attempts at a request that failed, and were repeated.")
+	stalled        = describe("stalled_requests", "Requests that have been failing for over 3 seconds.")
 	slots          = describe("slots", "How many agents the worker may run at once.")
 	slotsHeld      = describe("slots_held", "Agents that run, idle ones included.")
 	slotsNeeded    = describe("slots_needed", "Sessions that are at work, or wait for a slot here.")
@@ -56,6 +58,8 @@ func (g *gauges) Collect(metrics chan<- prometheus.Metric) {
 	for _, offer := range load.Agents {
 		out.flag(launchFault, load.FaultFor(offer.Name) != "", offer.Name)
 	}
+	metrics <- prometheus.MustNewConstMetric(retries, prometheus.CounterValue, float64(g.worker.Stalls().Retries()))
+	out.set(stalled, float64(g.worker.Stalls().Count()))
 	out.set(slots, float64(load.Slots))
 	out.set(slotsHeld, float64(load.Running))
 	out.set(slotsNeeded, float64(load.Busy))

@@ -19,6 +19,7 @@ type Worker interface {
 	// Unready says why it takes no new sessions, or returns nil.
 	Unready() error
 	Load() schema.Worker
+	Stalls() *store.Stalls
 	Queues() map[schema.Reason]store.Backlog
 	// Census is nil while it is not known.
 	Census() map[schema.Status]int

@@ -93,3 +93,14 @@ elif command -v apt-get >/dev/null; then
 		echo "promtool could not be installed: put it on PATH to test the alert rules" >&2
 	rm -rf "$scratch"
 fi
+
+# Debian 12 and 13 have a nats-server that Drover must refuse. It too is only unpacked.
+if ! test -x "$tools/bin/nats-server-old" && command -v apt-get >/dev/null; then
+	echo "installing Debian's nats-server as nats-server-old" >&2
+	scratch=$(mktemp -d)
+	(cd "$scratch" && { apt-get download -qq nats-server || { apt-get update -qq && apt-get download -qq nats-server; }; } &&
+		dpkg --compare-versions "$(dpkg-deb --field nats-server_*.deb Version)" lt 2.11 &&
+		dpkg-deb --fsys-tarfile nats-server_*.deb | tar -x ./usr/sbin/nats-server && mv usr/sbin/nats-server "$tools/bin/nats-server-old") >&2 ||
+		echo "no nats-server before 2.11 could be installed: put one at $tools/bin/nats-server-old to test its refusal" >&2
+	rm -rf "$scratch"
+fi

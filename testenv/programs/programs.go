@@ -32,6 +32,12 @@ func NATS(t testing.TB) string {
 	return pinned(t, "nats")
 }
 
+// OldNATSServer returns the path of a nats-server that is too old for Drover.
+func OldNATSServer(t testing.TB) string {
+	t.Helper()
+	return pinned(t, "nats-server-old")
+}
+
 // Promtool returns the path of Prometheus's checker of rules and metrics.
 func Promtool(t testing.TB) string {
 	t.Helper()

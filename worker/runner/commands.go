@@ -3,6 +3,7 @@ package runner
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/drover/drover/bus/store"
@@ -22,9 +23,10 @@ type commandReader struct {
 	cursor store.Position
 	// unread holds from a claim until the stream seems to have no more, since
 	// the last owner took its bells with it.
-	unread  bool
-	misses  int
-	retryAt time.Time
+	unread   bool
+	misses   int
+	retryAt  time.Time
+	failures *store.Streak
 }
 
 // admit gives the machine the commands that bells have announced. It reads them
@@ -42,7 +44,13 @@ func (r *Runner) admit(ctx context.Context) error {
 			reader.retryAt = time.Now()
 			return nil
 		}
+		began := time.Now()
 		command, found, err := r.host.Conn.NextCommand(ctx, r.id, stream, reader.cursor)
+		if err == nil {
+			reader.failures.End()
+		} else if ctx.Err() == nil {
+			reader.failures.Fail(began, fmt.Errorf("read a command: %w", err))
+		}
 		if found {
 			if err := r.admitOne(ctx, command); err != nil {
 				return err

@@ -34,13 +34,8 @@ type journal struct {
 func (r *Runner) claim(ctx context.Context) error {
 	before, state := r.journal.log.Head(), r.machine.State()
 	r.journal.layers, r.journal.littered = state.Saved.Layers, state.Activity.Worker != ""
-	for event, err := range retriedEvents(ctx, r.host.Conn, r.id, before, before.Published) {
-		if err == nil {
-			err = r.publisher.send(batch{events: []store.Logged{event}})
-		}
-		if err != nil {
-			return err
-		}
+	if err := r.publisher.send(batch{head: before}); err != nil {
+		return err
 	}
 	_, offered := r.host.Agents[state.Profile.Settings.Agent]
 	token := state.Saved.Token
@@ -111,13 +106,8 @@ func (r *Runner) append(ctx context.Context, step session.Step) error {
 	state := r.machine.State()
 	r.live.update(state.Activity.Turn, r.machine.Closing(), step.Events)
 	r.observe(step.Events)
-	row := store.Row{
-		Summary: state.Summary(r.id), Holder: state.Saved.Holder, Deleted: !state.Exists(), LogSeq: r.journal.log.Head().StreamSeq,
-	}
-	if step.Released {
-		row.Due = state.Due()
-	}
-	out := batch{events: events}
+	row := RowOf(r.id, state, r.journal.log.Head())
+	out := batch{head: r.journal.log.Head(), events: events}
 	if state.Exists() || r.journal.erase != nil {
 		out.row = &row
 	}
@@ -154,10 +144,15 @@ func (r *Runner) follow(ctx context.Context, step session.Step) error {
 	if r.released = step.Released; !r.released {
 		return nil
 	}
+	published, err := r.awaitPublished()
+	if !published {
+		r.unpublished = true
+		return err
+	}
 	// Without this last watermark, a wake after the events have expired from
 	// their stream would publish the newest of them again.
-	if err := r.publisher.flush(); err != nil || r.publisher.outbox.Published() == r.journal.log.Head().Published {
-		return err
+	if r.publisher.outbox.Published() == r.journal.log.Head().Published {
+		return nil
 	}
 	return r.mark(ctx, r.partingSnapshot())
 }
@@ -187,7 +182,9 @@ func (r *Runner) mark(ctx context.Context, snapshot json.RawMessage) error {
 func (r *Runner) prepareErase(ctx context.Context) error {
 	r.stopWork()
 	r.work = newGroup(ctx)
-	if err := r.publisher.flush(); err != nil {
+	// The rest of a deletion waits for the broker, and needs no slot.
+	r.host.Worker.Report(r, SlotNone)
+	if err := r.publisher.flush(r.journal.log.Head()); err != nil {
 		return err
 	}
 	events, err := r.publisher.outbox.End(ctx)
@@ -202,7 +199,7 @@ func (r *Runner) erase(ctx context.Context) error {
 	if err := r.files.Remove(); err != nil {
 		r.log.Error().Err(err).Msg("cannot remove a deleted session's files")
 	}
-	if err := r.publisher.flush(); err != nil {
+	if err := r.publisher.flush(r.journal.log.Head()); err != nil {
 		return err
 	}
 	if err := r.host.Conn.Erase(ctx, r.id, *r.journal.erase); err != nil {

@@ -89,6 +89,13 @@ func (m *mailbox) takeBells(match func(store.Bell) bool) (taken []store.Bell) {
 	return taken
 }
 
+// hasCallers reports that a command or a letter waits.
+func (m *mailbox) hasCallers() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return len(m.bells)+len(m.mail) > 0
+}
+
 func (m *mailbox) hasBell(match func(store.Bell) bool) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()

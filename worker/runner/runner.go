@@ -177,6 +177,8 @@ type Runner struct {
 	saving     bool
 	slotted    bool
 	released   bool
+	// unpublished says that the release has left events for the next owner to publish.
+	unpublished bool
 }
 
 // New prepares to claim a session. The caller has read its log and, after that,
@@ -198,8 +200,8 @@ func New(host *Host, id string, loaded Loaded) *Runner {
 	return r
 }
 
-// Run claims the session and returns nil once its release is in the log and all
-// its events are published. However it returns, no process is left.
+// Run claims the session and returns nil once its release is in the log and, unless
+// HasWork, all its events are published. However it returns, no process is left.
 func (r *Runner) Run(ctx context.Context) (err error) {
 	end := sync.OnceFunc(func() { close(r.ended) })
 	defer end()
@@ -211,6 +213,8 @@ func (r *Runner) Run(ctx context.Context) (err error) {
 	r.publisher = startPublisher(ctx, r.host.Conn, r.id, r.journal.log.Head().Published)
 	defer r.publisher.stop()
 	r.tenure, r.work = ctx, newGroup(ctx)
+	r.commands.failures = store.NewStreak(ctx)
+	defer r.commands.failures.End()
 	defer r.stopWork()
 	defer end()
 
@@ -241,7 +245,7 @@ func (r *Runner) stopWork() {
 }
 
 // HasWork reports, after Run, that the session needs another owner.
-func (r *Runner) HasWork() bool { return r.machine.State().NeedsOwner() }
+func (r *Runner) HasWork() bool { return r.machine.State().NeedsOwner() || r.unpublished }
 
 // turnOver takes the inputs that are there, commits them, and waits for more.
 func (r *Runner) turnOver(ctx context.Context, timer *time.Timer) error {

@@ -121,6 +121,19 @@ tests:
           - {labels: 'ALERTS{alertname="DroverWorkerCannotLaunch", alertstate="firing", severity="warning", job="w", fleet="f", instance="a"}', value: 1}
           - {labels: 'ALERTS{alertname="DroverNoHealthyWorker", alertstate="firing", severity="critical", job="w", fleet="f"}', value: 1}
 
+  - name: requests stall for a moment, and then for long
+    interval: 1m
+    input_series:
+      - {series: 'drover_draining{job="w", fleet="f", instance="a"}', values: 0x40}
+      - {series: 'drover_stalled_requests{job="w", fleet="f", instance="a"}', values: 0 1 0 0 3x5}
+    promql_expr_test:
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 4m
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 7m
+        exp_samples:
+          - {labels: 'ALERTS{alertname="DroverRequestsStalled", alertstate="firing", severity="warning", job="w", fleet="f", instance="a"}', value: 1}
+
   - name: no worker has the agent
     interval: 1m
     input_series:
