@@ -43,6 +43,7 @@ const (
 	CodeWorkerDrained          Code = "worker_drained"
 	CodeStorageFull            Code = "storage_full"
 	CodeRestored               Code = "restored"
+	CodeInternal               Code = "internal_error"
 	CodeCancelled              Code = "cancelled"
 )
 

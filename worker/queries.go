@@ -8,6 +8,7 @@ import (
 
 	"github.com/drover/drover/bus/store"
 	"github.com/drover/drover/schema"
+	"github.com/drover/drover/worker/panics"
 	"github.com/drover/drover/worker/runner"
 	"github.com/drover/drover/worker/session"
 	"github.com/drover/drover/worker/workspace"
@@ -35,7 +36,12 @@ func (t *tenure) answer(question store.Question) {
 	t.spawn(func() {
 		ctx, cancel := context.WithTimeout(t.ctx, answerTimeout)
 		defer cancel()
-		answer, err := t.query(ctx, question)
+		var answer any
+		var err error
+		panics.Guard(func() { answer, err = t.query(ctx, question) }, func(bug error) {
+			t.host.Log.Error().Err(bug).Str("session", question.Session).Msg("a query has met a bug")
+			err = schema.Errorf(schema.CodeInternal, "the query met an internal error; the worker's log has it")
+		})()
 		if !question.Forwarded {
 			<-t.answering
 		}
