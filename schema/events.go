@@ -120,6 +120,7 @@ const (
 	ReasonNoSlot     Reason = "no_slot"
 	ReasonNoWorker   Reason = "no_worker"
 	ReasonApproval   Reason = "approval"
+	ReasonStopping   Reason = "stopping"
 	ReasonStopped    Reason = "stopped"
 	ReasonRecovering Reason = "recovering"
 	ReasonCompacting Reason = "compacting"

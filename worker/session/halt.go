@@ -29,6 +29,14 @@ func (m *Machine) admitInterrupt(ref Ref, target string) *schema.Error {
 		return schema.Errorf(schema.CodeInvalid, "message %q was steered into turn %q; interrupt that one", target, turn.ID)
 	case i >= 0:
 		m.drop(m.state.Jobs[i], nil)
+		if target == "" {
+			m.callOffLaunch()
+		}
+	case target == "" && m.process.phase == starting && len(m.state.Jobs) > 0 && m.process.awaiting != "":
+		// The launch is for a control.
+		m.drop(m.state.Jobs[0], errInterrupted)
+		m.callOffLaunch()
+	case target == "" && m.callOffLaunch():
 	case target == "" && len(activity.Approvals) > 0:
 		m.cancelApprovals()
 	default:
@@ -36,6 +44,23 @@ func (m *Machine) admitInterrupt(ref Ref, target string) *schema.Error {
 	}
 	m.answer(result(ref, outcome, nil), ref)
 	return nil
+}
+
+var errInterrupted = schema.Errorf(schema.CodeCancelled, "the agent's start was interrupted")
+
+// callOffLaunch withdraws what wants the agent started without being a job, and reports whether there was any.
+// The launch then ends, unless a job needs it.
+func (m *Machine) callOffLaunch() bool {
+	if m.process.phase != starting {
+		return false
+	}
+	wasWarming := m.process.warm
+	m.process.warm = false
+	opens := m.takeWaiters(Waiter.opensScreen)
+	for _, waiter := range opens {
+		m.answer(result(waiter.Ref, schema.OutcomeFailed, errInterrupted), waiter.Ref)
+	}
+	return wasWarming || len(opens) > 0
 }
 
 func (m *Machine) answerInterrupts(end outcome) {

@@ -164,6 +164,10 @@ func (w *world) playAgent(t *rapid.T) {
 		w.agent(steered)
 		return
 	}
+	if pick(t, false, false, false, false, false, true) {
+		_, _ = ask(w.rig, session.Wait{Signal: "ci", For: time.Minute}) // it is refused while the turn is being ended
+		return
+	}
 	usage := []schema.Usage{{Model: "x", InputTokens: 1}}
 	event := pick[harness.Event](t,
 		harness.TurnEnded{Turn: w.turn, Usage: usage}, harness.TurnEnded{Turn: w.turn}, harness.TurnEnded{Turn: w.turn, Cancelled: true},
@@ -213,6 +217,7 @@ func (w *world) observe() {
 	if got, want := encode(normal(folded)), encode(normal(*w.machine.State())); !bytes.Equal(got, want) {
 		t.Fatalf("the log folds to\n%s\nbut the state is\n%s", got, want)
 	}
+	w.checkReason(folded)
 	for _, event := range w.events[w.checked:] {
 		switch {
 		case event.Type == schema.EventSessionDeleted:
@@ -242,6 +247,21 @@ func (w *world) observe() {
 		}
 		w.restart(len(w.events)%2 == 0)
 		w.observe()
+	}
+}
+
+// checkReason fails unless the status's reason agrees with the state.
+func (w *world) checkReason(state session.State) {
+	activity := state.Activity
+	agrees := map[schema.Reason]bool{
+		schema.ReasonWait:       len(state.Waits.Open) > 0,
+		schema.ReasonApproval:   len(activity.Approvals)+len(state.Family.Requests) > 0,
+		schema.ReasonCompacting: activity.Compacting,
+		schema.ReasonNoSlot:     !w.machine.HoldsSlot(),
+		schema.ReasonStopping:   len(activity.Waiters) > 0,
+	}
+	if agreed, checked := agrees[activity.Reason]; checked && !agreed {
+		w.t.Fatalf("the reason %q is not true\n%s", activity.Reason, numbered(w.events))
 	}
 }
 

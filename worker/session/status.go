@@ -51,18 +51,37 @@ func (m *Machine) status() (schema.Status, schema.Reason) {
 		case m.leaving == schema.ReasonDrained && len(m.state.Jobs) > 0:
 			return schema.StatusQueued, schema.ReasonDrained
 		case m.NeedsSlot():
-			// The runner answers within this step.
+			return activity.Status, activity.Reason // the runner answers within this step
 		case resting && slices.ContainsFunc(m.state.Jobs, Job.isMessage):
 			return schema.StatusQueued, ""
 		case activity.Status == schema.StatusWaiting || activity.Reason == schema.ReasonCompacting:
 			return schema.StatusRunning, ""
 		}
-		return activity.Status, activity.Reason
+		return m.unchangedStatus()
 	case activity.Failure != nil:
 		return schema.StatusFailed, m.state.awaits()
 	case activity.Stopped && m.state.awaits() == "":
 		return schema.StatusIdle, schema.ReasonStopped
 	default:
 		return schema.StatusIdle, m.state.awaits()
+	}
+}
+
+// unchangedStatus is the status of a session whose open work gives it no other, such as one whose processes
+// are being ended. Its reason is dropped or replaced once it is no longer true.
+func (m *Machine) unchangedStatus() (schema.Status, schema.Reason) {
+	status, reason := m.state.Activity.Status, m.state.Activity.Reason
+	switch {
+	case reason == schema.ReasonStopped, reason == "" && m.stopping():
+		return status, reason
+	case m.stopping():
+		// The session is not idle until the stop has worked.
+		return schema.StatusRunning, schema.ReasonStopping
+	case status == schema.StatusIdle || status == schema.StatusFailed:
+		return status, m.state.awaits()
+	case reason == schema.ReasonRecovering && m.recovering:
+		return status, reason
+	default:
+		return status, ""
 	}
 }

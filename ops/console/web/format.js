@@ -37,7 +37,7 @@ export function usageLine(usage) {
 
 const reasons = {
   approval: 'needs approval', terminal: 'needs you at its screen', no_slot: 'waiting for a slot', no_worker: 'waiting for a worker',
-  no_healthy_worker: 'waiting for a healthy worker',
+  no_healthy_worker: 'waiting for a healthy worker', stopping: 'stopping',
   children: 'waiting for sub-agents', wait: 'waiting to be woken', stopped: 'stopped', recovering: 'recovering', compacting: 'compacting',
 };
 
