@@ -92,7 +92,7 @@ func (m *Model) answer(r *http.Request, c call, out reply) {
 	if request.Purpose == PurposeCompaction {
 		steps = append(c.entries.beforeSummary(), steps...)
 	}
-	if !m.admit(request, out) {
+	if !m.admit(request, out) || !m.withinLimits(request, r.ContentLength, out) {
 		return
 	}
 	identity := []string{request.Prompt}

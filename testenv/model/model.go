@@ -93,7 +93,8 @@ type Model struct {
 	requests []Request
 	gates    map[string]*gate
 	// cut holds the answers that were cut and have not been asked for again.
-	cut map[string]bool
+	cut    map[string]bool
+	limits limits
 }
 
 type gate struct {

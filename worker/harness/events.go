@@ -11,7 +11,11 @@ type Conversation struct{ ID string }
 
 // StateLost says that the files for Launch.Resume were gone or unusable. The
 // Message says what the driver did instead.
-type StateLost struct{ Message string }
+type StateLost struct {
+	Message string
+	// Retold says that the conversation is only in the log, until a Conversation follows.
+	Retold bool
+}
 
 // Cleared says that a person dropped the agent's context. A Conversation follows
 // once there is something to resume.

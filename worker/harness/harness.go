@@ -118,8 +118,12 @@ type Launch struct {
 	Resume string
 	// History reads the conversation from the log: what the agent was handed and
 	// its items, since the last clear or the last compaction that left a summary.
-	// That summary comes first, as a system message.
+	// That summary comes first, as a system message. What a provider has refused is
+	// left out. Unless the agent is Builtin, the rest is abridged to fit its model.
 	History func(context.Context) ([]schema.Item, error)
+	// CompletedTurns reads from the log what the agent's own record must hold, for
+	// Record.Check. If it is nil, nothing is known.
+	CompletedTurns func(context.Context) ([]CompletedTurn, error)
 
 	// Emit reports what the agent did, in order. It can block, but not past the
 	// start of Close. It may be called during Start and Do.

@@ -3,20 +3,25 @@ package harness
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/drover/drover/schema"
 )
 
+// These stand in for the id of a conversation that no record of the agent's holds.
 const (
-	// maxRetoldSize keeps a retold conversation within the smallest context window.
-	maxRetoldSize = 400 << 10
-	maxRetoldTool = 4 << 10
-	retoldNote    = "<system-reminder>This conversation was rebuilt from a log. " +
-		"Its tool calls and their outputs are shown as text, and may be shortened.</system-reminder>"
+	// OnlyInLog is for one that has yet to be retold.
+	OnlyInLog = "only-in-log"
+	// RolledBack is for one that must be retold without what the provider refused.
+	RolledBack = "rolled-back"
 )
 
-// Retold is a conversation from the log, for an agent whose own files are lost.
+const retoldNote = "<system-reminder>This conversation was rebuilt from a log. " +
+	"Its tool calls and their outputs are shown as text, and may be shortened.</system-reminder>"
+
+// IsOnlyInLog reports whether the conversation with that id must be retold.
+func IsOnlyInLog(id string) bool { return id == OnlyInLog || id == RolledBack }
+
+// Retold is a conversation from the log, for an agent whose own record cannot be used.
 type Retold struct {
 	// Messages are plain text of the user or the assistant. There may be none.
 	Messages []schema.Item
@@ -24,7 +29,7 @@ type Retold struct {
 	Lost StateLost
 }
 
-// Retell reads the newest part of the conversation that fits any model.
+// Retell reads the conversation from the log.
 func Retell(ctx context.Context, launch Launch) (Retold, error) {
 	const lost = "the agent's own record was missing or unusable"
 	items, err := launch.History(ctx)
@@ -32,34 +37,38 @@ func Retell(ctx context.Context, launch Launch) (Retold, error) {
 		launch.Log.Warn().Err(err).Msg("could not read the history")
 		return Retold{}, schema.Errorf(schema.CodeLaunchFailed, lost+", and the log to rebuild it from could not be read")
 	}
-	message := func(role schema.Role, text string) schema.Item {
-		return schema.Item{Type: schema.ItemMessage, Role: role, Text: text}
+	retold := Retold{
+		Messages: []schema.Item{{Type: schema.ItemMessage, Role: schema.RoleUser, Text: retoldNote}},
+		Lost:     StateLost{Message: lost + ", so the conversation was rebuilt from the log", Retold: true},
 	}
-	retold, room := Retold{Lost: StateLost{lost + ", so the conversation was rebuilt from the log"}}, maxRetoldSize
-	for i, item := range slices.Backward(items) {
-		role, text := schema.RoleUser, ""
-		switch item.Type {
-		case schema.ItemMessage:
-			if text = schema.Clip(item.Text, maxRetoldSize/4); item.Role == schema.RoleAssistant {
-				role = item.Role
-			}
-		case schema.ItemCall:
-			role, text = schema.RoleAssistant, fmt.Sprintf("[Called %s with %s]", item.Name, schema.Clip(item.Arguments, maxRetoldTool))
-		case schema.ItemCallOutput:
-			text = fmt.Sprintf("[The tool returned: %s]", schema.Clip(item.Output, maxRetoldTool))
+	for _, item := range items {
+		if item.ID == omissionID {
+			retold.Lost.Message += "; " + item.Text
 		}
-		if room -= len(text); room < 0 {
-			retold.Lost.Message += fmt.Sprintf("; its oldest %d items did not fit", i+1)
-			break
-		}
-		if text != "" {
-			retold.Messages = append(retold.Messages, message(role, text))
+		if message := asMessage(item); message.Text != "" {
+			retold.Messages = append(retold.Messages, message)
 		}
 	}
-	if len(retold.Messages) == 0 {
-		return Retold{Lost: StateLost{lost + " and the log holds no messages, so the conversation starts afresh"}}, nil
+	if len(retold.Messages) == 1 {
+		retold.Messages = nil
+		retold.Lost.Message = lost + " and the log holds no messages, so the conversation starts afresh"
 	}
-	retold.Messages = append(retold.Messages, message(schema.RoleUser, retoldNote))
-	slices.Reverse(retold.Messages)
 	return retold, nil
+}
+
+func asMessage(item schema.Item) schema.Item {
+	message := schema.Item{Type: schema.ItemMessage, Role: schema.RoleUser}
+	switch item.Type {
+	case schema.ItemMessage:
+		message.Text = item.Text
+		if item.Role == schema.RoleAssistant {
+			message.Role = item.Role
+		}
+	case schema.ItemCall:
+		message.Role = schema.RoleAssistant
+		message.Text = fmt.Sprintf("[Called %s with %s]", item.Name, item.Arguments)
+	case schema.ItemCallOutput:
+		message.Text = fmt.Sprintf("[The tool returned: %s]", item.Output)
+	}
+	return message
 }

@@ -169,6 +169,13 @@ func (a *agentRun) startProcesses(ctx context.Context) error {
 	if a.config.Briefing != "" {
 		instructions = strings.TrimSpace(instructions + "\n\n" + a.config.Briefing)
 	}
+	past := &conversation{
+		conn: r.host.Conn, session: r.id, home: a.sandbox.Home(), prologue: profile.Prologue, within: contextOf(a.launch.Saved),
+	}
+	history := past.abridged
+	if a.config.Driver.Spec().Builtin {
+		history = past.whole
+	}
 	launch := harness.Launch{
 		Sandbox: a.sandbox, Endpoint: endpoint, Toolsets: a.tools.Toolsets, Command: a.config.Command, Args: profile.Settings.Args,
 		Model:          cmp.Or(profile.Settings.Model, a.config.Model),
@@ -178,14 +185,13 @@ func (a *agentRun) startProcesses(ctx context.Context) error {
 		MaxUSD:         a.launch.MaxUSD,
 		TrustWorkspace: a.config.TrustWorkspace,
 		Resume:         a.launch.Saved.Conversation,
-		History: func(ctx context.Context) ([]schema.Item, error) {
-			return conversation(ctx, r.host.Conn, r.id, a.sandbox.Home(), profile.Prologue, contextOf(a.launch.Saved))
-		},
-		NoWorkspace: a.config.NoWorkspace,
-		MaxOutput:   a.config.MaxOutput,
-		Screen:      a.openScreen,
-		Emit:        a.emit,
-		Commit:      a.commit,
+		History:        history,
+		CompletedTurns: past.completedTurns,
+		NoWorkspace:    a.config.NoWorkspace,
+		MaxOutput:      a.config.MaxOutput,
+		Screen:         a.openScreen,
+		Emit:           a.emit,
+		Commit:         a.commit,
 		Delta: func(itemID string, offset int, text string) {
 			a.owner().publishDelta(a.owner().values.Epoch, itemID, offset, text)
 		},

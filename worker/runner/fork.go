@@ -1,17 +1,14 @@
 package runner
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"io/fs"
-	"slices"
-
-	"github.com/google/uuid"
 
 	"github.com/drover/drover/bus/store"
 	"github.com/drover/drover/schema"
+	"github.com/drover/drover/worker/harness"
 	"github.com/drover/drover/worker/sandbox"
 	"github.com/drover/drover/worker/session"
 	"github.com/drover/drover/worker/workspace"
@@ -71,20 +68,15 @@ func (r *Runner) copySource(ctx context.Context, command *session.Command) error
 	if settings.ForkAt != 0 {
 		within = span{until: settings.ForkAt}
 	}
-	items, err := conversation(ctx, r.host.Conn, settings.ForkOf, "~", profile.Prologue, within)
-	if !native {
+	past := conversation{conn: r.host.Conn, session: settings.ForkOf, home: "~", prologue: profile.Prologue, within: within}
+	origin.Prologue, err = past.bequeath(ctx, r.blobs(store.BlobValue), native)
+	switch {
+	case native:
+	case origin.Prologue == nil || offer.Metering == schema.MeterFree:
 		origin.Saved.Conversation = ""
+	default:
+		origin.Saved.Conversation = harness.OnlyInLog
 	}
-	if err != nil || len(items) == 0 {
-		return err
-	}
-	if !native && offer.Metering != schema.MeterFree {
-		// An agent that finds no record of a conversation is told it from the log.
-		origin.Saved.Conversation = uuid.NewString()
-	}
-	data, _ := schema.Encode(closeCalls(items)) // they were decoded from JSON
-	prologue, err := r.blobs(store.BlobValue).Put(ctx, bytes.NewReader(data))
-	origin.Prologue = &prologue
 	return err
 }
 
@@ -102,25 +94,6 @@ func inherit(settings, source schema.Settings) schema.Settings {
 		settings.Workspace.Exclude = source.Workspace.Exclude
 	}
 	return settings
-}
-
-// closeCalls answers the tool calls that a source in mid-turn has open, and cuts the items
-// loose from the source's blobs.
-func closeCalls(items []schema.Item) []schema.Item {
-	var open []string
-	for i, item := range items {
-		if items[i].OutputBlob = nil; item.Type == schema.ItemCall {
-			open = append(open, item.CallID)
-		} else if item.Type == schema.ItemCallOutput {
-			open = slices.DeleteFunc(open, func(id string) bool { return id == item.CallID })
-		}
-	}
-	for _, id := range open {
-		items = append(items, schema.Item{
-			ID: "fork-" + id, Type: schema.ItemCallOutput, CallID: id, IsError: true, Output: "outcome unknown: the session was forked while this call was open",
-		})
-	}
-	return items
 }
 
 // copyFiles copies the source's last checkpoint, or its folder as that is now.

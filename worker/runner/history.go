@@ -1,7 +1,6 @@
 package runner
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -56,55 +55,6 @@ func replay(ctx context.Context, conn *store.Conn, id string, after uint64, visi
 		}
 	}
 	return nil
-}
-
-// span is the events with after < seq <= until. An until of 0 is no bound. No event up
-// to skip bears on them.
-type span struct{ skip, after, until uint64 }
-
-// contextOf is the span of the agent's present context.
-func contextOf(saved session.Saved) span {
-	return span{skip: saved.ReplayAfter, after: saved.ContextAfter}
-}
-
-// conversation is harness.Launch.History. Only a large tool output stays a preview.
-func conversation(ctx context.Context, conn *store.Conn, id, home string, prologue *schema.Blob, within span) (items []schema.Item, err error) {
-	if prologue != nil {
-		data, err := conn.ReadBlob(ctx, *prologue)
-		if err := cmp.Or(err, json.Unmarshal(data, &items)); err != nil {
-			return nil, err
-		}
-	}
-	queued, after := map[string]string{}, within.after
-	// A message that was queued behind a clear is older than the context it is in.
-	err = replay(ctx, conn, id, within.skip, func(event schema.Event) error {
-		if within.until != 0 && event.Seq > within.until {
-			return nil
-		}
-		if event.Type == schema.EventMessageAccepted || event.Seq > after && event.Type.Class() == schema.ClassOutput && (event.Item == nil || event.Item.OutputBlob == nil) {
-			if err := event.Resolve(func(blob schema.Blob) ([]byte, error) { return conn.ReadBlob(ctx, blob) }); err != nil {
-				return err
-			}
-		}
-		text, isMessage := queued[event.Turn]
-		switch {
-		case event.Type == schema.EventMessageAccepted:
-			queued[event.Turn] = mention(home, event.Turn, event.Content).Text()
-		case event.Type.IsEnding():
-			delete(queued, event.Turn)
-		case event.Type == schema.EventContextCleared, event.Command == schema.CommandClear && event.Outcome == schema.OutcomeApplied:
-			items = nil
-		case event.Seq <= after:
-		case event.Type == schema.EventResponseCreated && isMessage:
-			items = append(items, schema.Item{ID: event.Turn, Type: schema.ItemMessage, Role: schema.RoleUser, Text: text})
-		case event.Type == schema.EventCompactionCompleted && event.Text != "":
-			items = []schema.Item{{ID: "summary", Type: schema.ItemMessage, Role: schema.RoleSystem, Text: event.Text}}
-		case event.Item != nil:
-			items = append(items, *event.Item)
-		}
-		return nil
-	})
-	return items, err
 }
 
 // reminder tells an agent what it was asked and what it did before a crash.

@@ -110,6 +110,11 @@ func (m *Machine) startControl(job Job) (finished bool) {
 		m.finishControl(job, schema.OutcomeRejected, err)
 		return true
 	}
+	// Such an agent gets its conversation with the next message.
+	if job.Command == schema.CommandCompact && harness.IsOnlyInLog(m.state.Saved.Conversation) {
+		m.finishControl(job, schema.OutcomeNoop, nil)
+		return true
+	}
 	op, _, _ := job.control(m.state.Profile)
 	m.state.Activity.Control, m.state.Activity.Stopped = job.Key, false
 	m.beginWork()
@@ -176,6 +181,10 @@ func (m *Machine) compactionEnded(ended harness.CompactionEnded) {
 	m.spend(ended.Usage)
 	if job := m.state.job(activity.Control); job != nil && job.Command == schema.CommandCompact {
 		m.controlDone(ended.Error)
+		// No summary can be made of a conversation that is past the window.
+		if ended.Error != nil && ended.Error.Code == schema.CodeContextExceeded {
+			m.rollBackRefusal(ended.Error)
+		}
 	}
 }
 

@@ -43,6 +43,8 @@ type process struct {
 	blockedAt time.Time
 	// drainCut says that a drain's time is up.
 	drainCut bool
+	// refused says that the agent holds what its provider has refused, and gets no more work.
+	refused bool
 	// survived is set if the last kill may have left something.
 	survived *schema.Error
 }
@@ -201,11 +203,9 @@ func (a Agent) applyTo(m *Machine) {
 	m.process.lastSign = m.now
 	switch event := a.Event.(type) {
 	case harness.Conversation:
-		// Outside a turn, no ending would save the files that the new id names.
-		m.files.stale = m.files.stale || m.process.phase == ready && m.state.Activity.Turn == nil && m.state.Saved.Conversation != event.ID
-		m.state.Saved.Conversation = event.ID
+		m.useConversation(event.ID)
 	case harness.StateLost:
-		m.emit(schema.Event{Type: schema.EventSessionRecovered, Lost: []schema.Loss{{Kind: schema.LostAgentState, Message: event.Message}}})
+		m.stateLost(event)
 	case harness.Exited:
 		m.agentExited(event)
 	case harness.Blocked:

@@ -136,6 +136,8 @@ func (m *Machine) advanceQueue() bool {
 	case m.process.phase == off && m.process.grant != nil && !m.files.saving:
 		m.launch()
 	case m.process.phase != ready || !m.process.blockedAt.IsZero() || len(m.state.Jobs) == 0:
+	case m.process.refused:
+		m.kill(errRolledBack)
 	case m.process.maxUSD != m.ownCap():
 		m.kill(schema.Errorf(schema.CodeAgentExited, "the agent was restarted to change its budget"))
 	case paused:

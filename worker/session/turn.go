@@ -235,6 +235,7 @@ func (m *Machine) advanceEnding() bool {
 	} else if failure != nil {
 		end.err = failure
 	}
+	m.rollBackRefusal(end.err)
 	m.finishTurn(end)
 	return true
 }

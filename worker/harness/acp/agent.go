@@ -52,6 +52,8 @@ type agent struct {
 	retold     *harness.Retold
 	instructed bool
 	prompted   bool
+	// replay is set while a conversation is loaded to be checked.
+	replay *harness.Record
 
 	work      *work
 	approvals map[string]approval

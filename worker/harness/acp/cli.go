@@ -27,7 +27,7 @@ func Named(name string) CLI { return CLI{shipped(name)} }
 func (c CLI) Spec() harness.Spec { return c.profile.Spec() }
 
 // Start is harness.Driver's, with run in place of ACP. If run cannot resume, and says
-// so by ErrUnusable or a harness.ExitError, it is called again to start afresh.
+// so by harness.ErrUnusable or a harness.ExitError, it is called again to start afresh.
 func (c CLI) Start(ctx context.Context, launch harness.Launch, run func(Setup) (harness.Agent, error)) (harness.Agent, error) {
 	return c.profile.startWith(ctx, launch, func(r recipe, id string) (harness.Agent, error) {
 		return run(Setup{Env: r.command.Env, ModelPrefix: r.modelPrefix, Resume: id})

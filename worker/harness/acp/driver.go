@@ -21,9 +21,6 @@ import (
 
 const protocolVersion = 1
 
-// ErrUnusable says that the agent runs, but cannot take up its conversation.
-var ErrUnusable = errors.New("the conversation cannot be loaded")
-
 // Start implements harness.Driver.
 func (p *profile) Start(ctx context.Context, launch harness.Launch) (harness.Agent, error) {
 	return p.startWith(ctx, launch, func(r recipe, id string) (harness.Agent, error) { return p.run(ctx, launch, r, id) })
@@ -59,20 +56,21 @@ func (p *profile) start(ctx context.Context, launch harness.Launch, run runner) 
 	if launch.Resume == "" {
 		return run(r, "")
 	}
-	if p.readyToResume(launch) {
-		a, err := run(r, launch.Resume)
-		if _, exited := errors.AsType[harness.ExitError](err); !exited && !errors.Is(err, ErrUnusable) {
-			return a, err
-		}
-		launch.Log.Warn().Err(err).Msgf("%s did not resume", p.Title)
+	var a harness.Agent
+	if err = p.checkFiles(ctx, launch); err == nil {
+		a, err = run(r, launch.Resume)
 	}
+	if _, exited := errors.AsType[harness.ExitError](err); !exited && !errors.Is(err, harness.ErrUnusable) {
+		return a, err
+	}
+	launch.Log.Warn().Err(err).Msgf("%s did not resume", p.Title)
 	// A broken file can keep the agent from starting at all. If it does not start
 	// without them either, they were not the cause.
 	putBack, err := setAside(home, p.StateFiles)
 	if err != nil {
 		return nil, err
 	}
-	a, err := run(r, "")
+	a, err = run(r, "")
 	if err != nil {
 		return nil, errors.Join(err, putBack())
 	}
@@ -178,14 +176,25 @@ func (a *agent) initialize(ctx context.Context) (can sdk.AgentCapabilities, err 
 	return reply.AgentCapabilities, nil
 }
 
+// reopen has the agent replay its conversation, unless its files have been checked.
 func (a *agent) reopen(ctx context.Context, can sdk.AgentCapabilities, load sdk.LoadSessionRequest) (opened openedSession, err error) {
-	method := sdk.AgentMethodSessionLoad
-	if can.SessionCapabilities.Resume != nil && !a.profile.has(silentLoad) {
-		method = sdk.AgentMethodSessionResume // it takes the same fields, and replays nothing
+	if can.LoadSession && a.profile.Record == "" {
+		err = a.checkReplay(ctx, func() (err error) {
+			opened, err = a.load(ctx, sdk.AgentMethodSessionLoad, load)
+			return err
+		})
+		return opened, err
 	}
+	if can.SessionCapabilities.Resume != nil && !a.profile.has(silentLoad) {
+		return a.load(ctx, sdk.AgentMethodSessionResume, load) // it takes the same fields, and replays nothing
+	}
+	return a.load(ctx, sdk.AgentMethodSessionLoad, load)
+}
+
+func (a *agent) load(ctx context.Context, method string, load sdk.LoadSessionRequest) (opened openedSession, err error) {
 	err = a.call(ctx, method, load, &opened)
 	if refused(err) && !needsLogin(err) {
-		return opened, errors.Join(ErrUnusable, err)
+		return opened, errors.Join(harness.ErrUnusable, err)
 	}
 	// The replay is over once a request has gone there and back without any of it.
 	for seen := int64(-1); err == nil && a.profile.has(lateReplay) && seen != a.replayed.Load(); {
@@ -193,7 +202,7 @@ func (a *agent) reopen(ctx context.Context, can sdk.AgentCapabilities, load sdk.
 		_, err = a.Call(ctx, request("_drover/ping", struct{}{}))
 	}
 	if err == nil && a.profile.has(silentLoad) && a.replayed.Load() == 0 {
-		err = ErrUnusable
+		err = harness.ErrUnusable
 	}
 	opened.SessionID = load.SessionId
 	return opened, err

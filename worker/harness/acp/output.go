@@ -38,6 +38,7 @@ func (a *agent) updated(params json.RawMessage) {
 	if !a.prompted {
 		if content {
 			a.replayed.Add(1)
+			a.heardReplay(kind.SessionUpdate, note.Update)
 		}
 		return
 	}

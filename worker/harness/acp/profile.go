@@ -27,6 +27,7 @@ type profile struct {
 	Abilities  []schema.Ability `yaml:"abilities"`
 	Efforts    []string         `yaml:"efforts"`
 	StateFiles []string         `yaml:"state_files"`
+	Record     recordFormat     `yaml:"record"`
 
 	Args  []text          `yaml:"args"`
 	Env   map[string]text `yaml:"env"`
@@ -127,6 +128,8 @@ func parseProfile(data []byte) (*profile, error) {
 	switch {
 	case p.Title == "":
 		return nil, errors.New("title is missing")
+	case p.Record != "" && recordChecks[p.Record] == nil:
+		return nil, fmt.Errorf("record cannot be %q", p.Record)
 	case len(p.StateFiles) == 0 && (p.has(stickyEffort) || p.has(datedChatFiles)):
 		return nil, errors.New("its quirks need state_files")
 	case slices.Contains(p.Abilities, schema.AbilityCompact) != (p.CompactPrompt != ""):

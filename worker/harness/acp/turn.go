@@ -134,11 +134,6 @@ func (a *agent) turnAnswered(w *work, f *frame) {
 	if ended.Error == nil && !ended.Cancelled {
 		a.retold, a.instructed = nil, true
 	}
-	if a.retold != nil && ended.Error != nil && ended.Error.Code == schema.CodeContextExceeded && len(a.retold.Messages) > 0 {
-		// Otherwise every later message would fail in the same way.
-		a.retold.Messages = a.retold.Messages[(len(a.retold.Messages)+1)/2:]
-		a.Emit(harness.StateLost{Message: "the rebuilt conversation did not fit the model, so its older half was dropped"})
-	}
 	if f.Error != nil && ended.Error != nil && ended.Error.Code == schema.CodeContextExceeded {
 		// A model that was refused its input gave no answer. This is a summary made on the way.
 		a.Reasoning(a.Draft())

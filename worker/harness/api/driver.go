@@ -108,6 +108,9 @@ func (Driver) Start(ctx context.Context, launch harness.Launch) (_ harness.Agent
 	listed, _ := a.modelsOrNone(ctx).find(launch.Model)
 	a.settings = settings{model: launch.Model, effort: launch.Effort, planning: launch.PlanMode, window: listed.window()}
 
+	if harness.IsOnlyInLog(launch.Resume) {
+		launch.Emit(harness.Conversation{ID: conversationID})
+	}
 	a.life, a.end = context.WithCancelCause(context.Background())
 	a.goroutines.Go(launch.Guard(a.loop))
 	a.goroutines.Go(func() {

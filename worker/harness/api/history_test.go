@@ -42,7 +42,7 @@ func TestTheLogGivesTheSameRequestAsTheRunningAgent(t *testing.T) {
 	r.holds(r.items(schema.ItemError)[0].Error, "provider's complaint")
 
 	live := r.sameFromTheLog()
-	r.equal(live.roles(), "system user assistant tool assistant tool user assistant user user")
+	r.equal(live.roles(), "system user assistant tool assistant tool user assistant user system user")
 	r.counts(live, "data:image/png;base64,", 1)
 	r.counts(live, long, 3)
 	r.counts(live, "complaint", 0)

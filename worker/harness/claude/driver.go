@@ -9,14 +9,11 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"path"
 	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/google/uuid"
 
 	"github.com/drover/drover/schema"
 	"github.com/drover/drover/worker/harness"
@@ -88,11 +85,7 @@ func startWith(ctx context.Context, launch harness.Launch, start starter) (harne
 	if err := writeToolsets(launch); err != nil {
 		return nil, fmt.Errorf("write the MCP servers: %w", err)
 	}
-	a, err := start(ctx, launch, origin{id: cmp.Or(launch.Resume, uuid.NewString()), resumed: launch.Resume != ""})
-	// Whatever is wrong with a transcript, the CLI exits with 1.
-	if exit, ok := errors.AsType[harness.ExitError](err); ok && exit.Code == 1 && launch.Resume != "" {
-		a, err = startRebuilt(ctx, launch, start)
-	}
+	a, err := open(ctx, launch, start)
 	if err != nil {
 		return nil, harness.LaunchFailure(ctx, name, launch, err)
 	}
@@ -126,7 +119,7 @@ type origin struct {
 
 func (o origin) report(emit func(harness.Event)) {
 	if o.lost != "" {
-		emit(harness.StateLost{Message: o.lost})
+		emit(harness.StateLost{Message: o.lost, Retold: true})
 	}
 	if o.lost != "" && o.resumed {
 		emit(harness.Conversation{ID: o.id})

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"path"
@@ -73,6 +74,24 @@ func findRow(box *sandbox.Sandbox, id string, offset int64, mark string) (end in
 		}
 	}
 	return 0, false
+}
+
+// open starts a new conversation, or else resumes or rebuilds the session's.
+func open(ctx context.Context, launch harness.Launch, start starter) (harness.Agent, error) {
+	if launch.Resume == "" {
+		return start(ctx, launch, origin{id: uuid.NewString()})
+	}
+	var a harness.Agent
+	err := harness.CheckRecordFile(ctx, launch, transcriptPath(launch.Resume), addRow)
+	if err == nil {
+		a, err = start(ctx, launch, origin{id: launch.Resume, resumed: true})
+	}
+	// Whatever the CLI finds wrong with a transcript, it exits with 1.
+	if !errors.Is(err, harness.ErrUnusable) && !errors.Is(err, harness.ExitError{Code: 1}) {
+		return a, err
+	}
+	launch.Log.Warn().Err(err).Msg("Claude Code did not resume its transcript")
+	return startRebuilt(ctx, launch, start)
 }
 
 // startRebuilt starts from the log, under a new id so that the old files stay as they are.

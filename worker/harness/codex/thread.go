@@ -112,10 +112,13 @@ func (a *agent) open(ctx context.Context, model string) (thread string, events [
 	if thread = a.launch.Resume; thread != "" {
 		resumed := fresh
 		resumed.ThreadID, resumed.ExcludeTurns = thread, true
-		if _, err = a.call(ctx, "thread/resume", resumed); err == nil {
+		if err = checkRollout(ctx, a.launch); err == nil {
+			_, err = a.call(ctx, "thread/resume", resumed)
+		}
+		if err == nil {
 			return thread, nil, a.updateInstructions(ctx, thread)
 		}
-		if _, refused := errors.AsType[*refusal](err); !refused {
+		if _, refused := errors.AsType[*refusal](err); !refused && !errors.Is(err, harness.ErrUnusable) {
 			return "", nil, err
 		}
 		a.launch.Log.Warn().Err(err).Msg("Codex did not resume its thread")

@@ -166,7 +166,9 @@ func (a *agent) openSession(ctx context.Context) (opened session, retold *harnes
 	if a.setup.Resume == "" {
 		err = a.server.post(ctx, "/session", struct{}{}, &opened)
 	} else if err = a.server.call(ctx, http.MethodGet, sessionPath(a.setup.Resume, ""), nil, &opened); refused(err) {
-		err = errors.Join(acp.ErrUnusable, err)
+		err = errors.Join(harness.ErrUnusable, err)
+	} else if err == nil {
+		err = a.checkSession(ctx)
 	}
 	if err != nil {
 		return opened, nil, err

@@ -25,8 +25,6 @@ const (
 	maxMovedSize = 512 << 20
 )
 
-var errUnusable = errors.New("the session file is unusable")
-
 func sessionFile(id string) string { return path.Join(sessionsDir, id+".jsonl") }
 
 // entry is a line of a session file. The first is the header.
@@ -46,7 +44,7 @@ func (a *agent) open(ctx context.Context, fresh string) (session string, events 
 	if a.launch.Resume == "" {
 		return fresh, nil, nil
 	}
-	if err = a.resume(ctx, a.launch.Resume); !errors.Is(err, errUnusable) {
+	if err = a.resume(ctx, a.launch.Resume); !errors.Is(err, harness.ErrUnusable) {
 		return a.launch.Resume, nil, err
 	}
 	a.launch.Log.Warn().Err(err).Msg("Pi did not resume its session")
@@ -69,18 +67,21 @@ func (a *agent) switchTo(ctx context.Context, session string) error {
 
 // resume checks the outcome, since Pi starts blank on a file with no messages.
 func (a *agent) resume(ctx context.Context, session string) error {
+	if err := harness.CheckRecordFile(ctx, a.launch, sessionFile(session), addRow); err != nil {
+		return err
+	}
 	if err := a.moveToWorkspace(sessionFile(session)); err != nil {
-		return fmt.Errorf("%w: %w", errUnusable, err)
+		return fmt.Errorf("%w: %w", harness.ErrUnusable, err)
 	}
 	err := a.switchTo(ctx, session)
 	if _, refused := errors.AsType[refusal](err); refused {
-		return fmt.Errorf("%w: %w", errUnusable, err)
+		return fmt.Errorf("%w: %w", harness.ErrUnusable, err)
 	} else if err != nil {
 		return err
 	}
 	state, err := a.call(ctx, command{Type: "get_state"})
 	if err == nil && state.Messages == 0 {
-		err = errUnusable
+		err = harness.ErrUnusable
 	}
 	return err
 }

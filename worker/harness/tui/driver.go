@@ -25,13 +25,10 @@ import (
 	"github.com/drover/drover/worker/terminal"
 )
 
-// onlyInLog is the id of a conversation that the CLI's own files do not hold.
-const onlyInLog = "screen"
-
 // conversationID names the latest conversation in the session's home. CLIs file
 // theirs by folder, and start a blank one in another.
 func conversationID(launch harness.Launch) string {
-	return onlyInLog + ":" + launch.Sandbox.Workspace()
+	return "screen:" + launch.Sandbox.Workspace()
 }
 
 // facts are what a profile's templates can use.
@@ -146,7 +143,6 @@ func (p *profile) Start(ctx context.Context, launch harness.Launch) (harness.Age
 	a, err := run(nil, retold.Messages)
 	if err == nil {
 		launch.Emit(retold.Lost)
-		launch.Emit(harness.Conversation{ID: onlyInLog})
 	}
 	return a, err
 }

@@ -4,6 +4,7 @@ apis: [openai, anthropic]
 abilities: [compact, model, effort, plan_mode, images, mcp]
 efforts: [none, minimal, low, medium, high, xhigh, max]
 state_files: [.copilot/session-state]
+record: copilot
 quirks: [needs_model, model_at_launch, effort_at_launch, sticky_effort, instructions_at_launch, running_usage, loses_early_cancel]
 tool_title: "{toolset}-{tool}"
 plan_mode: plan

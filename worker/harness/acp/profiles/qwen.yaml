@@ -4,6 +4,7 @@ apis: [openai]
 abilities: [compact, model, effort, plan_mode, images, mcp, questions]
 efforts: [none, low, medium, high, xhigh, max]
 state_files: [.qwen/projects]
+record: qwen
 quirks: [needs_model, model_at_launch, instructions_at_launch]
 workspace_config: [.qwen, .agents, .env, .mcp.json, .lsp.json]
 plan_mode: plan
