@@ -4,8 +4,6 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
-
-	"github.com/drover/drover/testenv"
 )
 
 // withBrokenBubblewrap fails as bubblewrap does on a stock Ubuntu 24.04, and names no network.
@@ -55,9 +53,8 @@ func TestWithNoSandboxARunThatCountsOnOneIsRefused(t *testing.T) {
 }
 
 func TestWithNoSandboxASessionInACloneIsNotContinued(t *testing.T) {
-	u, git := newUser(t), testenv.StartGitServer(t)
+	u, git := newUser(t).withRepository("shell: {}")
 	git.Commit("main", map[string]string{"file": "old\n"})
-	u = u.with("DROVER_CONFIG=" + u.write("drover.yaml", "agents: {shell: {}}\ngit: [{url_prefix: '"+git.URL+"', token_file: '"+git.TokenFile+"'}]"))
 	u.run(0, "run", "--agent", "shell", "--session", "s", "--git", git.URL, "echo new > file")
 	u = u.withBrokenBubblewrap()
 	u.run(2, "run", "--session", "s", "echo newer > file").says("--git", "--no-sandbox")
