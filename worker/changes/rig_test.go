@@ -22,7 +22,7 @@ func must(t testing.TB, err error) {
 
 // rig has the folders origin, work (its clone, the workspace), home and target (where patches are applied).
 type rig struct {
-	t        *testing.T
+	t        testing.TB
 	dir      string
 	isolated bool
 }
@@ -33,7 +33,7 @@ submodule() { git -c protocol.file.allow=always submodule -q "$@"; }
 `
 
 // newRig commits what the script makes in origin, and clones that.
-func newRig(t *testing.T, script string) *rig {
+func newRig(t testing.TB, script string) *rig {
 	t.Helper()
 	programs.Need(t, "git")
 	programs.Bubblewrap(t)
