@@ -94,6 +94,7 @@ linters:
           allow:
             - github.com/drover/drover/bus/store$
             - github.com/drover/drover/schema$
+            - github.com/drover/drover/worker/changes$
             - github.com/drover/drover/worker/config$
             - github.com/drover/drover/worker/harness$
             - github.com/drover/drover/worker/panics$
@@ -164,7 +165,7 @@ linters:
             - github.com/drover/drover/worker/sandbox$
             - github.com/drover/drover/worker/terminal$
         proxy-and-terminal:
-          files: ["!$test", "${base-path}/worker/{proxy,terminal}/**"]
+          files: ["!$test", "${base-path}/worker/{changes,proxy,terminal}/**"]
           list-mode: lax
           deny: *ours
           allow:
