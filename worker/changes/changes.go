@@ -28,6 +28,8 @@ type Set struct {
 	Omitted []schema.Omission
 
 	top *checkout
+	// from is the tree at the patch's old side.
+	from string
 }
 
 // Since compares a workspace with a commit or a tree of its own repository.
@@ -60,7 +62,11 @@ func (s *scratch) compare(repo *repository, base baseline, worktrees map[string]
 	if err != nil {
 		return nil, err
 	}
-	set := &Set{Files: []string{}, Omitted: bounded(top.omitted), top: top}
+	from, err := top.oldSide(changed)
+	if err != nil {
+		return nil, err
+	}
+	set := &Set{Files: []string{}, Omitted: bounded(top.omitted), top: top, from: from}
 	for _, change := range changed {
 		set.Files = append(set.Files, change.path)
 	}
@@ -70,7 +76,7 @@ func (s *scratch) compare(repo *repository, base baseline, worktrees map[string]
 // ReadPatch gives read the patch. An error of read's is returned as it is.
 func (s *Set) ReadPatch(read func(io.Reader) error) error {
 	return s.top.git("diff-index", "--cached", "--patch", "--binary", "--full-index", "--no-renames",
-		"--ignore-submodules=none", s.top.base.tree, "--").stream(read)
+		"--ignore-submodules=none", s.from, "--").stream(read)
 }
 
 // Close removes the scratch repository.

@@ -107,6 +107,18 @@ func TestFilesThatGitConvertsAreChangedOnlyIfTheyWereEdited(t *testing.T) {
 	})
 }
 
+func TestAnEditOfAFileThatWasCommittedBeforeItsAttributesApplies(t *testing.T) {
+	const origin = `printf '$Id: stale $\nb\n' | tee gone.ident > edited.ident; printf 'a\r\nb\n' > mixed.crlf
+		printf 'a\r\nb\r\n' | tee edited.text > normalized.text; printf '\377\376b\0\n\0' > edited.utf16; git add -A; git commit -qm Old
+		printf '%s\n' '*.text text' '*.crlf eol=crlf' '*.ident ident' '*.utf16 working-tree-encoding=UTF-16' > .gitattributes
+		git update-index --assume-unchanged *`
+	bothWays(t, origin, func(r *rig, changed func() result) {
+		r.sh("work", `sed -i s/b/z/ edited.* mixed.crlf; rm gone.ident; sed -i 's/\r//' normalized.text`)
+		changed().is("edited.ident edited.text edited.utf16 gone.ident mixed.crlf normalized.text", "").
+			gives("echo $(grep -l z *); cat normalized.text", "edited.ident edited.text edited.utf16 mixed.crlf\na\nb")
+	})
+}
+
 func TestTheAgentsOwnLineEndingSettingChangesNoFile(t *testing.T) {
 	r := newRig(t, "seq 3 | tee kept > edited")
 	r.sh("work", "git config --global core.autocrlf true; rm *; git checkout -q .; rm ~/.gitconfig")

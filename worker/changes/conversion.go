@@ -246,3 +246,53 @@ func (c *checkout) settleFiltered(changes, applied []change) (unfiltered []chang
 	}
 	return unfiltered, c.apply(known)
 }
+
+// rereadScript takes a folder and a tree, and the paths as input. It checks those files out and in again.
+const rereadScript = `
+mkdir "$1"
+cd "$1"
+cat >"$1.paths"
+git read-tree "$2"
+git checkout-index -z --stdin <"$1.paths"
+git update-index -z --info-only --stdin <"$1.paths"`
+
+// oldSide returns the tree from which the patch must start. Git apply compares a patch with a file as git
+// would store it now, which is not its blob if that was committed before the file had its attributes.
+func (c *checkout) oldSide(changes []change) (string, error) {
+	var names []string
+	newIDs := map[string]string{}
+	for _, change := range changes {
+		if change.old.isFile() && change.old.id != change.new.id {
+			names = append(names, change.path)
+			newIDs[change.path] = change.new.id
+		}
+	}
+	if len(names) == 0 {
+		return c.base.tree, nil
+	}
+	dir := c.scratch.newPath()
+	old := &checkout{scratch: c.scratch, repo: c.repo, base: c.base, index: c.scratch.newPath()}
+	err := old.script(rereadScript, dir, c.base.tree).given("\x00", names...).run()
+	if err != nil {
+		return "", err
+	}
+	reread, err := old.changes()
+	if err != nil {
+		return "", err
+	}
+	names = nil
+	for _, file := range reread {
+		// Where this is all that the session did to the file, the patch must still say so.
+		if file.new.id != newIDs[file.path] {
+			names = append(names, file.path)
+		}
+	}
+	if len(names) == 0 {
+		return c.base.tree, nil
+	}
+	const store = `cd "$1"; git read-tree "$2"; git update-index -z --stdin`
+	if err := old.script(store, dir, c.base.tree).given("\x00", names...).run(); err != nil {
+		return "", err
+	}
+	return old.writeTree()
+}
