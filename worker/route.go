@@ -148,7 +148,7 @@ func (t *tenure) serve(id string, a *attendance) {
 
 // refuseMail answers the letters for a session whose log no worker will ever read.
 func (t *tenure) refuseMail(ring store.Ring, err error) {
-	if errors.Is(err, store.ErrFormat) && !errors.Is(err, store.ErrLater) {
+	if store.Damaged(err) {
 		for _, mail := range ring.Mail {
 			t.conn.Receipt(mail, schema.Errorf(schema.CodeInvalid, "the log of session %q is damaged", ring.Session))
 		}
@@ -184,7 +184,7 @@ func (t *tenure) route(ring *store.Ring) (*claim, error) {
 				return nil, err
 			}
 		}
-		loaded, err := runner.Load(ctx, t.conn, id)
+		loaded, err := runner.LoadToClaim(ctx, t.conn, *ring, t.CommandStream())
 		if err != nil {
 			return nil, err
 		}

@@ -11,7 +11,7 @@ import (
 
 func spill(ctx context.Context, blobs store.Blobs, event *schema.Event) error {
 	return event.Spill(func(data []byte) (schema.Blob, error) {
-		blob, err := blobs.Put(ctx, bytes.NewReader(data))
+		blob, err := store.Rationed{Blobs: blobs}.Put(ctx, bytes.NewReader(data))
 		if errors.Is(err, store.ErrFull) {
 			// Waiting for room would also hold up the delete that makes it.
 			return schema.Blob{}, nil
