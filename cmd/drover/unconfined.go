@@ -27,6 +27,9 @@ type localAgents struct {
 
 func (r *run) localAgents(here string) (*localAgents, error) {
 	options := config.Options{Roots: []string{here}, HostLogin: true}
+	if r.message.Workspace.Git == "" {
+		options.Project = here
+	}
 	agents, err := r.agents.load(options)
 	if err != nil {
 		return nil, err

@@ -55,7 +55,9 @@ type Agent struct {
 	// SecretEnv names the worker's variables from which the file takes any key or token.
 	SecretEnv      []string
 	TrustWorkspace bool
-	Timeouts       Timeouts
+	// User is zero unless the user's own settings count, as in a local run.
+	User     harness.Host
+	Timeouts Timeouts
 	// MaxOutput bounds, in bytes, what it reports from one message to the next.
 	MaxOutput int64
 }
@@ -66,6 +68,8 @@ type Provider struct {
 	URL string
 	// Secret is called for each request. Its error is safe to show to callers.
 	Secret func() (string, error)
+	// Bearer, unless it is nil, gives a token that is sent beside the key.
+	Bearer func() (string, error)
 	// TokenEnv is the variable in which the agent gets its stand-in for the secret.
 	TokenEnv string
 }

@@ -26,8 +26,11 @@ type Options struct {
 	Network proxy.Network
 	// Secrets are files of the worker's that no agent may see.
 	Secrets []string
-	// HostLogin lends the user's own login to an agent that has no key.
+	// HostLogin lends the user's own login to an agent that has no key. The restrictions and the
+	// choice of provider in the user's own settings then count too.
 	HostLogin bool
+	// Project is the folder of a local run, whose settings may choose a provider.
+	Project string
 	// Roots are allowed to every agent. Those that are not folders are left out.
 	Roots []string
 
@@ -64,7 +67,7 @@ func Discover(o Options) []Agent {
 			agent.Command, _ = agent.install([]string{program}, o.Getenv)
 		}
 		if len(spec.APIs) > 0 && !spec.OwnLogin {
-			o.useProvider(&agent, o.usualProvider(o.usualAPI(spec.APIs)))
+			o.useProvider(&agent, o.routedProvider(spec))
 		}
 		agent.meter()
 		agents = append(agents, agent)
@@ -83,6 +86,7 @@ func (o Options) newAgent(name string, driver harness.Driver) Agent {
 		Sandboxed:  !o.NoSandbox,
 		Network:    o.Network,
 		Secrets:    o.Secrets,
+		User:       o.user(),
 		Timeouts:   DefaultTimeouts(),
 		MaxOutput:  DefaultMaxOutput,
 	}

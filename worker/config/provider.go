@@ -72,6 +72,9 @@ func (o Options) useUsualKey(p *Provider) bool {
 	if i >= 0 {
 		p.TokenEnv, p.Secret = p.API.KeyEnvs[i], o.keyEnv(p.API.KeyEnvs[i])
 	}
+	if i == 0 && p.API.BearerEnv != "" && o.isSet(p.API.BearerEnv) {
+		p.Bearer = o.keyEnv(p.API.BearerEnv)
+	}
 	return i >= 0
 }
 
@@ -121,7 +124,22 @@ func (l loader) provider(v value, spec harness.Spec) *Provider {
 		return nil
 	}
 	field := v.fields(slices.Concat([]string{"api", "url"}, sourcesOf("key"), []string{"login"}))
-	api := l.api(field, spec.APIs, len(v.pairs()) > 0)
+	described := len(v.pairs()) > 0
+	provider := l.describedProvider(field, l.api(field, spec.APIs, described))
+	switch {
+	case !described:
+		return l.routedProvider(spec)
+	case field("login").given() && !field("url").given():
+		// A login is lent only for what its owner's CLI would use it for.
+		holdToRoute(provider, spec, harness.Host{Env: l.Getenv, Home: l.Getenv("HOME"), Project: l.Project})
+	default:
+		// The file overrides the environment and the user's settings, but not the machine's.
+		holdToRoute(provider, spec, harness.Host{})
+	}
+	return provider
+}
+
+func (l loader) describedProvider(field func(string) value, api harness.ModelAPI) *Provider {
 	p := &Provider{API: api, URL: cmp.Or(field("url").word(), l.usualURL(api)), TokenEnv: api.KeyEnvs[0]}
 	if err := checkURL(p.URL); err != nil && field("url").given() {
 		field("url").fail("%v", err)

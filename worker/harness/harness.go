@@ -69,6 +69,11 @@ type Spec struct {
 	// APIs are those that it can reach a model by, in order of preference. An
 	// agent that uses no model has none.
 	APIs []ModelAPI
+	// Route says where the CLI alone would send its prompts, if the worker's variables point to the
+	// API of that name. It is nil for a CLI whose settings are not known.
+	Route func(host Host, api string) (Route, error)
+	// Policy lists the CLI's system-wide policy files. Its sandbox gets those that exist, read-only.
+	Policy []sandbox.Mount
 	// CapsCost says that it knows what its calls cost, and keeps to Launch.MaxUSD.
 	CapsCost bool
 	// NoModel says that it uses none.
@@ -107,6 +112,8 @@ type Launch struct {
 	MaxUSD float64
 	// TrustWorkspace lets the workspace's own agent settings and hooks run.
 	TrustWorkspace bool
+	// User has the settings of the person who started a local run. Their restrictions apply.
+	User Host
 	// NoWorkspace says that the working folder is empty and read-only, and that the
 	// agent is to have no tools for files.
 	NoWorkspace bool

@@ -9,6 +9,8 @@ type ModelAPI struct {
 	URLEnv     string
 	// KeyEnvs are the vendor's variables for a secret, the usual one first.
 	KeyEnvs []string
+	// BearerEnv is one of KeyEnvs that the CLI sends as a bearer token, even beside the usual key.
+	BearerEnv string
 	// ModelEnv is the vendor's variable for the default model.
 	ModelEnv string
 	// Routes are the http.ServeMux patterns that the proxy forwards.

@@ -30,6 +30,8 @@ type Model struct {
 	Routes []string
 	// Secret is called for each request. The agent sees its error.
 	Secret func() (string, error)
+	// Bearer, unless it is nil, gives a token for the Authorization header, which is sent beside the secret.
+	Bearer func() (string, error)
 	// Meter may be nil.
 	Meter Meter
 }
@@ -38,6 +40,7 @@ type Model struct {
 type Proxy struct {
 	*server
 	secret    func() (string, error)
+	bearer    func() (string, error)
 	meter     Meter
 	routes    *http.ServeMux
 	forwarder *httputil.ReverseProxy
@@ -46,7 +49,7 @@ type Proxy struct {
 // Serve forwards the model calls that arrive on the listener, until Close. It
 // owns the listener, and closes it on an error too.
 func Serve(listener net.Listener, model Model, log zerolog.Logger) (*Proxy, error) {
-	p := &Proxy{server: newServer(listener, log), secret: model.Secret, meter: model.Meter, routes: http.NewServeMux()}
+	p := &Proxy{server: newServer(listener, log), secret: model.Secret, bearer: model.Bearer, meter: model.Meter, routes: http.NewServeMux()}
 	provider, err := p.configure(model)
 	if err != nil {
 		listener.Close()
@@ -129,7 +132,11 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, user *url.Userin
 		}
 		defer done()
 	}
+	var bearer string
 	secret, err := p.secret()
+	if err == nil && p.bearer != nil {
+		bearer, err = p.bearer()
+	}
 	if err != nil {
 		// On a 401, Claude Code retries and hides the text.
 		refuse(w, http.StatusForbidden, "authentication_error", err.Error())
@@ -141,6 +148,9 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, user *url.Userin
 	}
 	for header, prefix := range presented {
 		out.Header.Set(header, prefix+secret)
+	}
+	if bearer != "" {
+		out.Header.Set("Authorization", "Bearer "+bearer)
 	}
 	stream(p.forwarder, w, out)
 }

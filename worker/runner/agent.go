@@ -184,6 +184,7 @@ func (a *agentRun) startProcesses(ctx context.Context) error {
 		PlanMode:       profile.PlanMode,
 		MaxUSD:         a.launch.MaxUSD,
 		TrustWorkspace: a.config.TrustWorkspace,
+		User:           a.config.User,
 		Resume:         a.launch.Saved.Conversation,
 		History:        history,
 		CompletedTurns: past.completedTurns,
@@ -219,7 +220,7 @@ func (a *agentRun) serveModel() (harness.Endpoint, error) {
 	}
 	listener, err := listen()
 	if err == nil {
-		a.proxy, err = proxy.Serve(listener, proxy.Model{URL: provider.URL, Routes: provider.API.Routes, Secret: provider.Secret, Meter: meter{a, make(chan struct{}, maxCappedCalls)}}, a.owner().log)
+		a.proxy, err = proxy.Serve(listener, proxy.Model{URL: provider.URL, Routes: provider.API.Routes, Secret: provider.Secret, Bearer: provider.Bearer, Meter: meter{a, make(chan struct{}, maxCappedCalls)}}, a.owner().log)
 	}
 	if err != nil {
 		return harness.Endpoint{}, err

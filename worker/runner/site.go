@@ -81,6 +81,7 @@ func (s *site) open(ctx context.Context, launch session.Launch) *schema.Error {
 		return failure
 	}
 	policy.Home, policy.Mounts, policy.Env = r.files.Home(), s.config.Mounts, s.config.Env
+	policy.Mounts = slices.Concat(policyMounts(s.config.Driver.Spec().Policy), policy.Mounts)
 	if failure := r.restore(ctx, launch.Saved); failure != nil {
 		return failure
 	}

@@ -41,6 +41,9 @@ type profile struct {
 	// however it is launched.
 	TrustCheck string `yaml:"trust_check"`
 
+	// Policy names the code that honours the CLI's own settings, if there is any.
+	Policy string `yaml:"policy"`
+
 	// The agent's id for a model is its name between these two.
 	ModelPrefix text `yaml:"model_prefix"`
 	ModelSuffix text `yaml:"model_suffix"`
@@ -130,6 +133,8 @@ func parseProfile(data []byte) (*profile, error) {
 		return nil, errors.New("title is missing")
 	case p.Record != "" && recordChecks[p.Record] == nil:
 		return nil, fmt.Errorf("record cannot be %q", p.Record)
+	case p.Policy != "" && policies[p.Policy].route == nil:
+		return nil, fmt.Errorf("there is no policy %q", p.Policy)
 	case len(p.StateFiles) == 0 && (p.has(stickyEffort) || p.has(datedChatFiles)):
 		return nil, errors.New("its quirks need state_files")
 	case slices.Contains(p.Abilities, schema.AbilityCompact) != (p.CompactPrompt != ""):
@@ -162,6 +167,8 @@ func (p *profile) Spec() harness.Spec {
 		Abilities:  slices.Concat(p.Abilities, commonAbilities),
 		StateFiles: append(slices.Clone(p.StateFiles), memoFile),
 	}
+	spec.Route = policies[p.Policy].route
+	spec.Policy = policies[p.Policy].mounts
 	for _, name := range p.APIs {
 		spec.APIs = append(spec.APIs, vendorAPIs[name]())
 	}

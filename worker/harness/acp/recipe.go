@@ -44,6 +44,8 @@ type facts struct {
 	Toolsets        []string
 	// ToolCommands is set where the agent will connect no MCP server.
 	ToolCommands *toolCommands
+	// Rules are the restrictions in the settings of OpenCode or of a fork of it.
+	Rules ruleList
 }
 
 // recipe is a profile filled in for one launch.
@@ -70,6 +72,12 @@ func (p *profile) recipe(ctx context.Context, launch harness.Launch) (r recipe, 
 			return r, err
 		}
 	}
+	policy := policies[p.Policy]
+	if policy.rules != nil {
+		if f.Rules, err = policy.rules(ctx, launch); err != nil {
+			return r, err
+		}
+	}
 	fill := func(t text) string {
 		var filled strings.Builder
 		if t.template != nil && err == nil {
@@ -93,6 +101,9 @@ func (p *profile) recipe(ctx context.Context, launch harness.Launch) (r recipe, 
 	}
 	for name, content := range p.Files {
 		r.files[name] = fill(content)
+	}
+	if err == nil && policy.restrict != nil {
+		err = policy.restrict(ctx, launch, &r)
 	}
 	return r, err
 }

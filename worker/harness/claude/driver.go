@@ -46,11 +46,18 @@ var efforts = []string{"low", "medium", "high", "xhigh", "max"}
 // Driver starts Claude Code.
 type Driver struct{}
 
+func modelAPI() harness.ModelAPI {
+	api := harness.Anthropic()
+	api.KeyEnvs = append(api.KeyEnvs, bearerEnv, loginEnv)
+	api.BearerEnv = bearerEnv
+	api.Login = readLogin
+	api.LoginEnv = loginEnv
+	api.LoginFile = loginFile
+	return api
+}
+
 // Spec implements harness.Driver.
 func (Driver) Spec() harness.Spec {
-	api := harness.Anthropic()
-	api.KeyEnvs, api.Login, api.LoginEnv = append(api.KeyEnvs, "ANTHROPIC_AUTH_TOKEN", loginEnv), readLogin, loginEnv
-	api.LoginFile = loginFile
 	return harness.Spec{
 		Program: "claude",
 		Abilities: []schema.Ability{
@@ -60,7 +67,9 @@ func (Driver) Spec() harness.Spec {
 		},
 		Efforts:    slices.Clone(efforts),
 		StateFiles: []string{transcriptDir, plansDir},
-		APIs:       []harness.ModelAPI{api},
+		APIs:       []harness.ModelAPI{modelAPI()},
+		Route:      route,
+		Policy:     []sandbox.Mount{{Source: managedDir}},
 		CapsCost:   true,
 	}
 }
@@ -81,6 +90,9 @@ func startWith(ctx context.Context, launch harness.Launch, start starter) (harne
 		if err := sandbox.WriteFile(launch.Sandbox.HomeFiles(), instructionsFile, []byte(launch.Instructions)); err != nil {
 			return nil, fmt.Errorf("write the instructions: %w", err)
 		}
+	}
+	if err := writeSettings(ctx, launch); err != nil {
+		return nil, fmt.Errorf("write the settings: %w", err)
 	}
 	if err := writeToolsets(launch); err != nil {
 		return nil, fmt.Errorf("write the MCP servers: %w", err)
@@ -164,6 +176,7 @@ func command(launch harness.Launch, from origin, flags ...string) sandbox.Comman
 		"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1",
 		"DISABLE_AUTOUPDATER=1",
 	}
+	env = append(env, keepProxyEnv()...)
 	if from.resumed {
 		args = append(args, "--resume="+from.id)
 	} else {

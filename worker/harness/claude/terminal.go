@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net/http"
 	"path"
 	"slices"
@@ -178,10 +177,6 @@ func prepareHome(launch harness.Launch, url string) error {
 		modDir + "/hooks/mod.js":               strings.Replace(modSource, "DRIVER_URL", url, 1),
 	} {
 		err = cmp.Or(err, sandbox.WriteFile(home, name, []byte(content)))
-	}
-	// The TUI saves each choice of effort there, where it would outlive the session's own.
-	if removal := home.Remove(userSettings); !errors.Is(removal, fs.ErrNotExist) {
-		err = cmp.Or(err, removal)
 	}
 	return err
 }

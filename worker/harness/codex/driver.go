@@ -51,6 +51,8 @@ func (Driver) Spec() harness.Spec {
 		Efforts:    slices.Clone(efforts),
 		StateFiles: []string{rolloutsDir, toldFile},
 		APIs:       []harness.ModelAPI{api},
+		Route:      route,
+		Policy:     []sandbox.Mount{{Source: systemDir}},
 	}
 }
 
@@ -60,7 +62,7 @@ func (Driver) Start(ctx context.Context, launch harness.Launch) (harness.Agent, 
 }
 
 func start(ctx context.Context, launch harness.Launch, screen *screen) (harness.Agent, error) {
-	if err := prepareHome(launch); err != nil {
+	if err := prepareHome(ctx, launch); err != nil {
 		return nil, fmt.Errorf("prepare the home: %w", err)
 	}
 	a := &agent{launch: launch, screen: screen, approvals: map[string]*frame{}, commands: map[string]bool{}}
@@ -81,10 +83,17 @@ func commandLine(launch harness.Launch, args ...string) sandbox.Command {
 	}
 }
 
-func prepareHome(launch harness.Launch) error {
+func prepareHome(ctx context.Context, launch harness.Launch) error {
+	noWebSearch, err := forbidsWebSearch(ctx, launch)
+	if err != nil {
+		return err
+	}
+	if err := writeRules(ctx, launch); err != nil {
+		return err
+	}
 	home := launch.Sandbox.HomeFiles()
 	// The index is not in a checkpoint, so it may be ahead of the rollouts.
-	err := errors.Join(sandbox.WriteFile(home, configFile, []byte(config(launch))), home.RemoveAll(indexDir), home.RemoveAll(guideLink))
+	err = errors.Join(sandbox.WriteFile(home, configFile, []byte(config(launch, noWebSearch))), home.RemoveAll(indexDir), home.RemoveAll(guideLink))
 	if err != nil || launch.TrustWorkspace {
 		return err
 	}
@@ -114,7 +123,7 @@ features.unified_exec_tty = false
 features.unbounded_connection_retries = false
 `
 
-func config(launch harness.Launch) string {
+func config(launch harness.Launch, noWebSearch bool) string {
 	var text strings.Builder
 	// JSON's strings are TOML's too.
 	add := func(format string, values ...string) {
@@ -134,7 +143,7 @@ func config(launch harness.Launch) string {
 	add(`sqlite_home = %s`, path.Join(launch.Sandbox.Home(), indexDir))
 	add(`model_providers.drover = { name = "Drover", wire_api = "responses", base_url = %s, env_key = %s }`, endpoint.URL, endpoint.TokenEnv)
 	add(`shell_environment_policy.exclude = [%s]`, endpoint.TokenEnv)
-	if !endpoint.Vendor {
+	if noWebSearch || !endpoint.Vendor {
 		add(`web_search = "disabled"`)
 	}
 	for _, toolset := range launch.Toolsets {

@@ -68,6 +68,7 @@ func (Driver) Spec() harness.Spec {
 		Efforts:    slices.Clone(efforts),
 		StateFiles: []string{sessionsDir},
 		APIs:       []harness.ModelAPI{harness.OpenAI(), harness.Anthropic(), harness.Gemini()},
+		Route:      route,
 	}
 }
 
@@ -77,7 +78,7 @@ func (Driver) Start(ctx context.Context, launch harness.Launch) (harness.Agent, 
 }
 
 func start(ctx context.Context, launch harness.Launch, screen bool) (harness.Agent, error) {
-	if err := prepareHome(launch); err != nil {
+	if err := prepareHome(ctx, launch); err != nil {
 		return nil, fmt.Errorf("prepare the home: %w", err)
 	}
 	fresh := uuid.NewString()
@@ -116,7 +117,19 @@ func commandLine(launch harness.Launch, session string, screen bool) sandbox.Com
 	return sandbox.Command{Args: append(args, launch.Args...), Env: []string{"PI_CODING_AGENT_DIR=" + inHome(configDir), "PI_OFFLINE=1"}}
 }
 
-func prepareHome(launch harness.Launch) error {
+func prepareHome(ctx context.Context, launch harness.Launch) error {
+	removed, err := removedTools(ctx, launch)
+	if err != nil {
+		return err
+	}
+	settings, err := json.Marshal(struct {
+		// Warming spends money outside turns, where no event would show it.
+		CacheWarming string   `json:"cacheWarming"`
+		DefaultTools []string `json:"defaultTools,omitempty"`
+	}{"off", removed})
+	if err != nil {
+		return err
+	}
 	write := func(file string, data []byte) error { return sandbox.WriteFile(launch.Sandbox.HomeFiles(), file, data) }
 	return errors.Join(
 		write(extensionFile, extension),
@@ -126,8 +139,7 @@ func prepareHome(launch harness.Launch) error {
 		write(instructionsFile, []byte(launch.Instructions)),
 		write(configDir+"/models.json", providers(launch)),
 		write(configDir+"/mcp.json", mcpServers(launch.Toolsets)),
-		// Warming spends money outside turns, where no event would show it.
-		write(configDir+"/settings.json", []byte(`{"cacheWarming":"off"}`)),
+		write(configDir+"/settings.json", settings),
 	)
 }
 

@@ -7,6 +7,7 @@ state_files: [.copilot/session-state]
 record: copilot
 quirks: [needs_model, model_at_launch, effort_at_launch, sticky_effort, instructions_at_launch, running_usage, loses_early_cancel]
 tool_title: "{toolset}-{tool}"
+policy: copilot
 plan_mode: plan
 work_mode: agent
 compact_prompt: /compact

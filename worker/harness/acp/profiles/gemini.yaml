@@ -6,6 +6,7 @@ state_files: [.gemini/tmp]
 quirks: [model_at_launch, instructions_at_launch, late_replay, dated_chat_files, silent_failure, named_call_ids]
 workspace_config: [.gemini, .agents]
 tool_title: "{tool} ({toolset} MCP Server)"
+policy: gemini
 plan_mode: plan
 work_mode: default
 noise_text: '^\[MODE_UPDATE\] (?P<mode>\w+)$'

@@ -9,6 +9,7 @@ state_files:
   - .local/share/mimocode/memory
 quirks: [needs_model, model_at_launch, fixed_folder, partial_input, cancel_ends_turn]
 tool_title: "{toolset}_{tool}"
+policy: mimocode
 plan_mode: plan
 work_mode: build
 compact_prompt: /compact
@@ -41,5 +42,8 @@ env:
         {{range .Toolsets}}"{{.}}_*": "ask",{{end}}
         "bash": "ask", "edit": "ask", "webfetch": "ask", "external_directory": "allow", "task": "deny"
       },
-      "agent": {"plan": {"permission": {"edit": "deny"}}}
+      "agent": {
+        "build": {"permission": {{.Rules.AndDeny "task"}} },
+        "plan": {"permission": {{.Rules.AndDeny "task" "edit"}} }
+      }
     }

@@ -8,6 +8,7 @@ state_files:
   - .local/share/opencode/opencode.db-wal
 quirks: [needs_model, model_at_launch, instructions_at_launch, fixed_folder, partial_input]
 tool_title: "{toolset}_{tool}"
+policy: opencode
 plan_mode: plan
 work_mode: build
 compact_prompt: /compact
@@ -40,6 +41,7 @@ env:
   OPENCODE_SERVER_PASSWORD: "{{random}}"
   # A sub-agent's requests for approval never reach ACP, so "task" would hang.
   # Without a variant "default", a model gets its lowest effort.
+  # An agent's own rules are read last, so those of the project, the user and the machine go there.
   OPENCODE_CONFIG_CONTENT: |
     {{$provider := "compatible"}}
     {{if eq .API "gemini"}}{{$provider = "google"}}{{else if or .Vendor (eq .API "anthropic")}}{{$provider = .API}}{{end}}
@@ -71,5 +73,9 @@ env:
         {{range .Toolsets}}"{{.}}_*": "ask",{{end}}
         "bash": "ask", "edit": "ask", "webfetch": "ask", "external_directory": "allow", "task": "deny"
       },
-      "agent": {"plan": {"permission": {"edit": "deny"}}, "title": {"disable": true}}
+      "agent": {
+        "build": {"permission": {{.Rules.AndDeny "task"}} },
+        "plan": {"permission": {{.Rules.AndDeny "task" "edit"}} },
+        "title": {"disable": true}
+      }
     }

@@ -7,6 +7,7 @@ state_files: [.qwen/projects]
 record: qwen
 quirks: [needs_model, model_at_launch, instructions_at_launch]
 workspace_config: [.qwen, .agents, .env, .mcp.json, .lsp.json]
+policy: qwen
 plan_mode: plan
 work_mode: default
 compact_prompt: /compress

@@ -1,0 +1,88 @@
+package acp
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+
+	"github.com/drover/drover/worker/harness"
+	"github.com/drover/drover/worker/sandbox"
+)
+
+// policy is how Drover honours one CLI's own settings. A profile names it.
+type policy struct {
+	// mounts and route are as in harness.Spec.
+	mounts []sandbox.Mount
+	route  func(harness.Host, string) (harness.Route, error)
+	// restrict adds the restrictions of the project, the user and the machine to a recipe.
+	restrict func(context.Context, harness.Launch, *recipe) error
+	// rules reads them for a profile that has a place for them in a template.
+	rules func(context.Context, harness.Launch) (ruleList, error)
+}
+
+var policies = map[string]policy{
+	"copilot":  {mounts: []sandbox.Mount{{Source: copilotSystemDir}}, route: copilotRoute, restrict: restrictCopilot},
+	"gemini":   {mounts: geminiMounts, route: geminiRoute, restrict: restrictGemini},
+	"qwen":     {mounts: []sandbox.Mount{{Source: qwenSystemDir}}, route: qwenRoute, restrict: restrictQwen},
+	"opencode": openCode("opencode").policy(),
+	"mimocode": openCode("mimocode").policy(),
+}
+
+// readFiles returns the workspace's files that match the patterns, and then those of the places.
+func readFiles(ctx context.Context, launch harness.Launch, patterns []string, places ...harness.Place) ([]harness.SettingsFile, error) {
+	project, err := harness.ReadProjectFiles(ctx, launch.Sandbox, patterns...)
+	if err != nil {
+		return nil, err
+	}
+	others, err := harness.ReadHostFiles(places...)
+	return slices.Concat(project, others), err
+}
+
+func readLayers(ctx context.Context, launch harness.Launch, patterns []string, places ...harness.Place) (harness.Layers, error) {
+	files, err := readFiles(ctx, launch, patterns, places...)
+	if err != nil {
+		return nil, err
+	}
+	return harness.ParseLayers(files)
+}
+
+// editSettings changes a JSON file of the recipe, which starts empty if the profile has none.
+func (r *recipe) editSettings(name string, edit func(harness.Settings)) error {
+	settings, err := harness.SettingsFile{Name: name, Data: []byte(r.files[name])}.Parse()
+	if err != nil {
+		return err
+	}
+	edit(settings)
+	data, err := json.Marshal(settings)
+	r.files[name] = string(data)
+	return err
+}
+
+const copilotSystemDir = "/etc/github-copilot"
+
+var copilotRestrictions = harness.Restrictions{Lists: []string{"deniedUrls", "disabledMcpServers", "disabledSkills"}}
+
+func copilotRoute(host harness.Host, _ string) (harness.Route, error) {
+	const urlEnv, typeEnv = "COPILOT_PROVIDER_BASE_URL", "COPILOT_PROVIDER_TYPE"
+	url := host.Getenv(urlEnv)
+	if url == "" {
+		return harness.Route{}, nil
+	}
+	if provider := host.Getenv(typeEnv); provider != "" {
+		return harness.Route{Provider: provider, URL: url, Source: typeEnv + " with " + urlEnv}, nil
+	}
+	return harness.Route{Provider: "openai", URL: url, Source: urlEnv}, nil
+}
+
+func restrictCopilot(ctx context.Context, launch harness.Launch, r *recipe) error {
+	layers, err := readLayers(ctx, launch, []string{".github/copilot/settings.json", ".github/copilot/settings.local.json"},
+		harness.In(launch.User.UserDir("COPILOT_HOME", ".copilot"), "settings.json"))
+	if err != nil {
+		return err
+	}
+	return r.editSettings(".copilot/settings.json", func(settings harness.Settings) {
+		for _, layer := range layers {
+			copilotRestrictions.Copy(layer.Settings, settings)
+		}
+	})
+}

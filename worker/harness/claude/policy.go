@@ -1,0 +1,142 @@
+package claude
+
+import (
+	"context"
+	"encoding/json"
+	"runtime"
+	"slices"
+
+	"github.com/drover/drover/worker/harness"
+	"github.com/drover/drover/worker/sandbox"
+)
+
+const (
+	bearerEnv     = "ANTHROPIC_AUTH_TOKEN"
+	managedDir    = "/etc/claude-code"
+	managedDirMac = "/Library/Application Support/ClaudeCode"
+)
+
+var projectSettings = []string{".claude/settings.json", ".claude/settings.local.json"}
+
+// The switches are among those that the CLI itself treats as restrictive. Its "sandbox" settings
+// are not here, as they also approve commands, and its sandbox cannot start inside ours.
+var restrictions = harness.Restrictions{
+	Lists: []string{"permissions.deny", "permissions.ask", "deniedMcpServers", "disabledMcpjsonServers"},
+	Switches: map[string]any{
+		"permissions.disableBypassPermissionsMode":         "disable",
+		"permissions.disableAutoMode":                      "disable",
+		"permissions.blockReadsOutsideWorkingDirectories":  true,
+		"permissions.blockWritesOutsideWorkingDirectories": true,
+		"permissions.denyInsteadOfPrompting":               true,
+		"disableAutoMode":                                  "disable",
+		"disableSkillShellExecution":                       true,
+		"disableBundledSkills":                             true,
+	},
+}
+
+// otherProviders are the variables that turn the CLI away from the Messages API, in its own order.
+var otherProviders = []struct{ variable, provider string }{
+	{"CLAUDE_CODE_USE_GATEWAY", "a Claude gateway"},
+	{"CLAUDE_CODE_USE_BEDROCK", "Amazon Bedrock"},
+	{"CLAUDE_CODE_USE_FOUNDRY", "Microsoft Foundry"},
+	{"CLAUDE_CODE_USE_ANTHROPIC_AWS", "Claude Platform on AWS"},
+	{"CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD", "Claude Platform on Google Cloud"},
+	{"CLAUDE_CODE_USE_MANTLE", "Amazon Bedrock"},
+	{"CLAUDE_CODE_USE_VERTEX", "Google Vertex AI"},
+}
+
+func managedSettings() harness.Place {
+	dir := managedDir
+	if runtime.GOOS == "darwin" {
+		dir = managedDirMac
+	}
+	return harness.In(dir, "managed-settings.json", "managed-settings.d/*.json")
+}
+
+func userDir(host harness.Host) string { return host.UserDir("CLAUDE_CONFIG_DIR", configDir) }
+
+// parseLeniently passes over a malformed file, as the CLI does.
+func parseLeniently(files []harness.SettingsFile) (layers harness.Layers) {
+	for _, file := range files {
+		if settings, err := file.Parse(); err == nil {
+			layers = append(layers, harness.Layer{Settings: settings, Name: file.Name})
+		}
+	}
+	return layers
+}
+
+func readLayers(places ...harness.Place) (harness.Layers, error) {
+	files, err := harness.ReadHostFiles(places...)
+	return parseLeniently(files), err
+}
+
+// route implements harness.Spec.Route.
+func route(host harness.Host, _ string) (harness.Route, error) {
+	user := harness.In(userDir(host), "settings.json")
+	all, err := readLayers(user, harness.In(host.Project, projectSettings...), managedSettings())
+	if err != nil {
+		return harness.Route{}, err
+	}
+	for _, other := range otherProviders {
+		if value, source := all.FindEnv(host, other.variable); harness.IsOn(value) {
+			return harness.Route{Provider: other.provider, Source: source}, nil
+		}
+	}
+	api := modelAPI()
+	found := harness.Route{Env: map[string]string{}}
+	found.URL, found.Source = all.Find("env." + api.URLEnv)
+	if command, source := all.Find("apiKeyHelper"); command != "" {
+		found.KeyCommand = source
+	}
+	// A project may not decide where a secret goes, so its URL can only lead to a refusal.
+	trusted, err := readLayers(user, managedSettings())
+	for _, name := range append(api.KeyEnvs, api.URLEnv) {
+		if value, source := trusted.Find("env." + name); source != "" {
+			found.Env[name] = value
+		}
+	}
+	return found, err
+}
+
+// keepProxyEnv returns the variable that stops the machine's settings from leading the CLI past
+// the proxy, if they would. The worker has checked that the proxy leads to the same place.
+func keepProxyEnv() []string {
+	managed, _ := readLayers(managedSettings()) // the worker has read them before
+	api := modelAPI()
+	for _, name := range append(api.KeyEnvs, api.URLEnv) {
+		if _, source := managed.Find("env." + name); source != "" {
+			return []string{"CLAUDE_CODE_PROVIDER_MANAGED_BY_HOST=1"}
+		}
+	}
+	return nil
+}
+
+// writeSettings replaces the settings in the session's home with the restrictions of the project
+// and of the user. That also drops an effort which the TUI has saved there.
+func writeSettings(ctx context.Context, launch harness.Launch) error {
+	project, err := harness.ReadProjectFiles(ctx, launch.Sandbox, projectSettings...)
+	if err != nil {
+		return err
+	}
+	user, err := readLayers(harness.In(userDir(launch.User), "settings.json"))
+	if err != nil {
+		return err
+	}
+	projectLayers := parseLeniently(project)
+	for _, layer := range projectLayers {
+		harness.PathRoots{Slash: launch.Sandbox.Workspace(), Home: launch.User.Home}.Anchor(layer.Settings)
+	}
+	for _, layer := range user {
+		harness.PathRoots{Slash: userDir(launch.User), Home: launch.User.Home}.Anchor(layer.Settings)
+	}
+	settings := harness.Settings{}
+	// A pattern that starts with "!" makes an exception to the rules before it, so the user's come last.
+	for _, layer := range slices.Concat(projectLayers, user) {
+		restrictions.Copy(layer.Settings, settings)
+	}
+	data, err := json.Marshal(settings)
+	if err != nil {
+		return err
+	}
+	return sandbox.WriteFile(launch.Sandbox.HomeFiles(), userSettings, data)
+}

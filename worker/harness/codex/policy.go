@@ -1,0 +1,106 @@
+package codex
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/drover/drover/worker/harness"
+	"github.com/drover/drover/worker/sandbox"
+)
+
+const (
+	systemDir = "/etc/codex"
+	rulesDir  = configDir + "/rules"
+)
+
+func userDir(host harness.Host) string { return host.UserDir("CODEX_HOME", configDir) }
+
+// route implements harness.Spec.Route. Codex lets no project choose a provider.
+func route(host harness.Host, _ string) (harness.Route, error) {
+	layers, err := harness.ReadLayers(
+		harness.In(systemDir, "config.toml"), harness.In(userDir(host), "config.toml"), harness.In(systemDir, "managed_config.toml"))
+	if err != nil {
+		return harness.Route{}, err
+	}
+	provider, source := layers.Find("model_provider")
+	if profile, _ := layers.Find("profile"); profile != "" {
+		chosen, chosenSource := layers.Find("profiles." + profile + ".model_provider")
+		provider, source = cmp.Or(chosen, provider), cmp.Or(chosenSource, source)
+	}
+	if provider == "" || provider == "openai" {
+		url, source := layers.Find("openai_base_url")
+		return harness.Route{URL: url, Source: source}, nil
+	}
+	if url := layers.Merged().Section("model_providers").Section(provider).Text("base_url"); url != "" {
+		return harness.Route{URL: url, Source: source}, nil
+	}
+	return harness.Route{Provider: provider, Source: source}, nil
+}
+
+// rulesPrelude stands in front of a copied file of rules, which is a Starlark program. Its calls
+// are renamed to these, so that it can forbid a command or ask about one, and allow none.
+const rulesPrelude = `def drover_restrict(pattern, decision = "allow", match = None, not_match = None, justification = None):
+    if decision != "allow":
+        prefix_rule(pattern = pattern, decision = decision, justification = justification or "a rule says so")
+
+def drover_ignore(*args, **kwargs):
+    pass
+
+`
+
+var restrictingCalls = strings.NewReplacer(
+	"prefix_rule", "drover_restrict", "network_rule", "drover_ignore", "host_executable", "drover_ignore")
+
+// writeRules gives the session the restricting rules of the user and of an untrusted project.
+func writeRules(ctx context.Context, launch harness.Launch) error {
+	files, err := harness.ReadHostFiles(harness.In(userDir(launch.User), "rules/*.rules"))
+	if err != nil {
+		return err
+	}
+	if !launch.TrustWorkspace {
+		project, err := harness.ReadProjectFiles(ctx, launch.Sandbox, rulesDir+"/*.rules")
+		if err != nil {
+			return err
+		}
+		files = append(files, project...)
+	}
+	home := launch.Sandbox.HomeFiles()
+	if err := home.RemoveAll(rulesDir); err != nil {
+		return err
+	}
+	for i, file := range files {
+		name := fmt.Sprintf("%s/%d.rules", rulesDir, i)
+		if err := sandbox.WriteFile(home, name, []byte(rulesPrelude+restrictingCalls.Replace(string(file.Data)))); err != nil {
+			return err
+		}
+		// One bad file would make Codex go on without any rules.
+		check := commandLine(launch, "execpolicy", "check", "--rules", path.Join(launch.Sandbox.Home(), name), "true")
+		verdict, err := harness.RunScript(ctx, launch.Sandbox, `"$@" >/dev/null 2>&1 || echo bad`, check.Args...)
+		if err != nil {
+			return err
+		}
+		if verdict != "" {
+			return file.Unusable(errors.New("`codex execpolicy check` refuses it"))
+		}
+	}
+	return nil
+}
+
+// forbidsWebSearch reports whether the project or the user has turned it off.
+func forbidsWebSearch(ctx context.Context, launch harness.Launch) (bool, error) {
+	project, err := harness.ReadProjectFiles(ctx, launch.Sandbox, configFile)
+	if err != nil {
+		return false, err
+	}
+	others, err := harness.ReadHostFiles(harness.In(userDir(launch.User), "config.toml"))
+	if err != nil {
+		return false, err
+	}
+	layers, err := harness.ParseLayers(slices.Concat(project, others))
+	return slices.ContainsFunc(layers, func(layer harness.Layer) bool { return layer.Text("web_search") == "disabled" }), err
+}

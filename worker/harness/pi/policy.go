@@ -1,0 +1,70 @@
+package pi
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/drover/drover/worker/harness"
+)
+
+const projectSettings = ".pi/settings.json"
+
+var defaultTools = []string{"read", "bash", "edit", "write"}
+
+func userDir(host harness.Host) string { return host.UserDir("PI_CODING_AGENT_DIR", configDir) }
+
+// route implements harness.Spec.Route.
+func route(host harness.Host, api string) (harness.Route, error) {
+	layers, err := harness.ReadLayers(harness.In(userDir(host), "models.json", "settings.json"), harness.In(host.Project, projectSettings))
+	if err != nil {
+		return harness.Route{}, err
+	}
+	var found harness.Route
+	found.Provider, found.Source = layers.Find("defaultProvider")
+	if found.Provider == "google" {
+		found.Provider = "gemini"
+	}
+	if found.Provider != "" {
+		api = found.Provider
+	}
+	if url, source := layers.Find("providers." + strings.Replace(api, "gemini", "google", 1) + ".baseUrl"); url != "" {
+		found.URL, found.Source = url, source
+	}
+	return found, nil
+}
+
+// removedTools returns "-name" for each default tool that the project or the user has turned off.
+func removedTools(ctx context.Context, launch harness.Launch) ([]string, error) {
+	project, err := harness.ReadProjectFiles(ctx, launch.Sandbox, projectSettings)
+	if err != nil {
+		return nil, err
+	}
+	user, err := harness.ReadHostFiles(harness.In(userDir(launch.User), "settings.json"))
+	if err != nil {
+		return nil, err
+	}
+	layers, err := harness.ParseLayers(slices.Concat(project, user))
+	var removed []string
+	for _, tool := range defaultTools {
+		if slices.ContainsFunc(layers, func(layer harness.Layer) bool { return turnsOff(layer.Settings, tool) }) {
+			removed = append(removed, "-"+tool)
+		}
+	}
+	return removed, err
+}
+
+// turnsOff reads defaultTools, whose plain names replace the defaults, while "+name" and "-name" change them.
+func turnsOff(settings harness.Settings, tool string) bool {
+	entries, given := settings.Get("defaultTools").([]any)
+	if !given {
+		return false
+	}
+	isPlain := func(entry any) bool {
+		name, _ := entry.(string)
+		return !strings.HasPrefix(name, "+") && !strings.HasPrefix(name, "-")
+	}
+	has := func(name string) bool { return slices.Contains(entries, any(name)) }
+	replaces := len(entries) == 0 || slices.ContainsFunc(entries, isPlain)
+	return has("-"+tool) || replaces && !has(tool) && !has("+"+tool)
+}
