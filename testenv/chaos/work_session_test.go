@@ -39,6 +39,14 @@ type workSession struct {
 	epoch  uint64
 	// sparedUntil is zero until a turn has finished on that worker.
 	sparedUntil time.Time
+	// proofAfter is the time after which that turn must have begun.
+	proofAfter time.Time
+}
+
+// spareUntilTurnAfter needs the rig's mutex.
+func (s *workSession) spareUntilTurnAfter(at time.Time) {
+	s.sparedUntil = time.Time{}
+	s.proofAfter = at
 }
 
 // isSpared needs the rig's mutex.
@@ -89,7 +97,7 @@ func (s *workSession) runTurn(ctx context.Context, id string) error {
 	if err := s.checker.Check(turn); err != nil {
 		return err
 	}
-	s.count(turn)
+	s.count(turn, began)
 	if filesLost && turn.Ending.Error != nil {
 		s.rolledBack = id
 	}
@@ -111,7 +119,11 @@ func (s *workSession) follow(ctx context.Context, turn string) (ending schema.Ev
 			s.rig.mu.Lock()
 			s.worker = event.Worker
 			s.epoch = event.Epoch
-			s.sparedUntil = time.Time{}
+			s.spareUntilTurnAfter(time.Time{})
+			s.rig.mu.Unlock()
+		case event.Type == schema.EventSessionReleased:
+			s.rig.mu.Lock()
+			s.worker = ""
 			s.rig.mu.Unlock()
 		case event.Type == schema.EventSessionRecovered && event.Worker != "":
 			s.checker.Recovered()
@@ -145,7 +157,7 @@ func (s *workSession) newInspections() ([]Inspection, error) {
 }
 
 // count adds a sound turn to the figures. After a finished one, the session may be hit again.
-func (s *workSession) count(turn WorkTurn) {
+func (s *workSession) count(turn WorkTurn, began time.Time) {
 	s.rig.mu.Lock()
 	defer s.rig.mu.Unlock()
 	figures := &s.rig.figures
@@ -170,7 +182,7 @@ func (s *workSession) count(turn WorkTurn) {
 	if s.checker.HasModel {
 		figures.finishedByModel++
 	}
-	if s.sparedUntil.IsZero() {
+	if s.sparedUntil.IsZero() && began.After(s.proofAfter) {
 		s.sparedUntil = time.Now().Add(time.Duration(s.random.Int64N(int64(longestSpare))))
 	}
 }

@@ -27,6 +27,8 @@ const (
 	workCheckpoint = 300 * time.Millisecond
 	// lossesPerFill is how many workers are lost for each time that a disk fills.
 	lossesPerFill = 8
+	// healthDelay outlasts the time between a worker's checks of its disk.
+	healthDelay = 2 * time.Second
 )
 
 // workAgents has the agent of each session.
@@ -155,6 +157,10 @@ func (w *workRig) fill(worker int) (repair func() bool) {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		w.fills[i].end = time.Now()
+		// Until the worker sees that it has room, it hands sessions on, and its loss might hit none.
+		for _, s := range w.sessionsOn(worker) {
+			s.spareUntilTurnAfter(time.Now().Add(healthDelay))
+		}
 	})
 }
 
@@ -253,13 +259,28 @@ func (w *workRig) awaitInspections() {
 // checkLosses makes sure that the run was as hard as it claims: each loss made a session recover.
 func (w *workRig) checkLosses() {
 	for i, lost := range w.losses {
-		if !slices.ContainsFunc(w.record.Events, func(e schema.Event) bool {
-			epoch, hit := lost.epochs[e.Session]
-			return e.Type == schema.EventSessionRecovered && e.Worker == lost.worker && hit && e.Epoch > epoch
-		}) {
+		costly := false
+		for session, epoch := range lost.epochs {
+			costly = costly || endsInRecovery(w.record.Events, session, epoch)
+		}
+		if !costly {
 			w.breach("loss %d, of %s, cost no session its worker", i, lost.worker)
 		}
 	}
+}
+
+// endsInRecovery reports whether a session's owner of that epoch was lost, and did not let it go.
+func endsInRecovery(events []schema.Event, session string, epoch uint64) bool {
+	for _, event := range events {
+		switch {
+		case event.Session != session || event.Epoch < epoch:
+		case event.Type == schema.EventSessionReleased:
+			return false
+		case event.Type == schema.EventSessionRecovered && event.Epoch > epoch:
+			return true
+		}
+	}
+	return false
 }
 
 func (w *workRig) summary() string {
