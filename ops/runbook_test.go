@@ -61,23 +61,11 @@ func (o *operator) nats(args ...string) string {
 	return o.containers["secrets"][0].exec(o.natsLine(args...)...)
 }
 
-// restore repeats a stream that fails: its first chunk can reach a server that has not
-// yet heard which other takes it.
-func (o *operator) restore(backup string) {
+// drover runs a command in the worker role.
+func (o *operator) drover(args ...string) string {
 	o.t.Helper()
-	streams, err := os.ReadDir(backup)
-	check(o.t, err)
-	host := o.containers["secrets"][0]
-	for _, stream := range streams {
-		testenv.Eventually(o.t, func() error {
-			said, err := host.command(o.natsLine("backup", "restore", "stream", filepath.Join(backup, stream.Name()))...).CombinedOutput()
-			if err != nil {
-				o.t.Logf("%s", said)
-				_ = host.command(o.natsLine("stream", "rm", "--force", stream.Name())...).Run() // there may be none
-			}
-			return err
-		})
-	}
+	role := []string{"--nats", o.urls(brokers...), "--creds", o.secret("worker/key.nk"), "--tls-ca", o.secret("worker/ca.pem")}
+	return o.containers["secrets"][0].exec(slices.Concat([]string{"drover"}, args, role)...)
 }
 
 // awaitReplicas waits until the cluster can afford to lose a broker.
@@ -135,47 +123,47 @@ func (o *operator) checkHistory() {
 }
 
 func TestARestoreGoesOnFromItsBackup(t *testing.T) {
-	o, backup, workers := newOperator(t), filepath.Join(t.TempDir(), "backup"), []string{"worker"}
+	o, backup := newOperator(t), filepath.Join(t.TempDir(), "backup")
 	// With one worker, the restored log names the very worker that has later files.
 	o.stop("worker")
 	o.containers["worker"] = o.containers["worker"][:1]
 	o.up("worker")
-	o.expect(o.send("s", "echo done >>f"), "")
+	o.expect(o.send("s", "echo done >>f; head -c 5000000 /dev/urandom >large"), "")
 
-	// The backup gets a message in a session's queue, and one that no worker has read.
-	_, release := o.hold("s")
+	// The backup gets a running turn, and a message in the queue behind it.
+	held, release := o.hold("s")
 	queued := o.send("s", "echo queued >>f")
 	_, err := o.client.Result(testenv.Context(t), queued)
 	check(t, err)
-	o.each(workers, (*container).terminate)
-	testenv.Eventually(t, func() error {
-		live, err := o.client.Workers(testenv.Context(t))
-		if slices.ContainsFunc(live, func(w schema.Worker) bool { return !w.Draining }) {
-			return errors.New("a worker is not draining")
-		}
-		return err
-	})
+	o.drover("backup", backup)
 	release()
-	o.each(workers, (*container).awaitExit)
-	unread := o.send("other", "echo unread >>f; cat f")
-	o.nats("backup", "account", "--force", "--no-consumers", backup)
-	o.up("worker")
-	o.expect(o.send("s", "echo late >>f"), "")
-	o.expect(unread, "unread\n")
+	o.expect(held, "released\n")
+	o.expect(queued, "")
+	late := o.send("s", "echo late >>f")
+	o.expect(late, "")
 
 	o.stop("worker")
 	o.each(brokers, (*container).kill)
 	o.each(brokers, (*container).wipe)
 	o.up(brokers...)
-	o.awaitReplicas()
-	o.restore(backup)
-	o.nats("consumer", "add", "DROVER_EVT", "billing", "--pull", "--filter", "drover.evt.s.result", "--deliver", "new", "--defaults")
+	if said := o.drover("restore", backup); !strings.Contains(said, "restored 1 session") {
+		t.Errorf("the restore says %q", said)
+	}
+	o.nats("consumer", "add", "DROVER_EVT", "billing", "--pull", "--filter", "drover.evt.s.lifecycle", "--deliver", "all", "--defaults")
 	o.up("worker")
+	if _, err := o.client.Ending(testenv.Context(t), late); schema.CodeOf(err) != schema.CodeRestored {
+		t.Errorf("the sender of a later message gets %v", err)
+	}
 	o.expect(queued, "")
-	o.expect(unread, "unread\n")
-	o.expect(o.send("s", "cat f"), "done\nqueued\n")
-	if next := o.nats("consumer", "next", "DROVER_EVT", "billing", "--raw"); !strings.Contains(next, `"turn":"`+queued.ID+`"`) {
-		t.Errorf("the reader goes on with %s", next)
+	o.expect(o.send("s", "cat f; stat -c %s large"), "done\nqueued\n5000000\n")
+	if next := o.nats("consumer", "next", "DROVER_EVT", "billing", "--raw"); !strings.Contains(next, string(schema.EventSessionRestored)) {
+		t.Errorf("the reader begins with %s", next)
+	}
+	if programs.Whole {
+		// The restored streams do not count from 1, and a broker with an empty store must copy them all the same.
+		o.awaitReplicas()
+		o.restartBrokers((*container).wipe)
+		o.expect(o.send("s", "cat f"), "done\nqueued\n")
 	}
 	o.checkHistory()
 }

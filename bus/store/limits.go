@@ -152,7 +152,7 @@ func (c *Conn) awaitOtherProbe(ctx context.Context, name string) error {
 	case err != nil:
 		return err
 	case info.TimeStamp.Sub(info.Created) < sizingTime:
-		return errSizing
+		return Pending(errSizing)
 	default:
 		return c.js.DeleteStream(ctx, name)
 	}

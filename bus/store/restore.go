@@ -32,7 +32,7 @@ func (c *Conn) awaitRestore(ctx context.Context) error {
 	return c.administer(ctx, func(ctx context.Context) error {
 		restoring, err := c.isRestoring(ctx)
 		if restoring {
-			return errRestoring
+			return Pending(errRestoring)
 		}
 		return explain(err)
 	})
@@ -90,10 +90,11 @@ func (c *Conn) BeginRestore(ctx context.Context, need Footprint) (*Restore, erro
 }
 
 func (c *Conn) checkVacant(ctx context.Context) error {
-	if err := c.checkNoWorkers(ctx); err != nil {
+	restoring, err := c.isRestoring(ctx)
+	if err != nil {
 		return err
 	}
-	if restoring, err := c.isRestoring(ctx); err != nil || restoring {
+	if err := c.checkNoWorkers(ctx); err != nil || restoring {
 		return err
 	}
 	for _, s := range []stream{c.log, c.blobs, c.commands, c.events} {

@@ -55,7 +55,7 @@ func (d *doctor) checkBroker(ctx context.Context) ([]finding, error) {
 		findings = append(findings, found("streams", verdictFail, "%v", err).
 			fix("see that the account has JetStream and, on a cluster, that most servers are up and reach each other"))
 	default:
-		findings = append(findings, checkReplicas(survey, conn.NATS.ConnectedClusterName() != ""), checkStorage(survey, isDev))
+		findings = append(findings, checkReplicas(survey, conn.NATS.ConnectedClusterName() != ""), checkStorage(survey))
 	}
 	if err == nil || schema.CodeOf(err) == schema.CodeForbidden {
 		findings = append(findings, checkWorkers(patiently(ctx, d, conn.Workers)))
@@ -118,7 +118,7 @@ func checkReplicas(survey store.Survey, clustered bool) finding {
 	}
 }
 
-func checkStorage(survey store.Survey, isDev bool) finding {
+func checkStorage(survey store.Survey) finding {
 	fullest, remedy := survey.Account, "delete sessions, or raise the account's limit in the broker's configuration"
 	fullest.Name = "the account"
 	for _, stream := range survey.Streams {
@@ -129,8 +129,6 @@ func checkStorage(survey store.Survey, isDev bool) finding {
 	used := formatSize(int64(fullest.Bytes))
 	f := found("storage", verdictOK, "%s has used %d%% of its %s", fullest.Name, fullest.Percent(), formatSize(fullest.MaxBytes))
 	switch {
-	case fullest.MaxBytes <= 0 && isDev:
-		return found("storage", verdictOK, "%s used, with no limit", used)
 	case fullest.MaxBytes <= 0:
 		return found("storage", verdictWarn, "%s used, with no limit: a broker that runs out of room refuses even deletions", used).
 			fix("run drover setup --max-bytes SIZE, with less than the broker's disk holds")

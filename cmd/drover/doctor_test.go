@@ -109,7 +109,9 @@ func TestTheDoctorReadsSyncIntervalOrSaysThatItCannot(t *testing.T) {
 	u.diagnose(0, nil, "ok broker", "warn streams|drover setup", "unchecked durability|could not check|--monitor")
 	u.diagnose(1, []string{stockMonitor}, "fail durability|another broker")
 	conn, ctx := testenv.Dial(t, bus.Options{URL: safe.URL}), testenv.Context(t)
-	u.diagnose(0, []string{safeMonitor}, "ok durability", "ok replicas|only copy", "warn storage|--max-bytes", "warn workers").neverShows("unchecked")
+	u.diagnose(0, []string{safeMonitor}, "ok durability", "ok replicas|only copy", "ok storage|0%", "warn workers").neverShows("unchecked")
+	check(t, conn.Setup(ctx, store.Sizes{MaxBytes: -1}))
+	u.diagnose(0, nil, "warn storage|--max-bytes")
 
 	check(t, conn.Setup(ctx, store.Sizes{MaxBytes: 40 << 20}))
 	js, err := jetstream.New(conn.NATS)
