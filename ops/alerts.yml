@@ -47,7 +47,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.stream }} is {{ $value | humanizePercentage }} full"
-          description: From 80% of the log, the object store or the account, new messages are rejected. Delete sessions, or raise the limit with drover setup --max-bytes.
+          description: From 80% of the object store new sessions are rejected, and from 80% of the log or the account all messages. Delete sessions, or raise the limit with drover setup --max-bytes.
 
       - alert: DroverCommandsStuck
         expr: max by (job, fleet) (drover_fleet_oldest_queued_command_seconds) > 60
