@@ -60,3 +60,13 @@ func TestALocalRunCommitsAndBranchesButPlantsNoHook(t *testing.T) {
 		t.Errorf("the repository has %v, and the settings\n%s", left, u.read(".git/config"))
 	}
 }
+
+func TestClaudeCanEnterAWorktreeInAGuardedFolder(t *testing.T) {
+	u, _ := newUser(t).withClaude()
+	origin := testenv.StartGitServer(t)
+	origin.Commit("main", map[string]string{"file": "old\n"})
+	u.dir = origin.Clone()
+	u.run(0, "run", "--agent", "claude", "--approvals", "allow",
+		model.Tool("EnterWorktree", `{"name":"fix"}`)+model.Shell("echo new > file; git commit -am Fix")+model.Say("Fixed."))
+	u.program(programs.Need(t, "git"), "show", "worktree-fix:file").start().exits(0).printed("new\n")
+}

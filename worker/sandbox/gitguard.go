@@ -25,8 +25,6 @@ const (
 	configTimeout  = 10 * time.Second
 
 	configPlaceholder = "# Drover holds this place while a sandbox runs.\n"
-	// commonDirPlaceholder names the git folder itself, which is what no file at all means.
-	commonDirPlaceholder = "./\n"
 )
 
 // ErrGitExposed says that a workspace's hooks and git settings cannot be kept from a sandbox.
@@ -201,12 +199,13 @@ func (g *gitGuard) gitDir(dir, workTree string) {
 // commonDir guards the file that says where a git folder's settings and hooks are, and follows it.
 func (g *gitGuard) commonDir(dir string) string {
 	pointer := g.resolve(dir + "/commondir")
-	if !exists(pointer) && exists(dir+"/reftable") {
-		// With a placeholder, git would try to take the lock on these refs twice.
-		g.restoreLater(pointer, "")
+	if !exists(pointer) {
+		// No placeholder is harmless here. With one that names the folder itself, Claude Code
+		// distrusts the repository, and git cannot lock refs in the reftable format.
+		g.keep(pointer, "")
 		return dir
 	}
-	g.freeze(pointer, commonDirPlaceholder)
+	g.freeze(pointer, "")
 	return g.resolve(joinPath(dir, readPointer(pointer)))
 }
 

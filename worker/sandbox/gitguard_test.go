@@ -66,11 +66,11 @@ func TestHooksAndGitSettingsOfAUsersFolderCannotBeChanged(t *testing.T) {
 	before := asUser(t, policy, listing)
 	s := start(t, policy)
 	expectFrozen(t, s,
-		".git/config", ".git/hooks/pre-commit", ".git/commondir", ".git/config.worktree", "scripts/check",
+		".git/config", ".git/hooks/pre-commit", ".git/config.worktree", "scripts/check",
 		"shared.gitconfig", "conf/missing.gitconfig", ".husky/_/pre-commit",
 		"group/inner/.git/config", "group/inner/.git/hooks/pre-commit", "group/inner/.git/modules/new/config",
 		"mirror.git/hooks/update",
-		"a/b/c/d/lib/.git", ".git/modules/a/b/c/d/lib/{config,commondir,hooks/pre-commit}", ".git/modules/new/config",
+		"a/b/c/d/lib/.git", ".git/modules/a/b/c/d/lib/{config,hooks/pre-commit}", ".git/modules/new/config",
 		".claude/worktrees/fix/{.git,.husky/_/pre-commit}", ".git/worktrees/fix/{commondir,config.worktree}")
 	must(t, s.Close())
 	if after := asUser(t, policy, listing); after != before {
@@ -95,18 +95,28 @@ func TestAPlaceholderStaysUntilTheLastSandboxOfItsFolderEnds(t *testing.T) {
 	policy := ownFolder(t, "repo .")
 	first, second := start(t, policy), start(t, policy)
 	must(t, first.Close())
-	expectFrozen(t, second, ".git/commondir", ".git/config.worktree", ".git/modules/new/config")
+	expectFrozen(t, second, ".git/config.worktree", ".git/modules/new/config")
 	must(t, second.Close())
-	asUser(t, policy, "test ! -e .git/commondir; test ! -e .git/config.worktree")
+	asUser(t, policy, "test ! -e .git/config.worktree")
 }
 
-func TestWhatCannotBeMountedIsPutBackWhenTheSandboxEnds(t *testing.T) {
-	policy := ownFolder(t, "repo .; mkdir hooks .git/reftable; rm -r .git/hooks; ln -s ../hooks .git/hooks")
+func TestWhatCannotBeMountedIsPutBack(t *testing.T) {
+	policy := ownFolder(t, "repo .; mkdir hooks; rm -r .git/hooks; ln -s ../hooks .git/hooks")
 	s := start(t, policy)
 	expectFrozen(t, s, "hooks/pre-commit")
-	expect(t, s, "rm .git/hooks; mkdir .git/hooks; touch .git/hooks/pre-commit; echo elsewhere > .git/commondir", "")
+	expect(t, s, `ln -s ../elsewhere new; mv -T new .git/hooks; echo elsewhere > .git/commondir
+		while [ -e .git/commondir ] || [ "$(readlink .git/hooks)" != ../hooks ]; do sleep 0.01; done
+		git status --short; echo last > .git/commondir; chmod a-w .git`, "")
 	must(t, s.Close())
-	asUser(t, policy, "test $(readlink .git/hooks) = ../hooks; test ! -e .git/commondir; test -e .git/hooks.set-aside-*/pre-commit")
+	asUser(t, policy, "chmod u+w .git; test ! -e .git/commondir; test $(readlink .git/hooks.set-aside-*) = ../elsewhere")
+}
+
+func TestASandboxThatKeepsRedirectingGitIsEnded(t *testing.T) {
+	policy := ownFolder(t, "repo .")
+	s := start(t, policy)
+	spawn(t, s, "while sleep 0.01; do echo elsewhere > .git/commondir; done")
+	await(t, s.Done())
+	asUser(t, policy, "test ! -e .git/commondir")
 }
 
 func TestGitSettingsAroundAUsersFolderGuardWhatTheyNameInIt(t *testing.T) {

@@ -1,7 +1,6 @@
 package sandbox
 
 import (
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -11,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 )
@@ -37,8 +37,10 @@ type guard struct {
 	mounts map[string]bool
 	held   []heldPath
 	// unmountable maps each symbolic link to its text, and each path that must stay missing to "".
-	// Such a path can only be put back when the sandbox ends.
+	// Such a path can only be watched, and put back.
 	unmountable map[string]string
+	released    chan struct{}
+	watcher     sync.WaitGroup
 	err         error
 }
 
@@ -58,6 +60,7 @@ func newGuard(workspace string, hidden []string) (*guard, error) {
 	}
 	return &guard{
 		workspace: workspace, root: root, hidden: hidden, mounts: map[string]bool{}, unmountable: map[string]string{},
+		released: make(chan struct{}),
 	}, nil
 }
 
@@ -84,20 +87,13 @@ func (g *guard) resolve(path string) string {
 			continue
 		}
 		links++
-		g.restoreLater(next, text)
+		g.keep(next, text)
 		rest = append(strings.Split(text, "/"), rest...)
 		if filepath.IsAbs(text) {
 			resolved = "/"
 		}
 	}
 	return resolved
-}
-
-func (g *guard) restoreLater(path, linkText string) {
-	if g.exposed(path) {
-		g.unmountable[path] = linkText
-		g.pin(filepath.Dir(path))
-	}
 }
 
 // pin keeps a folder, and those above it, from being renamed.
@@ -235,31 +231,16 @@ func (g *guard) release() error {
 	if g == nil || g.root == nil {
 		return nil
 	}
+	close(g.released)
+	g.watcher.Wait()
+	_, err := g.restoreAll()
 	for _, held := range slices.Backward(g.held) {
 		if held.isPlaceholder() && syscall.Flock(int(held.file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) == nil && held.inPlace() {
 			_ = g.root.Remove(g.name(held.path)) // one that stays does no harm
 		}
 		held.file.Close()
 	}
-	var failures []error
-	for path, text := range g.unmountable {
-		failures = append(failures, g.restore(g.name(path), text))
-	}
-	failures = append(failures, g.root.Close())
+	err = errors.Join(err, g.root.Close())
 	g.root = nil
-	return errors.Join(failures...)
-}
-
-// restore keeps what it finds in a link's place under another name, since the user may have put it there.
-func (g *guard) restore(name, linkText string) error {
-	if text, err := g.root.Readlink(name); err == nil && text == linkText {
-		return nil
-	}
-	if err := g.root.Rename(name, name+".set-aside-"+rand.Text()[:8]); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	if linkText == "" {
-		return nil
-	}
-	return g.root.Symlink(linkText, name)
+	return err
 }

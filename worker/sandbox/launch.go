@@ -91,6 +91,7 @@ func launch(ctx context.Context, view *view, deadline *Deadline) (_ *child, _ *l
 		Isolated: view.isolated, HasDeadline: deadline != nil, Folders: view.folders, TempDir: view.tempDir,
 	})
 	if stop() && err == nil {
+		c.guard.watch(c.kill)
 		return c, link, nil
 	}
 	abort()
