@@ -245,6 +245,8 @@ const (
 	LostProcesses LossKind = "processes"
 	// LostAgentState means that the agent's own record of the session is gone.
 	LostAgentState LossKind = "agent_state"
+	// LostLeftBehind names paths that no checkpoint holds: excluded ones, caches and credentials.
+	LostLeftBehind LossKind = "left_behind"
 )
 
 // Loss is one thing that a recovery could not bring back.

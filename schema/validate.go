@@ -55,8 +55,8 @@ func (w Workspace) validate() error {
 		return Errorf(CodeInvalid, `"workspace.path" must be an absolute path`)
 	}
 	for _, pattern := range w.Exclude {
-		if _, err := path.Match(pattern, ""); err != nil || strings.TrimSpace(pattern) == "!" {
-			return Errorf(CodeInvalid, `"workspace.exclude" has the bad pattern %q`, Clip(pattern, 160))
+		if _, err := CleanExclude(pattern); err != nil {
+			return err
 		}
 	}
 	return cmp.Or(

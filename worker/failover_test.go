@@ -39,7 +39,7 @@ func TestFilesAndQueueFollowASessionToAnotherWorker(t *testing.T) {
 	f.StartWorker(worker.Options{})
 	s.Fails(cut, schema.CodeWorkerLost)
 	recovered := s.Await(schema.EventSessionRecovered)
-	equal(t, testenv.Outline([]schema.Event{recovered})+" "+recovered.Worker, "session.recovered turn files "+first.Name())
+	equal(t, testenv.Outline([]schema.Event{recovered})+" "+recovered.Worker, "session.recovered turn files left_behind "+first.Name())
 	equal(t, s.Ending(queued, completed).Text, "plum\nkept\nsub\n")
 }
 

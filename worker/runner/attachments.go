@@ -87,5 +87,8 @@ func (a *agentRun) remind(ctx context.Context, cut session.Continue) (schema.Con
 		asked, images = append(asked, content.Text()), append(images, content[len(message.Content):]...)
 	}
 	note, err := reminder(ctx, a.owner().host.Conn, a.owner().id, asked, cut)
+	if cut.Note != "" {
+		note += "\n\n" + cut.Note
+	}
 	return append(schema.TextContent(note), images...), err
 }

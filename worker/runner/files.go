@@ -8,12 +8,17 @@ import (
 
 	"github.com/drover/drover/bus/store"
 	"github.com/drover/drover/schema"
+	"github.com/drover/drover/worker/config"
 	"github.com/drover/drover/worker/harness"
 	"github.com/drover/drover/worker/session"
 	"github.com/drover/drover/worker/workspace"
 )
 
-const checkpointAttempts = 3
+const (
+	checkpointAttempts = 3
+	// droverDir is the folder of the home for what the worker and the drivers write.
+	droverDir = ".drover"
+)
 
 // restore makes this worker's copy the current one, unless it is already.
 func (r *siteOwner) restore(ctx context.Context, saved session.Saved) *schema.Error {
@@ -58,14 +63,21 @@ func (r *siteOwner) clearDeadLocks(ctx context.Context) {
 	}
 }
 
+// selectFiles says what a session's checkpoints hold. An agent that logs in by itself may keep
+// that login anywhere, so of its home only the state files are saved.
+func selectFiles(agent config.Agent, chosen schema.Workspace) workspace.Selection {
+	return workspace.Selection{
+		OwnFolders: []string{droverDir, ".drover-shell", ".claude", ".codex", ".pi", ".qwen", ".gemini", ".copilot", ".config", ".local", ".cache/opencode", ".cache/copilot"},
+		StateFiles: append([]string{harness.AttachmentsDir, harness.InboxDir, shadowDir}, agent.StateFiles...),
+		Workspace:  chosen.Path == "",
+		Exclude:    chosen.Exclude,
+	}
+}
+
 func (r *Runner) checkpoint(effect session.Checkpoint) {
 	r.saving = true
 	ctx, layers, settings := r.work.ctx, r.blobs(store.BlobLayer), effect.Settings
-	selection := workspace.Selection{
-		StateFiles: append([]string{harness.AttachmentsDir, harness.InboxDir, shadowDir}, r.host.Agents[settings.Agent].StateFiles...),
-		Workspace:  settings.Workspace.Path == "",
-		Exclude:    settings.Workspace.Exclude,
-	}
+	selection := selectFiles(r.host.Agents[settings.Agent], settings.Workspace)
 	values := r.blobs(store.BlobValue)
 	r.work.wait.Go(func() {
 		var patch *session.Patch
@@ -86,11 +98,11 @@ func (r *Runner) checkpoint(effect session.Checkpoint) {
 }
 
 func (r *Runner) save(ctx context.Context, blobs store.Blobs, saved session.Saved, selection workspace.Selection) session.Checkpointed {
-	cause, tooLarge := "the worker's log says why", false
+	cause, fullness := "the worker's log says why", 0.0
 	for attempt := 0; attempt < checkpointAttempts && ctx.Err() == nil; attempt++ {
-		layers, err := r.files.Save(ctx, blobs, saved.Layers, selection, r.host.processesOf(r.id))
+		stored, err := r.files.Save(ctx, blobs, saved.Layers, selection, r.host.processesOf(r.id))
 		if err == nil {
-			return session.Checkpointed{Layers: layers}
+			return session.Checkpointed{Layers: stored.Layers, LeftBehind: stored.LeftBehind}
 		}
 		if ctx.Err() == nil {
 			r.log.Error().Err(err).Msg("cannot save a checkpoint")
@@ -103,10 +115,10 @@ func (r *Runner) save(ctx context.Context, blobs store.Blobs, saved session.Save
 			cause = changing.Error() + ", even while the session's processes are paused"
 			break
 		}
-		if tooLarge = errors.Is(err, workspace.ErrTooLarge); tooLarge {
-			cause = "they are too large or too many; remove some"
+		if tooLarge, ok := errors.AsType[*workspace.TooLargeError](err); ok {
+			cause, fullness = tooLarge.Error()+"; send a message that removes some", tooLarge.Fullness
 			break
 		}
 	}
-	return session.Checkpointed{TooLarge: tooLarge, Error: schema.Errorf(schema.CodeCheckpointFailed, "the session's files are only on this worker and could not be saved: %s", cause)}
+	return session.Checkpointed{Fullness: fullness, Error: schema.Errorf(schema.CodeCheckpointFailed, "the session's files are only on this worker and could not be saved: %s", cause)}
 }

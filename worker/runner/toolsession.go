@@ -114,8 +114,8 @@ func (r *Runner) snapshot(
 	switch {
 	case err == nil:
 		return nil
-	case errors.Is(err, workspace.ErrTooLarge):
-		return schema.Errorf(schema.CodeTooLarge, "the workspace's files are too large or too many to copy")
+	case errors.As(err, new(*workspace.TooLargeError)):
+		return schema.Errorf(schema.CodeTooLarge, "the workspace's files could not be copied: %v", err)
 	case errors.Is(err, store.ErrFull):
 		return schema.Errorf(schema.CodeStorageFull, "the workspace could not be copied: %v", store.ErrFull)
 	default:

@@ -22,6 +22,15 @@ type files struct {
 	savedAt time.Time
 	// failure is why the last checkpoint failed, until another is due.
 	failure *schema.Error
+	// tolerated is the Fullness up to which a turn that began over the cap may go on.
+	tolerated float64
+	// inherited says that the copy has unsaved files of an earlier owner, which may be over the cap.
+	inherited bool
+
+	// leftBehindReported says that an event has named Saved.LeftBehind.
+	leftBehindReported bool
+	// told says that the agent has been handed the note on Saved.Untold.
+	told bool
 }
 
 // working reports whether something may be changing the files now.
@@ -36,7 +45,7 @@ func (m *Machine) working() bool {
 func (m *Machine) holdFiles() {
 	if !m.files.held {
 		m.renewToken()
-		m.files = files{held: true}
+		m.files = files{held: true, leftBehindReported: m.files.leftBehindReported}
 	}
 	m.state.Saved.Holder = m.owner.Worker
 }
@@ -75,7 +84,22 @@ func (c Checkpointed) applyTo(m *Machine) {
 		m.state.Saved.Layers, m.state.Saved.At = c.Layers, m.files.savedAt.UTC()
 	}
 	m.files.saving, m.files.savedAt, m.files.failure, m.turn.patch = false, m.now, c.Error, c.Patch
-	if c.TooLarge && !m.Closing() {
+	if c.Error == nil {
+		m.files.tolerated = 0
+		m.savedLeftBehind(c.LeftBehind)
+	} else if c.Fullness > 0 {
+		m.enforceCap(c)
+	}
+	m.files.inherited = false
+}
+
+// enforceCap cuts a turn that takes the files over their cap. A turn that begins over it
+// may be the clean-up, and is cut only if it adds as much as the cap again.
+func (m *Machine) enforceCap(c Checkpointed) {
+	switch {
+	case m.state.Activity.Turn == nil || m.Closing() || m.files.inherited:
+		m.files.tolerated = c.Fullness + 1
+	case c.Fullness > m.files.tolerated:
 		m.cutTurn(outcome{err: c.Error})
 	}
 }
@@ -85,6 +109,8 @@ func (m *Machine) checkpointDue() time.Time {
 	switch {
 	case m.files.saving || !m.files.held || m.Closing() || m.process.phase == dying || m.transfer.phase == handing:
 		return time.Time{}
+	case m.files.failure != nil && m.working():
+		return m.files.savedAt.Add(min(checkpointRetry, m.process.grant.Timeouts.Checkpoint))
 	case m.files.failure != nil:
 		return m.files.savedAt.Add(checkpointRetry)
 	case m.working():

@@ -124,8 +124,10 @@ type Checkpointed struct {
 	Layers []schema.Blob
 	Patch  *Patch
 	Error  *schema.Error
-	// TooLarge says that the files are over their cap, which more work could only make worse.
-	TooLarge bool
+	// LeftBehind is as in Saved.
+	LeftBehind string
+	// Fullness is zero unless the files are over their cap. Then it is how many times the cap they take.
+	Fullness float64
 }
 
 // Tick comes when the Deadline has passed.
@@ -165,6 +167,8 @@ type Continue struct {
 	Asked []Job
 	// SavedAt is the time of the checkpoint, or zero if there is none.
 	SavedAt time.Time
+	// Note is what else the agent must be told, if anything.
+	Note string
 }
 
 // Kill ends the agent, or its launch, and every process but the auxiliary terminals'.

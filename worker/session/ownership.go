@@ -15,7 +15,8 @@ func (c Claimed) applyTo(m *Machine) {
 		return
 	}
 	m.emit(schema.Event{Type: schema.EventSessionClaimed, Worker: m.owner.Worker})
-	m.files = files{held: c.FilesKept, stale: c.FilesKept && activity.Unsaved}
+	inherited := c.FilesKept && activity.Unsaved
+	m.files = files{held: c.FilesKept, stale: inherited, inherited: inherited}
 	rolledBack := activity.Unsaved && !c.FilesKept
 	if rolledBack {
 		// The copy that is reported lost must not come back if its worker does.
@@ -40,6 +41,9 @@ func (m *Machine) recover(previous string, rolledBack bool) {
 	}
 	if rolledBack {
 		lost = append(lost, m.rollback())
+	}
+	if rolledBack || !m.files.held && previous == m.state.Saved.Holder {
+		lost = append(lost, m.reportLeftBehind()...)
 	}
 	if activity.Background {
 		lost = append(lost, schema.Loss{Kind: schema.LostProcesses, Message: "background processes have ended"})
@@ -71,10 +75,16 @@ func (m *Machine) recover(previous string, rolledBack bool) {
 }
 
 func (CopyGone) applyTo(m *Machine) {
+	var lost []schema.Loss
 	if m.files.stale {
-		m.emit(schema.Event{Type: schema.EventSessionRecovered, Lost: []schema.Loss{m.rollback()}})
+		lost = append(lost, m.rollback())
 		m.files.stale, m.files.failure = false, nil
 	}
+	lost = append(lost, m.reportLeftBehind()...)
+	if len(lost) > 0 {
+		m.emit(schema.Event{Type: schema.EventSessionRecovered, Lost: lost})
+	}
+	m.noteLeftBehind()
 }
 
 func (m *Machine) rollback() schema.Loss {

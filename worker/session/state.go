@@ -85,6 +85,10 @@ type Saved struct {
 	// Layers are the checkpoint, and At is when the newest was begun.
 	Layers []schema.Blob `json:"layers,omitempty"`
 	At     time.Time     `json:"at,omitzero"`
+	// LeftBehind names, for people, the paths of the holder's copy that the checkpoint leaves out.
+	LeftBehind string `json:"left_behind,omitempty" format:"2"`
+	// Untold names those that a restore has lost, until the agent has been told.
+	Untold string `json:"untold,omitempty" format:"2"`
 	// Base is the commit that a git workspace was cloned at.
 	Base string `json:"base,omitempty"`
 	// Holder names the worker where the agent last ran. A copy of the files is

@@ -69,7 +69,7 @@ func (m *Machine) startTurn(job Job) {
 		turn.Notice = m.announce(job)
 	}
 	m.openTurn(turn)
-	m.effect(Do{harness.Send{Turn: job.ID, Content: m.jobOf(turn).Content}})
+	m.effect(Do{harness.Send{Turn: job.ID, Content: m.withLeftBehindNote(m.jobOf(turn).Content)}})
 }
 
 func (m *Machine) startOwnTurn(typed string) {
@@ -106,7 +106,7 @@ func (m *Machine) continueTurn() {
 	m.beginWork()
 	// A path workspace is never rolled back.
 	turn.RolledBack = turn.RolledBack && m.state.Profile.Settings.Workspace.Path == ""
-	m.effect(Continue{Turn: *turn, Asked: asked, SavedAt: m.state.Saved.At})
+	m.effect(Continue{Turn: *turn, Asked: asked, SavedAt: m.state.Saved.At, Note: m.tellLeftBehind()})
 }
 
 // steer sends a message into the running turn. If none can take it, it stays queued.

@@ -69,6 +69,9 @@ func (c *capture) run() ([]schema.Blob, error) {
 	if errors.Is(err, errNoRoom) {
 		err = c.whilePaused(c.stream)
 	}
+	if errors.Is(err, errOverLimit) {
+		err = c.explainSize()
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -2,12 +2,9 @@ package workspace
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/drover/drover/schema"
 )
 
 // ChangingError says that no state of the files could be shown to be that of one instant.
@@ -20,7 +17,7 @@ func (e *ChangingError) Error() string {
 	if e.Path == "" {
 		return "processes keep starting"
 	}
-	return fmt.Sprintf("%q keeps changing", schema.Clip(e.Path, 256))
+	return showPath(e.Path) + " keeps changing"
 }
 
 // instant is the moment just before a scan, and the evidence that what is read later is as

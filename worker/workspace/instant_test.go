@@ -188,7 +188,7 @@ func TestFilesThatNeverHoldStillAreNotSaved(t *testing.T) {
 	r.save()
 	puts := r.store.puts
 	_, err := r.Save(t.Context(), r.store, r.chain, r.what, outsider{r.writers, func() { r.write("workspace/busy", noise(8)) }})
-	if !isChanging(err) || !strings.Contains(err.Error(), "workspace/busy") || r.store.puts != puts || r.writers.paused {
+	if !isChanging(err) || !strings.Contains(err.Error(), `"busy"`) || r.store.puts != puts || r.writers.paused {
 		t.Fatalf("got %v after %d puts, and the pause is in force: %v", err, r.store.puts-puts, r.writers.paused)
 	}
 	r.saves("workspace/busy")

@@ -133,7 +133,8 @@ func (r *rig) write(path, text string) {
 }
 
 func (r *rig) trySave() ([]schema.Blob, error) {
-	return r.Save(r.t.Context(), r.store, r.chain, r.what, r.writers)
+	saved, err := r.Save(r.t.Context(), r.store, r.chain, r.what, r.writers)
+	return saved.Layers, err
 }
 
 func (r *rig) save() {

@@ -15,6 +15,13 @@ const (
 	chainSlack = 1 << 20
 )
 
+// Checkpoint is what Save has stored.
+type Checkpoint struct {
+	Layers []schema.Blob
+	// LeftBehind names, for people, the excluded, cached and secret paths that it lacks.
+	LeftBehind string
+}
+
 // Save checkpoints the selected files. If they are as committed has them, it
 // stores nothing and returns committed. Otherwise it stores one layer, and
 // returns either committed with that increment, or that base alone.
@@ -22,15 +29,15 @@ const (
 // The checkpoint is a state that the files had at one instant during the call. If they do
 // not hold still, Save pauses the processes, and if that does not help it returns a
 // *ChangingError. The caller need not commit the result.
-func (c *Copy) Save(ctx context.Context, store Store, committed []schema.Blob, what Selection, processes Processes) ([]schema.Blob, error) {
+func (c *Copy) Save(ctx context.Context, store Store, committed []schema.Blob, what Selection, processes Processes) (Checkpoint, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if err := c.prepare(what); err != nil {
-		return nil, err
+		return Checkpoint{}, err
 	}
 	top, err := openHostFolder(c.dir)
 	if err != nil {
-		return nil, fmt.Errorf("open the session's files: %w", err)
+		return Checkpoint{}, fmt.Errorf("open the session's files: %w", err)
 	}
 	defer top.close()
 
@@ -46,10 +53,13 @@ func (c *Copy) Save(ctx context.Context, store Store, committed []schema.Blob, w
 		c.usage.Saved = max(c.usage.Saved, saving.found.space)
 	}
 	c.reportUsage()
-	if err == nil && saving.next != nil {
+	if err != nil {
+		return Checkpoint{}, err
+	}
+	if saving.next != nil {
 		saving.next.writeTo(c.file(indexName))
 	}
-	return layers, err
+	return Checkpoint{Layers: layers, LeftBehind: saving.found.leftovers.String()}, nil
 }
 
 // plan returns the step from the committed checkpoint to what was found, or nil if they are the same.

@@ -275,7 +275,7 @@ func TestLimitsRefuseBeforeAnythingIsStored(t *testing.T) {
 	r.disk.MaxCheckpointBytes = 1000
 	r.write("workspace/a", noise(600))
 	r.write("workspace/b", noise(401))
-	if _, err := r.trySave(); !errors.Is(err, ErrTooLarge) || r.store.puts > 0 {
+	if _, err := r.trySave(); !errors.As(err, new(*TooLargeError)) || r.store.puts > 0 {
 		t.Fatalf("got %v after %d puts", err, r.store.puts)
 	}
 	r.what.Exclude = []string{"b"}
@@ -287,7 +287,7 @@ func TestLimitsRefuseBeforeAnythingIsStored(t *testing.T) {
 	r.save()
 	r.elsewhere()
 	check(t, root.MkdirAll(strings.Repeat("d/", maxDepth+1), 0o755))
-	if _, err := r.trySave(); !errors.Is(err, ErrTooLarge) {
+	if _, err := r.trySave(); !errors.As(err, new(*TooLargeError)) || !strings.Contains(err.Error(), `deep in "d/d/`) {
 		t.Fatalf("got %v for deep folders", err)
 	}
 }

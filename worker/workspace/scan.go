@@ -2,7 +2,6 @@ package workspace
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/moby/patternmatcher"
 )
@@ -30,19 +29,17 @@ type scan struct {
 	changed map[string]*entry
 	// known counts the index's paths that were found, and found counts all.
 	known, found int
+	leftovers    leftovers
 
 	bytes, weight, space, indexSize int64
 }
 
 func (s *scan) run(top folder) error {
 	s.index.scans++
-	if len(s.filter.stateFiles) > 0 {
-		if err := s.root(top, homeName); err != nil {
+	for _, name := range s.filter.roots() {
+		if err := s.root(top, name); err != nil {
 			return err
 		}
-	}
-	if s.filter.source.Workspace {
-		return s.root(top, workspaceName)
 	}
 	return nil
 }
@@ -66,7 +63,7 @@ func (s *scan) folder(dir folder, depth int, matches patternmatcher.MatchInfo) e
 		return pathError(string(s.path), err)
 	}
 	if depth > maxDepth && len(names) > 0 {
-		return fmt.Errorf("%w: folders are nested over %d deep", ErrTooLarge, maxDepth)
+		return errOverLimit
 	}
 	length := len(s.path)
 	for _, name := range names {
@@ -90,7 +87,10 @@ func (s *scan) folder(dir folder, depth int, matches patternmatcher.MatchInfo) e
 
 func (s *scan) visit(dir folder, name string, depth int, parent patternmatcher.MatchInfo) error {
 	verdict, matches, err := s.filter.judge(s.path, parent)
-	if verdict == skip {
+	if verdict == leaveBehind {
+		s.leftovers.add(s.path)
+	}
+	if verdict == skip || verdict == leaveBehind {
 		return err
 	}
 	found, err := dir.stat(name)
@@ -110,7 +110,10 @@ func (s *scan) visit(dir folder, name string, depth int, parent patternmatcher.M
 		if err != nil || verdict == passage && s.found == before {
 			return err
 		}
-	case verdict == passage || !found.isFile() && !found.isLink():
+	case !found.isFile() && !found.isLink():
+		return nil
+	case verdict == passage:
+		s.leftovers.add(s.path)
 		return nil
 	}
 	return s.note(dir, name, s.loans.discount(found), verdict)
@@ -134,17 +137,11 @@ func (s *scan) note(dir folder, name string, found status, verdict verdict) erro
 	s.found++
 	s.weight += found.weight()
 	s.space += found.space
-	if s.indexSize += int64(len(s.path)) + entrySize; s.indexSize > maxIndexSize {
-		return fmt.Errorf("%w: there are over %d files", ErrTooLarge, s.found-1)
+	s.indexSize += int64(len(s.path)) + entrySize
+	if s.indexSize > maxIndexSize || found.Size > s.limit-s.bytes {
+		return errOverLimit
 	}
-	return s.grow(found.Size)
-}
-
-func (s *scan) grow(bytes int64) error {
-	if bytes > s.limit-s.bytes {
-		return fmt.Errorf("%w: the files hold over %d bytes", ErrTooLarge, s.limit)
-	}
-	s.bytes += bytes
+	s.bytes += found.Size
 	return nil
 }
 

@@ -8,11 +8,18 @@ import (
 	"strings"
 
 	"github.com/moby/patternmatcher"
+
+	"github.com/drover/drover/schema"
 )
 
 // Selection says which of a copy's files a checkpoint holds.
 type Selection struct {
-	// StateFiles are the only files and folders of the home that are saved.
+	// Home saves the home, less caches, well-known credential files and OwnFolders.
+	Home bool
+	// OwnFolders are the paths in the home that belong to the agent's CLI or to Drover. They
+	// are not saved, and not reported as left behind either.
+	OwnFolders []string
+	// StateFiles are files and folders of the home that are saved in any case.
 	StateFiles []string
 	// Workspace is false when the session works in a folder of the user's own.
 	Workspace bool
@@ -21,14 +28,17 @@ type Selection struct {
 }
 
 func (s Selection) equal(other Selection) bool {
-	return s.Workspace == other.Workspace &&
+	return s.Home == other.Home && s.Workspace == other.Workspace && slices.Equal(s.OwnFolders, other.OwnFolders) &&
 		slices.Equal(s.StateFiles, other.StateFiles) && slices.Equal(s.Exclude, other.Exclude)
 }
 
 type verdict int
 
 const (
+	// skip is a path that is not saved, and that nobody would miss.
 	skip verdict = iota
+	// leaveBehind is a path that is not saved, and is reported.
+	leaveBehind
 	keep
 	// passage is a folder that is saved only if something below it is.
 	passage
@@ -36,39 +46,63 @@ const (
 
 // filter is a compiled Selection.
 type filter struct {
-	source     Selection
-	stateFiles []string
-	exclude    *patternmatcher.PatternMatcher
+	source                 Selection
+	stateFiles, ownFolders []string
+	exclude                *patternmatcher.PatternMatcher
 	// exceptions are the patterns that start with "!", up to their first wildcard.
 	exceptions []string
 }
 
-func newFilter(s Selection) (*filter, error) {
-	f := &filter{source: Selection{slices.Clone(s.StateFiles), s.Workspace, slices.Clone(s.Exclude)}}
-	for _, name := range s.StateFiles {
-		if !filepath.IsLocal(name) || path.Clean(name) == "." {
-			return nil, fmt.Errorf("state file %q is not inside the home", name)
-		}
-		f.stateFiles = append(f.stateFiles, path.Clean(name))
+func newFilter(s Selection) (f *filter, err error) {
+	f = &filter{source: s}
+	f.source.OwnFolders = slices.Clone(s.OwnFolders)
+	f.source.StateFiles = slices.Clone(s.StateFiles)
+	f.source.Exclude = slices.Clone(s.Exclude)
+	if f.stateFiles, err = cleanHomePaths(s.StateFiles); err != nil {
+		return nil, err
 	}
-	if len(s.Exclude) == 0 {
-		return f, nil
+	if f.ownFolders, err = cleanHomePaths(s.OwnFolders); err != nil {
+		return nil, err
 	}
 	var patterns []string
 	for _, pattern := range s.Exclude {
-		pattern, exception := strings.CutPrefix(strings.TrimSpace(pattern), "!")
-		pattern = path.Clean(strings.TrimLeft(pattern, "/"))
-		if exception {
-			f.exceptions = append(f.exceptions, pattern[:strings.IndexAny(pattern+"*", `*?[\`)])
-			pattern = "!" + pattern
+		pattern, err := schema.CleanExclude(pattern)
+		if err != nil {
+			continue // a stored session can have one, and its files must still be saved
+		}
+		if name, exception := strings.CutPrefix(pattern, "!"); exception {
+			f.exceptions = append(f.exceptions, name[:strings.IndexAny(name+"*", `*?[\`)])
 		}
 		patterns = append(patterns, pattern)
 	}
-	var err error
+	if len(patterns) == 0 {
+		return f, nil
+	}
 	if f.exclude, err = patternmatcher.New(patterns); err != nil {
 		return nil, fmt.Errorf("exclude: %w", err)
 	}
 	return f, nil
+}
+
+func cleanHomePaths(names []string) (clean []string, err error) {
+	for _, name := range names {
+		if !filepath.IsLocal(name) || path.Clean(name) == "." {
+			return nil, fmt.Errorf("%q is not inside the home", name)
+		}
+		clean = append(clean, path.Clean(name))
+	}
+	return clean, nil
+}
+
+// roots names the folders of a copy that have something to save.
+func (f *filter) roots() (names []string) {
+	if f.source.Home || len(f.stateFiles) > 0 {
+		names = append(names, homeName)
+	}
+	if f.source.Workspace {
+		names = append(names, workspaceName)
+	}
+	return names
 }
 
 // judge decides on a path, given what it returned for the path's folder.
@@ -91,20 +125,7 @@ func (f *filter) judge(full []byte, parent patternmatcher.MatchInfo) (verdict, p
 	}):
 		return passage, info, nil
 	}
-	return skip, info, nil
-}
-
-func (f *filter) judgeHome(name string) verdict {
-	result := skip
-	for _, allowed := range f.stateFiles {
-		if name == allowed || isBelow(name, allowed) {
-			return keep
-		}
-		if isBelow(allowed, name) {
-			result = passage
-		}
-	}
-	return result
+	return leaveBehind, info, nil
 }
 
 func isBelow(path, folder string) bool {

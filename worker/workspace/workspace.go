@@ -31,8 +31,6 @@ var (
 	// ErrVersion comes beside ErrCorrupt when a layer is of a format that only
 	// another release can read.
 	ErrVersion = errors.New("unknown layer version")
-	// ErrTooLarge says that the selected files pass a limit of a checkpoint.
-	ErrTooLarge = errors.New("too large for a checkpoint")
 	// ErrInUse says that a session's copy is open already.
 	ErrInUse = errors.New("the session's files are in use")
 )

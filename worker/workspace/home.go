@@ -1,0 +1,46 @@
+package workspace
+
+import "slices"
+
+// cacheFolders hold, in a home, one folder for each program's cache.
+var cacheFolders = []string{".cache", "Library/Caches"}
+
+// unsavedInHome are other caches, and the places where well-known programs keep credentials.
+var unsavedInHome = []string{
+	".npm",
+
+	".ssh", ".gnupg", ".password-store", ".local/share/keyrings", ".netrc", ".vault-token", ".pgpass", ".my.cnf",
+	".git-credentials", ".config/git/credentials", ".config/gh/hosts.yml", ".config/glab-cli", ".config/hub",
+	".aws/credentials", ".aws/sso", ".aws/cli/cache", ".azure", ".config/gcloud", ".kube/config",
+	".docker/config.json", ".config/containers/auth.json", ".terraform.d/credentials.tfrc.json",
+	".npmrc", ".pypirc", ".cargo/credentials", ".cargo/credentials.toml", ".gem/credentials", ".huggingface/token",
+
+	// A session can run another CLI than its own.
+	".claude/.credentials.json", ".claude.json", ".codex/auth.json", ".gemini/oauth_creds.json",
+	".qwen/oauth_creds.json", ".pi/agent/auth.json", ".local/share/opencode/auth.json",
+}
+
+// judgeHome decides on a path that is relative to the home.
+func (f *filter) judgeHome(name string) verdict {
+	leadsTo := func(path string) bool { return isBelow(path, name) }
+	switch {
+	case isInAny(name, f.stateFiles):
+		return keep
+	case isInAny(name, f.ownFolders):
+		if slices.ContainsFunc(f.stateFiles, leadsTo) {
+			return passage
+		}
+		return skip
+	case f.source.Home && !isInAny(name, cacheFolders) && !isInAny(name, unsavedInHome):
+		return keep
+	case slices.ContainsFunc(f.stateFiles, leadsTo), slices.ContainsFunc(f.ownFolders, leadsTo), slices.Contains(cacheFolders, name):
+		return passage
+	default:
+		return leaveBehind
+	}
+}
+
+// isInAny reports whether name is one of the paths, or lies below one.
+func isInAny(name string, paths []string) bool {
+	return slices.ContainsFunc(paths, func(path string) bool { return name == path || isBelow(name, path) })
+}
