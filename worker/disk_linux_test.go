@@ -139,3 +139,16 @@ func TestASessionStaysWithItsUnsavedFilesOnAFullWorkerAndCanFreeTheDisk(t *testi
 	equal(t, claimants(s), "full")
 	awaitFault(t, f, full, "")
 }
+
+func TestAWorkerWhoseDiskIsFullOfIdleSessionsFilesFreesIt(t *testing.T) {
+	if !inOwnMounts(t) {
+		return
+	}
+	f := testenv.NewFleet(t)
+	w := f.StartWorker(worker.Options{DataDir: mountDisk(t, t.TempDir())})
+	hog := f.Session("hog", "shell")
+	hog.Turn("echo kept > file; mkdir -p ~/.cache; head -c 7900K /dev/zero > ~/.cache/large")
+	equal(t, f.Session("next", "shell").Turn("head -c 4M /dev/zero > ~/large && echo fits"), "fits\n")
+	awaitFault(t, f, w, "")
+	equal(t, hog.Turn("cat file"), "kept\n")
+}

@@ -2,7 +2,6 @@ package worker
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -59,7 +58,7 @@ func (t *tenure) syncRows(ctx context.Context) error {
 	})
 }
 
-// sweepRows wakes parked sessions whose time has come, and looks after the disk.
+// sweepRows wakes parked sessions whose time has come, and removes the copies that have become useless.
 func (t *tenure) sweepRows() {
 	if t.persist(func() error {
 		err := t.syncRows(t.ctx)
@@ -75,9 +74,6 @@ func (t *tenure) sweepRows() {
 		if t.rows.Get(id).Holder != t.host.Name && t.host.Disk.Has(id) && !t.attendAlone(id, func() { t.removeIfUseless(id) }) {
 			t.doubted.add(id)
 		}
-	}
-	if err := errors.Join(t.host.Disk.Evict(), t.worker.views.Evict(), t.worker.views.Expire(time.Now().Add(-keepViews))); err != nil {
-		t.host.Log.Error().Err(err).Msg("cannot evict a parked session's files")
 	}
 }
 
@@ -110,7 +106,7 @@ func (t *tenure) removeIfUseless(id string) {
 	}
 	if files, err := t.host.Disk.Open(id); err == nil {
 		defer files.Close()
-		if err := files.Remove(); err != nil {
+		if err := files.Discard(); err != nil {
 			t.host.Log.Error().Err(err).Str("session", id).Msg("cannot remove the session's files")
 			t.doubted.add(id)
 		}

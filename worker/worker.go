@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/rs/zerolog"
+	"golang.org/x/time/rate"
 
 	"github.com/drover/drover/bus"
 	"github.com/drover/drover/bus/store"
@@ -51,7 +52,7 @@ type Options struct {
 	ParkAfter time.Duration
 	// DrainTimeout is how long a drain waits for turns to finish.
 	DrainTimeout time.Duration
-	// MaxDisk is the size, in bytes, above which parked sessions' files are evicted.
+	// MaxDisk is the size, in bytes, above which idle sessions are parked and their files evicted.
 	MaxDisk int64
 	// MaxFiles bounds, in bytes, the files of one session that a checkpoint holds.
 	MaxFiles int64
@@ -112,6 +113,8 @@ type Worker struct {
 	// views are checkpoints that were unpacked for queries.
 	views  *workspace.Disk
 	health health
+	// evictionFailures keeps a disk that stays broken from filling the log.
+	evictionFailures rate.Sometimes
 	// stalls has the retries of all that the worker does.
 	stalls    *store.Stalls
 	inventory *store.Inventory
@@ -163,9 +166,11 @@ func New(ctx context.Context, options Options) (_ *Worker, err error) {
 		return nil, err
 	}
 	w.host.Disk.MaxCheckpointBytes = cmp.Or(options.MaxFiles, workspace.DefaultMaxCheckpointBytes)
-	if w.views, err = workspace.OpenDisk(filepath.Join(w.data.path, "views"), options.MaxDisk); err != nil {
+	if w.views, err = workspace.OpenDisk(filepath.Join(w.data.path, "views"), options.MaxDisk/viewsShare); err != nil {
 		return nil, err
 	}
+	w.host.Disk.Keep = w.hasUnsaved
+	w.evictionFailures.Interval = time.Minute
 	w.health.installs = map[string]fault{}
 	w.health.trials = map[string]trial{}
 	if w.host.Deadline, err = sandbox.NewDeadline(w.data.path); err != nil {
@@ -224,6 +229,7 @@ func (w *Worker) isDraining() bool {
 func (w *Worker) Run(ctx context.Context) error {
 	defer w.close()
 	ctx = w.stalls.Watch(ctx)
+	defer w.tendDisk(ctx)()
 	for ctx.Err() == nil && !w.isDraining() {
 		t, err := w.beginTenure(ctx)
 		if err == nil {

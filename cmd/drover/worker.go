@@ -34,7 +34,7 @@ func (w *workerFlags) add(flags *pflag.FlagSet) {
 	flags.Var(duration(&options.Lease, worker.DefaultLease), "lease", "how soon a silent worker's sessions are taken over")
 	flags.Var(duration(&options.ParkAfter, worker.DefaultParkAfter), "park-after", "how long an idle session keeps its processes")
 	flags.Var(duration(&options.DrainTimeout, worker.DefaultDrainTimeout), "drain-timeout", "how long a drain waits for turns to finish")
-	flags.Var(parsed(&options.MaxDisk, "size", formatSize(worker.DefaultMaxDisk), config.ParseSize), "max-disk", "the size above which parked sessions' files are evicted")
+	flags.Var(parsed(&options.MaxDisk, "size", formatSize(worker.DefaultMaxDisk), config.ParseSize), "max-disk", "the size above which idle sessions are parked and their files evicted")
 	flags.Var(parsed(&options.MaxFiles, "size", formatSize(workspace.DefaultMaxCheckpointBytes), config.ParseSize), "max-files", "the size above which a session's files fail its turn")
 	flags.Var(repeated("folder", w.addRoot), "workspace-root", "a folder in which sessions may work in place (repeatable)")
 	flags.StringVar(&options.Console, "console-url", "", "the web console's `address`, for terminals' links (default: relative links)")

@@ -140,6 +140,7 @@ func (r *Runner) follow(ctx context.Context, step session.Step) error {
 	r.committing = nil
 	r.acknowledge(step.Released)
 	r.sendLetters(step.Released)
+	r.parkable.Store(!step.Released && r.machine.Idle() && !r.machine.SaveFailed())
 	r.host.Worker.Report(r, r.slotUse())
 	if r.released = step.Released; !r.released {
 		return nil
@@ -196,7 +197,7 @@ func (r *Runner) prepareErase(ctx context.Context) error {
 // erase carries out a committed deletion. Its events go first: were the stream
 // left with none, a stale owner could publish erased ones again.
 func (r *Runner) erase(ctx context.Context) error {
-	if err := r.files.Remove(); err != nil {
+	if err := r.files.Discard(); err != nil {
 		r.log.Error().Err(err).Msg("cannot remove a deleted session's files")
 	}
 	if err := r.publisher.flush(r.journal.log.Head()); err != nil {

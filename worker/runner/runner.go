@@ -145,13 +145,14 @@ type Runner struct {
 	mailbox
 	live live
 	// current is the agent once it is ready.
-	current atomic.Pointer[readyAgent]
-	screens registry
-	seeds   seeds
-	tally   tally
-	errands chan errand
-	timed   atomic.Pointer[timedTurn]
-	queue   atomic.Pointer[Queue]
+	current  atomic.Pointer[readyAgent]
+	screens  registry
+	seeds    seeds
+	tally    tally
+	errands  chan errand
+	timed    atomic.Pointer[timedTurn]
+	queue    atomic.Pointer[Queue]
+	parkable atomic.Bool
 	// tenure is the context of Run, and ended is closed when Run begins to return.
 	tenure context.Context
 	ended  chan struct{}
@@ -246,6 +247,9 @@ func (r *Runner) stopWork() {
 
 // HasWork reports, after Run, that the session needs another owner.
 func (r *Runner) HasWork() bool { return r.machine.State().NeedsOwner() || r.unpublished }
+
+// Parkable reports that, as of its last step, the session would be parked if asked.
+func (r *Runner) Parkable() bool { return r.parkable.Load() }
 
 // turnOver takes the inputs that are there, commits them, and waits for more.
 func (r *Runner) turnOver(ctx context.Context, timer *time.Timer) error {

@@ -104,8 +104,11 @@ func (c *Copy) MoveTo(other *Copy, token string) error {
 	return errors.Join(c.remove(), os.RemoveAll(other.file(indexName)), other.writeToken(token))
 }
 
-// Remove deletes the files. The copy stays open, and can be restored again.
-func (c *Copy) Remove() error {
+// Remove is Discard that waits until the files are erased.
+func (c *Copy) Remove() error { return errors.Join(c.Discard(), c.disk.EmptyTrash()) }
+
+// Discard moves the files to the trash, which takes no time. The copy stays open, and can be restored again.
+func (c *Copy) Discard() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.remove()
@@ -115,14 +118,12 @@ func (c *Copy) remove() error {
 	if c.closed {
 		return errClosed
 	}
-	trash, err := c.disk.discard(c.session)
-	if err != nil {
+	if err := c.disk.remove(c.session); err != nil {
 		return err
 	}
 	c.exists, c.usage, c.noted, c.index = false, usage{}, 0, nil
 	clear(c.loans)
-	c.reportUsage()
-	return c.disk.erase(trash)
+	return nil
 }
 
 // Close ends the use of the copy, and lets Evict take it. After a Restore or a

@@ -1,10 +1,8 @@
 package workspace
 
 import (
-	"crypto/rand"
 	"errors"
 	"fmt"
-	"io/fs"
 	"math"
 	"math/big"
 	"os"
@@ -21,33 +19,44 @@ import (
 // DefaultMaxCheckpointBytes is the usual limit on a session's saved files.
 const DefaultMaxCheckpointBytes = 5 << 30
 
-// TrashPrefix begins the names in a Disk's folder that the next start removes.
-const TrashPrefix = "~trash-"
-
 // Disk is all the copies of one worker. No other process may use its folder.
 type Disk struct {
 	// MaxCheckpointBytes bounds the files that one Save selects. Set it before
 	// any copy is opened.
 	MaxCheckpointBytes int64
+	// Keep reports whether a session's copy must not be evicted. After an error no more are. Set
+	// it before any copy is opened.
+	Keep func(session string) (bool, error)
 
 	dir      string
 	maxBytes int64
 	boot     string
 
+	discarded, overfull chan struct{}
+	// erasing is held while one item of trash is erased.
+	erasing sync.Mutex
+
 	mu     sync.Mutex
 	copies map[string]*record
-	// stored has those that are not in use.
+	// open has those that are in use, and stored the others.
+	open   map[string]*record
 	stored *btree.BTreeG[lastUse]
 	total  int64
+	trash  []trash
 }
 
 // record is a copy that is in use, or on the disk, or both.
 type record struct {
 	usage usage
-	inUse bool
 	// lastUsed is in Unix nanoseconds.
 	lastUsed int64
+	// walked is what Measure found of a copy in use, when its lastUsed was walkedAt.
+	walked, walkedAt int64
+	// removals counts how often the copy was removed while in use, which makes a walk void.
+	removals int
 }
+
+func (r *record) size() int64 { return max(r.usage.total(), r.walked) }
 
 type lastUse struct {
 	at      int64
@@ -78,10 +87,13 @@ func OpenDisk(dir string, maxBytes int64) (*Disk, error) {
 	d := &Disk{
 		MaxCheckpointBytes: DefaultMaxCheckpointBytes,
 		dir:                dir, maxBytes: maxBytes, boot: boot, copies: map[string]*record{}, stored: btree.NewG(32, lastUse.before),
+		Keep: func(string) (bool, error) { return false, nil },
+		open: map[string]*record{}, discarded: make(chan struct{}, 1), overfull: make(chan struct{}, 1),
 	}
 	for _, item := range found {
 		if strings.HasPrefix(item.Name(), TrashPrefix) {
-			_ = d.erase(item.Name()) // what one session left must not stop the worker
+			left := readRecord(filepath.Join(dir, item.Name(), usageName))
+			d.trash = append(d.trash, trash{name: item.Name(), bytes: left.size()})
 		} else if session, ok := sessionOf(item.Name()); ok && item.IsDir() {
 			r := readRecord(filepath.Join(dir, item.Name(), usageName))
 			d.copies[session], d.total = r, d.total+r.usage.total()
@@ -131,10 +143,10 @@ func (d *Disk) Open(session string) (*Copy, error) {
 		r = &record{}
 		d.copies[session] = r
 	}
-	if r.inUse {
+	if d.open[session] != nil {
 		return nil, ErrInUse
 	}
-	r.inUse = true
+	d.open[session] = r
 	d.stored.Delete(lastUse{r.lastUsed, session})
 	return &Copy{
 		disk: d, session: session, dir: filepath.Join(d.dir, folderOf(session)),
@@ -149,24 +161,50 @@ func (d *Disk) Peek(session, token string) (workspace string, held bool) {
 	return c.Workspace(), token != "" && c.Holds(token)
 }
 
+// update changes a record's size. The caller holds the lock.
+func (d *Disk) update(r *record, change func()) {
+	d.total -= r.size()
+	change()
+	d.total += r.size()
+	if d.total > d.maxBytes {
+		signal(d.overfull)
+	}
+}
+
+// resize is for a copy in use, whose files may have changed.
 func (d *Disk) resize(session string, to usage) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	r := d.copies[session]
-	d.total += to.total() - r.usage.total()
-	r.usage = to
+	r.lastUsed = time.Now().UnixNano()
+	d.update(r, func() { r.usage = to })
+}
+
+// remove discards a copy that is in use.
+func (d *Disk) remove(session string) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if err := d.discard(session); err != nil {
+		return err
+	}
+	r := d.copies[session]
+	r.removals++
+	d.update(r, func() { r.usage, r.walked = usage{}, 0 })
+	return nil
 }
 
 func (d *Disk) release(session string, last usage, exists bool) {
-	d.resize(session, last)
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if r := d.copies[session]; exists {
-		r.inUse, r.lastUsed = false, time.Now().UnixNano()
-		d.stored.ReplaceOrInsert(lastUse{r.lastUsed, session})
-	} else {
+	r := d.copies[session]
+	d.update(r, func() { r.usage, r.walked = last, 0 })
+	delete(d.open, session)
+	if !exists {
 		delete(d.copies, session)
+		return
 	}
+	r.lastUsed = time.Now().UnixNano()
+	d.stored.ReplaceOrInsert(lastUse{r.lastUsed, session})
 }
 
 // Has reports whether a session's copy is on the disk or in use.
@@ -187,10 +225,17 @@ func (d *Disk) Stored() (sessions []string) {
 	return sessions
 }
 
-// Evict removes the least recently used copies that are not in use, until all
-// copies fit.
+// Evict is Trim to the cap that the Disk was opened with.
 func (d *Disk) Evict() error {
-	return d.removeWhile(func(lastUse) bool { return d.total > d.maxBytes })
+	_, err := d.Trim(d.maxBytes)
+	return err
+}
+
+// Trim removes the least recently used copies that are not in use, until all copies fit in
+// that many bytes. It returns by how much they are still over. EmptyTrash frees the room.
+func (d *Disk) Trim(maxBytes int64) (excess int64, err error) {
+	err = d.removeWhile(func(lastUse) bool { return d.total > maxBytes })
+	return max(d.Size()-maxBytes, 0), err
 }
 
 // Expire removes the copies that were last used before a time.
@@ -198,57 +243,47 @@ func (d *Disk) Expire(before time.Time) error {
 	return d.removeWhile(func(use lastUse) bool { return use.at < before.UnixNano() })
 }
 
-// removeWhile goes through the stored copies from the oldest, and past any that
-// cannot be removed. It calls unwanted with the lock held.
+// removeWhile goes through the stored copies from the oldest, and past any that must be kept
+// or cannot be removed. It calls unwanted with the lock held.
 func (d *Disk) removeWhile(unwanted func(lastUse) bool) (failures error) {
 	for last := (lastUse{at: math.MinInt64}); ; {
-		d.mu.Lock()
-		next := last
-		d.stored.AscendGreaterOrEqual(last, func(use lastUse) bool {
-			next = use
-			return next == last
-		})
-		if next == last || !unwanted(next) {
-			d.mu.Unlock()
+		next, found := d.nextUnwanted(last, unwanted)
+		if !found {
 			return failures
 		}
-		trash, err := d.discard(next.session)
-		if err == nil {
-			d.total -= d.copies[next.session].usage.total()
-			delete(d.copies, next.session)
-			d.stored.Delete(next)
+		last = next
+		switch keep, err := d.Keep(next.session); {
+		case err != nil:
+			return errors.Join(failures, err)
+		case !keep:
+			failures = errors.Join(failures, d.evict(next, unwanted))
 		}
-		d.mu.Unlock()
-		last, failures = next, errors.Join(failures, err, d.erase(trash))
 	}
 }
 
-// discard moves a copy aside in one step, so that nobody finds half of it. It
-// returns "" if there is none.
-func (d *Disk) discard(session string) (trash string, err error) {
-	trash = TrashPrefix + rand.Text()
-	switch err := os.Rename(filepath.Join(d.dir, folderOf(session)), filepath.Join(d.dir, trash)); {
-	case errors.Is(err, fs.ErrNotExist):
-		return "", nil
-	case err != nil:
-		return "", err
-	}
-	return trash, nil
+func (d *Disk) nextUnwanted(after lastUse, unwanted func(lastUse) bool) (next lastUse, found bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	next = after
+	d.stored.AscendGreaterOrEqual(after, func(use lastUse) bool {
+		next = use
+		return next == after
+	})
+	return next, next != after && unwanted(next)
 }
 
-func (d *Disk) erase(trash string) error {
-	if trash == "" {
+// evict removes a stored copy, unless it has been used or has become wanted since it was chosen.
+func (d *Disk) evict(use lastUse, unwanted func(lastUse) bool) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if !d.stored.Has(use) || !unwanted(use) {
 		return nil
 	}
-	top, err := openHostFolder(d.dir)
-	if err == nil {
-		buf := buffers.Get().(*buffer)
-		err = top.remove(trash, "", buf, nil)
-		buffers.Put(buf)
-		top.close()
+	if err := d.discard(use.session); err != nil {
+		return err
 	}
-	if err != nil {
-		return fmt.Errorf("remove %s: %w", filepath.Join(d.dir, trash), err)
-	}
+	d.total -= d.copies[use.session].size()
+	delete(d.copies, use.session)
+	d.stored.Delete(use)
 	return nil
 }

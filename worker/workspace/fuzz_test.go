@@ -27,6 +27,7 @@ func FuzzLayer(f *testing.F) {
 		} else if !errors.Is(err, ErrCorrupt) {
 			t.Skip("the file system refuses it:", err)
 		}
+		check(t, r.disk.EmptyTrash())
 		hasPaths(t, r.disk.dir)
 	})
 }

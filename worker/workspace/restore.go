@@ -28,6 +28,7 @@ func (c *Copy) Restore(ctx context.Context, store Store, layers []schema.Blob, t
 	if err := c.remove(); err != nil {
 		return localError(err)
 	}
+	c.disk.makeRoom()
 	c.exists, c.touched = true, true
 	if err := c.restore(ctx, store, layers, token); err != nil {
 		return errors.Join(err, localError(c.remove()))
