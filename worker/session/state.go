@@ -219,6 +219,7 @@ type Record struct {
 	Added     []Job      `json:"added,omitempty"`
 	Finished  []uint64   `json:"finished,omitempty"`
 	Receipts  []Receipt  `json:"receipts,omitempty"`
+	Kept      Kept       `json:"kept,omitzero" format:"2"`
 }
 
 // Fold rebuilds a State from a snapshot and the records after it.
@@ -228,6 +229,11 @@ func Fold(records []json.RawMessage) (State, error) {
 		var r Record
 		if err := json.Unmarshal(data, &r); err != nil {
 			return State{}, err
+		}
+		for _, list := range r.lists(&s) {
+			if err := list.restoreKept(); err != nil {
+				return State{}, err
+			}
 		}
 		s.Profile = *cmp.Or(r.Profile, &s.Profile)
 		s.Activity = *cmp.Or(r.Activity, &s.Activity)
@@ -262,6 +268,9 @@ func (s *State) since(old *State) *Record {
 		Post:      changed(old.Post, s.Post),
 		Waits:     changed(old.Waits, s.Waits),
 		Spending:  changed(old.Spending, s.Spending),
+	}
+	for _, list := range r.lists(old) {
+		list.omitKept()
 	}
 	for _, job := range s.Jobs {
 		if job.Key > old.Activity.LastKey {
