@@ -45,10 +45,9 @@ type Metering string
 
 // The kinds of metering. With none, the agent's model calls do not pass the worker.
 const (
+	// MeterTokens is for an agent whose model has no price.
 	MeterTokens Metering = "tokens"
-	// MeterReported is tokens, and the cost as the agent itself gives it.
-	MeterReported Metering = "reported"
-	// MeterPriced is tokens, and their cost at the operator's prices.
+	// MeterPriced is tokens, and their cost at the operator's or the shipped prices.
 	MeterPriced Metering = "priced"
 	// MeterFree is for an agent that has no model.
 	MeterFree Metering = "free"
@@ -62,7 +61,7 @@ func (o Offer) CheckBudget(budget Budget) *Error {
 	case o.Metering == "":
 		return Errorf(CodeUnsupported, "agent %q can have no budget, since its model calls do not pass the worker", o.Name)
 	case budget.USD > 0 && o.Metering == MeterTokens:
-		return Errorf(CodeUnsupported, "the cost of agent %q is unknown; give a budget in tokens, or have the operator set prices", o.Name)
+		return Errorf(CodeUnsupported, "the cost of agent %q is unknown, as its model has no price; give a budget in tokens, or have the operator set prices", o.Name)
 	default:
 		return nil
 	}

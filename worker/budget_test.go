@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"strings"
 	"testing"
@@ -108,16 +107,7 @@ func TestTheProxyRefusesCallsPastTheBudgetWhoeverMakesThem(t *testing.T) {
 	agent := f.Puppet.Started()
 	puppet.Expect[harness.Send](agent)
 	for _, want := range []int{http.StatusOK, http.StatusForbidden, http.StatusForbidden} {
-		request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, agent.Endpoint.URL+"/chat/completions",
-			strings.NewReader(`{"model":"m","messages":[{"role":"user","content":"hi"}]}`))
-		check(t, err)
-		request.Header.Set("Authorization", "Bearer "+agent.Endpoint.Token)
-		request.Close = true
-		response, err := http.DefaultClient.Do(request)
-		check(t, err)
-		_, err = io.Copy(io.Discard, response.Body)
-		check(t, errors.Join(err, response.Body.Close()))
-		equal(t, response.StatusCode, want)
+		equal(t, modelCall{script: "hi"}.send(t, agent.Endpoint), want)
 	}
 	puppet.Expect[harness.Interrupt](agent)
 	agent.Emit(harness.TurnEnded{Turn: sent.ID, Error: harness.ProviderFailure{Status: http.StatusForbidden, Message: "refused"}.Classify()})

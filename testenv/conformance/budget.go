@@ -6,16 +6,17 @@ import (
 
 	"github.com/drover/drover/schema"
 	"github.com/drover/drover/testenv/model"
+	"github.com/drover/drover/worker/config"
 )
 
 var budgetScenarios = []scenario{{name: "budget", run: budgetEndsTheTurn}}
 
-// budgetEndsTheTurn gives a budget in dollars to an agent that knows its cost, and else in tokens.
+// budgetEndsTheTurn gives a budget in dollars if the agent's model has a list price, and else in tokens.
 func budgetEndsTheTurn(c *trial) {
 	c.start(nil)
 	budget := schema.Budget{Tokens: 50_000}
-	if c.spec.CapsCost {
-		budget = schema.Budget{USD: 0.05}
+	if c.agent.Model == "" || config.Prices(nil).Cover(c.agent.Model) || c.spec.ModelNames.Aliases[c.agent.Model] != nil {
+		budget = schema.Budget{USD: 0.02}
 	}
 	c.Do(&schema.Create{Settings: schema.Settings{Budget: &budget}}, applied)
 	c.Fails(c.Say(model.Tokens(60_000)+model.Shell("true")+model.Shell("echo late > late")), schema.CodeBudgetExceeded)

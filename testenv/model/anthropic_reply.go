@@ -58,7 +58,14 @@ func (a *anthropicReply) fail(status int, message string) {
 	a.respond(status, body)
 }
 
+func (a *anthropicReply) noQuota() {
+	a.fail(http.StatusBadRequest, "Your credit balance is too low to access the Anthropic API.")
+}
+
 func (a *anthropicReply) finish() {
+	if a.limited {
+		a.stop = "max_tokens"
+	}
 	a.closeText()
 	if !a.streaming {
 		message := a.message()

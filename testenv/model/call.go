@@ -92,6 +92,9 @@ func (m *Model) answer(r *http.Request, c call, out reply) {
 	if request.Purpose == PurposeCompaction {
 		steps = append(c.entries.beforeSummary(), steps...)
 	}
+	if instead := m.overriding(request); instead != nil {
+		steps = instead
+	}
 	if !m.admit(request, out) || !m.withinLimits(request, r.ContentLength, out) {
 		return
 	}

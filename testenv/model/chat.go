@@ -113,6 +113,9 @@ func (c *chatReply) refuse(status int, code, message string) {
 }
 
 func (c *chatReply) finish() {
+	if c.limited {
+		c.stop = "length"
+	}
 	if c.streaming {
 		c.delta(object{}, &c.stop)
 		if c.streamsUsage {

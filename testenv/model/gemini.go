@@ -129,7 +129,11 @@ func (g *geminiReply) finish() {
 	if g.streaming {
 		g.parts = []object{{"text": ""}}
 	}
-	response := g.response(object{"finishReason": "STOP"}, g.parts...)
+	reason := "STOP"
+	if g.limited {
+		reason = "MAX_TOKENS"
+	}
+	response := g.response(object{"finishReason": reason}, g.parts...)
 	response["usageMetadata"] = object{
 		"promptTokenCount": g.promptTokens(), "cachedContentTokenCount": CachedInputTokens,
 		"candidatesTokenCount": OutputTokens, "totalTokenCount": g.promptTokens() + OutputTokens,
@@ -153,6 +157,13 @@ var geminiStatuses = map[int]string{
 
 func (g *geminiReply) overflow() {
 	g.fail(http.StatusBadRequest, "The input token count (1200000) exceeds the maximum number of tokens allowed (1048576).")
+}
+
+func (g *geminiReply) noQuota() {
+	g.refuse(http.StatusTooManyRequests, "You exceeded your current quota, please check your plan and billing details.", object{
+		"@type":      "type.googleapis.com/google.rpc.QuotaFailure",
+		"violations": []object{{"quotaId": "GenerateRequestsPerDayPerProjectPerModel"}},
+	})
 }
 
 // wrongKey answers 400, as Google does.

@@ -9,7 +9,7 @@
 //	[[sh COMMAND]]  [[write PATH CONTENT]]  [[ask QUESTION|CHOICE|CHOICE]]
 //	[[tool NAME JSON]]  [[mcp SERVER TOOL JSON]]
 //	[[hold GATE]]  [[fail STATUS]]  [[overflow]]  [[cut]]  [[compacting SCRIPT]]
-//	[[woken SCRIPT]]  [[apply]]
+//	[[woken SCRIPT]]  [[apply]]  [[limit]]  [[noquota]]
 //
 // An argument may be a quoted Go string, which can hide brackets as \x5b and
 // \x5d. A prompt without directives is echoed. A script that ends with nothing
@@ -93,8 +93,9 @@ type Model struct {
 	requests []Request
 	gates    map[string]*gate
 	// cut holds the answers that were cut and have not been asked for again.
-	cut    map[string]bool
-	limits limits
+	cut      map[string]bool
+	limits   limits
+	override func(Request) string
 }
 
 type gate struct {
@@ -152,6 +153,23 @@ func (m *Model) Last(t testing.TB) Request {
 		t.Fatal("no turn has called the model")
 	}
 	return requests[len(requests)-1]
+}
+
+// Override answers each request with the script that choose returns for it, unless that is
+// empty. It reaches the calls that no prompt scripts, such as a CLI's continuations and side calls.
+func (m *Model) Override(choose func(Request) string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.override = choose
+}
+
+func (m *Model) overriding(request Request) []step {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.override == nil {
+		return nil
+	}
+	return parse(m.override(request))
 }
 
 // Reached is closed once an answer has come to the gate.

@@ -113,3 +113,8 @@ func (w *wire) refuseOpenAI(status int, code, message string) {
 	w.w.Header().Set("Retry-After-Ms", "1")
 	w.respond(status, openAIError(status, code, message))
 }
+
+// noQuota is OpenAI's, for both of its formats.
+func (w *wire) noQuota() {
+	w.refuseOpenAI(http.StatusTooManyRequests, "insufficient_quota", "You exceeded your current quota, please check your plan and billing details.")
+}

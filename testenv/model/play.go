@@ -16,6 +16,8 @@ type reply interface {
 	fail(status int, message string)
 	wrongKey()
 	overflow()
+	noQuota()
+	reachLimit()
 	finish()
 }
 
@@ -58,6 +60,11 @@ func (m *Model) play(ctx context.Context, identity string, steps []step, tools t
 			}
 		case verbFail:
 			out.fail(s.number(), "scripted failure: "+http.StatusText(s.number()))
+			return
+		case verbLimit:
+			out.reachLimit()
+		case verbNoQuota:
+			out.noQuota()
 			return
 		case verbOverflow:
 			out.overflow()

@@ -79,7 +79,14 @@ func (r *responsesReply) failStream(code, message string) {
 
 func (r *responsesReply) finish() {
 	r.closeText()
-	response := r.response("completed")
+	status := "completed"
+	if r.limited {
+		status = "incomplete"
+	}
+	response := r.response(status)
+	if r.limited {
+		response["incomplete_details"] = object{"reason": "max_output_tokens"}
+	}
 	response["usage"] = object{
 		"input_tokens": r.promptTokens(), "input_tokens_details": object{"cached_tokens": CachedInputTokens},
 		"output_tokens": OutputTokens, "output_tokens_details": object{"reasoning_tokens": 0},
@@ -89,7 +96,7 @@ func (r *responsesReply) finish() {
 		r.respond(http.StatusOK, response)
 		return
 	}
-	r.event("completed", object{"response": response})
+	r.event(status, object{"response": response})
 }
 
 func (r *responsesReply) response(status string) object {

@@ -44,6 +44,12 @@ func Fail(status int) string { return directive(verbFail, strconv.Itoa(status)) 
 // Overflow answers that the context is too long.
 func Overflow() string { return directive(verbOverflow, "") }
 
+// Limit makes the answer that it is part of stop at the model's output limit.
+func Limit() string { return directive(verbLimit, "") }
+
+// NoQuota answers that the account is empty, as the vendor of the format words it.
+func NoQuota() string { return directive(verbNoQuota, "") }
+
 // Cut drops the connection, and lets the agent's next attempt pass. The agent
 // may never read what came just before, unless a Hold lies between.
 func Cut() string { return directive(verbCut, "") }
@@ -97,6 +103,8 @@ const (
 	verbHold       verb = "hold"
 	verbFail       verb = "fail"
 	verbOverflow   verb = "overflow"
+	verbLimit      verb = "limit"
+	verbNoQuota    verb = "noquota"
 	verbCut        verb = "cut"
 	verbBig        verb = "big"
 	verbAs         verb = "as"
@@ -164,7 +172,7 @@ func (s step) check() error {
 		if _, input, _ := strings.Cut(s.arg, " "); !json.Valid([]byte(input)) {
 			return fmt.Errorf("tool takes a name and JSON, not %q", s.arg)
 		}
-	case verbSay, verbThink, verbShell, verbWrite, verbAsk, verbHold, verbOverflow, verbCut, verbAs, verbCompacting, verbWoken, verbApply:
+	case verbSay, verbThink, verbShell, verbWrite, verbAsk, verbHold, verbOverflow, verbLimit, verbNoQuota, verbCut, verbAs, verbCompacting, verbWoken, verbApply:
 	default:
 		return fmt.Errorf("unknown directive %q", s.verb)
 	}

@@ -26,6 +26,8 @@ type wire struct {
 	model              string
 	inputTokens        int
 	streaming, started bool
+	// limited says that the answer stops at the output limit.
+	limited bool
 }
 
 func newWire(w http.ResponseWriter, model string, streaming bool) wire {
@@ -34,6 +36,7 @@ func newWire(w http.ResponseWriter, model string, streaming bool) wire {
 
 func (w *wire) as(model string)        { w.model = model }
 func (w *wire) reportInput(tokens int) { w.inputTokens = tokens }
+func (w *wire) reachLimit()            { w.limited = true }
 
 // promptTokens is the input of a format that counts the cached tokens in.
 func (w *wire) promptTokens() int { return w.inputTokens + CachedInputTokens }

@@ -190,6 +190,10 @@ func readChoices(agent *Agent, field func(string) value) {
 			field("models").fail("lacks %q, the default model from %s", agent.Model, agent.Provider.API.ModelEnv)
 		}
 	}
+	if agent.Model == "" && len(agent.Models) > 0 {
+		// The CLI's own default may be none of them.
+		agent.Model = agent.Models[0]
+	}
 	if len(agent.Instructions) > schema.MaxInstructionsSize {
 		field("instructions").fail("is over %d bytes", schema.MaxInstructionsSize)
 	}

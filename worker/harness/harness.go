@@ -74,8 +74,8 @@ type Spec struct {
 	Route func(host Host, api string) (Route, error)
 	// Policy lists the CLI's system-wide policy files. Its sandbox gets those that exist, read-only.
 	Policy []sandbox.Mount
-	// CapsCost says that it knows what its calls cost, and keeps to Launch.MaxUSD.
-	CapsCost bool
+	// ModelNames is how the names in its model calls differ from the ones that it is given.
+	ModelNames ModelNames
 	// NoModel says that it uses none.
 	NoModel bool
 	// OwnLogin says that it needs no provider, and gets one only if configured.
@@ -107,9 +107,6 @@ type Launch struct {
 	Effort       string
 	PlanMode     bool
 	Instructions string
-	// MaxUSD, unless it is 0, is the cost at which a turn is to end with schema.CodeBudgetExceeded.
-	// The agent may count its conversation's earlier launches too.
-	MaxUSD float64
 	// TrustWorkspace lets the workspace's own agent settings and hooks run.
 	TrustWorkspace bool
 	// User has the settings of the person who started a local run. Their restrictions apply.

@@ -63,3 +63,12 @@ type Endpoint struct {
 	// server that speaks it.
 	Vendor bool
 }
+
+// ModelNames lets the proxy hold a CLI to the models that the operator allows. Its lists have
+// patterns for path.Match, of names with no date and no gateway's prefix.
+type ModelNames struct {
+	// Aliases gives the models that the CLI may call when it is asked for a name.
+	Aliases map[string][]string `yaml:"aliases"`
+	// Side lists the small models that it calls by itself, as for a title or a page's summary.
+	Side []string `yaml:"side"`
+}

@@ -4,11 +4,10 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
+	"errors"
 	"io"
 	"net/http"
 	"strings"
-	"sync/atomic"
 
 	"github.com/drover/drover/schema"
 )
@@ -16,6 +15,8 @@ import (
 const (
 	// maxMetered is the longest answer, or event of a streamed one, whose counts are read.
 	maxMetered = 8 << 20
+	// maxErrorBody is how much of a provider's refusal is read.
+	maxErrorBody = 64 << 10
 	// A call that gives no final count is estimated: its input from the request's size, and
 	// its output from the size of the answer, which is mostly framing.
 	requestBytesPerToken, answerBytesPerToken = 4, 16
@@ -23,79 +24,159 @@ const (
 	longestAnswer = 128_000
 )
 
-// Meter holds an agent's model calls to a budget.
+// Meter decides which model calls an agent may make, and is told what comes of each.
 type Meter interface {
-	// Admit comes before each call, and done after it. The agent sees the error.
-	Admit(context.Context) (done func(), err error)
-	// Count adds what a call has used, before the agent can read that part of the answer.
-	Count(schema.Usage)
+	// Admit comes before each call. The agent sees the error.
+	Admit(context.Context, Request) (Call, error)
 }
 
-// metered is a transport that counts tokens in the answers of any vendor's API. So what a
-// session spends does not rest on the agent's word, nor on which process makes the call.
-type metered struct {
-	http.RoundTripper
-	meter Meter
+// Call follows one admitted call. It is told of each part of the answer before the
+// agent can read that part.
+type Call interface {
+	// Count gives all that the call has used so far. No count ever falls.
+	Count(Usage)
+	// End comes at most once. A call has no outcome if the agent hangs up first.
+	End(Outcome)
+	// Close comes last.
+	Close()
 }
+
+// Usage is what one call has used, with the details that its price depends on.
+type Usage struct {
+	schema.Usage
+	// HourCacheWriteTokens are those of the CacheWriteTokens that are kept for an hour.
+	HourCacheWriteTokens int64
+	WebSearches          int64
+	// Fast says that the call was served in a faster and dearer tier.
+	Fast bool
+}
+
+// Stop is why a call ended.
+type Stop string
+
+// The reasons, for all vendors.
+const (
+	StopFinished    Stop = "finished"
+	StopToolCall    Stop = "tool call"
+	StopOutputLimit Stop = "output limit"
+	StopFiltered    Stop = "filtered"
+	StopFailed      Stop = "failed"
+)
+
+// Outcome is how a call ended, by the provider's own word.
+type Outcome struct {
+	Stop Stop
+	// Status and Body describe a StopFailed. The status is 0 if the provider did not
+	// answer, or failed partway through its answer.
+	Status int
+	Body   []byte
+}
+
+// callKey finds a request's Call in its context.
+type callKey struct{}
+
+// forwardMetered forwards a request if the meter admits it.
+func (p *Proxy) forwardMetered(w http.ResponseWriter, r *http.Request, forward func(*http.Request)) {
+	body := heldBody{total: &p.heldBytes}
+	defer body.release()
+	if err := body.hold(r); err != nil {
+		refuseBody(w, err)
+		return
+	}
+	call, err := p.meter.Admit(r.Context(), readRequest(r, body.data))
+	if schema.CodeOf(err) == schema.CodeBudgetExceeded {
+		refuse(w, http.StatusForbidden, "permission_error", err.Error())
+		return
+	}
+	if err != nil {
+		// No CLI retries this status, or takes it for a bad key.
+		refuse(w, http.StatusBadRequest, "invalid_request_error", err.Error())
+		return
+	}
+	defer call.Close()
+	forward(r.WithContext(context.WithValue(r.Context(), callKey{}, call)))
+}
+
+// metered is a transport that reads the answers of any vendor's API. So what a session spends,
+// and how its calls end, rests neither on the agent's word nor on which process makes the call.
+type metered struct{ http.RoundTripper }
 
 func (m metered) RoundTrip(request *http.Request) (*http.Response, error) {
-	if request.Body == nil || strings.HasSuffix(request.URL.Path, "/count_tokens") || strings.HasSuffix(request.URL.Path, ":countTokens") {
-		return m.RoundTripper.RoundTrip(request)
-	}
-	sent := &countedBody{ReadCloser: request.Body}
-	request = request.WithContext(request.Context())
-	request.Body = sent
+	call, admitted := request.Context().Value(callKey{}).(Call)
 	response, err := m.RoundTripper.RoundTrip(request)
-	if err == nil && response.StatusCode/100 == 2 {
-		streamed := strings.HasPrefix(response.Header.Get("Content-Type"), "text/event-stream")
-		response.Body = &meteredBody{ReadCloser: response.Body, meter: m.meter, sent: sent, streamed: streamed, left: response.ContentLength}
-	} else if err != nil && request.Context().Err() != nil {
+	switch {
+	case !admitted:
+	case err != nil && request.Context().Err() != nil:
 		// The provider may bill a call that the agent has hung up on.
-		m.meter.Count(schema.Usage{InputTokens: sent.size.Load() / requestBytesPerToken})
+		call.Count(Usage{Usage: schema.Usage{InputTokens: request.ContentLength / requestBytesPerToken}})
+	case err != nil:
+		call.End(Outcome{Stop: StopFailed, Body: []byte("the worker cannot reach the model provider")})
+	case response.StatusCode/100 == 2:
+		response.Body = &meteredBody{
+			ReadCloser: response.Body,
+			call:       call,
+			request:    request,
+			streamed:   strings.HasPrefix(response.Header.Get("Content-Type"), "text/event-stream"),
+			left:       response.ContentLength,
+		}
+	default:
+		call.End(Outcome{Stop: StopFailed, Status: response.StatusCode, Body: peek(response)})
 	}
 	return response, err
 }
 
-type countedBody struct {
-	io.ReadCloser
-	size atomic.Int64
-}
-
-func (b *countedBody) Read(p []byte) (int, error) {
-	n, err := b.ReadCloser.Read(p)
-	b.size.Add(int64(n))
-	return n, err
+// peek returns the start of a response's body, and leaves it to be read again.
+func peek(response *http.Response) []byte {
+	start, _ := io.ReadAll(io.LimitReader(response.Body, maxErrorBody)) // the next reader meets the error too
+	response.Body = struct {
+		io.Reader
+		io.Closer
+	}{io.MultiReader(bytes.NewReader(start), response.Body), response.Body}
+	return start
 }
 
 type meteredBody struct {
 	io.ReadCloser
-	meter    Meter
-	sent     *countedBody
+	call     Call
+	request  *http.Request
 	streamed bool
 	// left is negative for an answer of unknown length.
 	left int64
 
 	// part is the line, or the whole answer, that has not been looked at.
 	part []byte
-	// counted is what the meter has been told, and uncounted the bytes since the last count.
-	counted   schema.Usage
+	// counted is what the call has been told, and uncounted the bytes since the last count.
+	counted   Usage
 	uncounted int64
-	final     bool
+	// final says that the provider has given its last count.
+	final bool
 	// unseen is the most output of a call that goes on at the provider after its answer.
 	unseen int64
+
+	callsTool bool
+	ended     bool
 }
 
 func (b *meteredBody) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
 	for line := range bytes.Lines(p[:n]) {
-		b.part, b.uncounted = append(b.part, line[:min(len(line), maxMetered-len(b.part))]...), b.uncounted+int64(len(line))
+		b.part = append(b.part, line[:min(len(line), maxMetered-len(b.part))]...)
+		b.uncounted += int64(len(line))
 		if b.streamed && line[len(line)-1] == '\n' {
 			b.look()
 		}
 	}
 	// An agent that was told the length can make its next call before the end is read here.
-	if b.left -= int64(n); b.left == 0 || err != nil {
+	b.left -= int64(n)
+	if b.left == 0 || err != nil {
 		b.look()
+	}
+	switch {
+	case b.left == 0 || errors.Is(err, io.EOF):
+		// Some servers give no reason. Only the agent can tell whether their answer is whole.
+		b.end(Outcome{Stop: StopFinished})
+	case err != nil && b.request.Context().Err() == nil:
+		b.end(Outcome{Stop: StopFailed, Body: []byte("the connection to the provider broke before the answer ended")})
 	}
 	return n, err
 }
@@ -103,85 +184,64 @@ func (b *meteredBody) Read(p []byte) (int, error) {
 func (b *meteredBody) Close() error {
 	if !b.final {
 		estimate := b.counted
-		if estimate.OutputTokens += b.uncounted / answerBytesPerToken; estimate.Tokens() == estimate.OutputTokens {
-			estimate.InputTokens = b.sent.size.Load() / requestBytesPerToken
+		if estimate.Tokens() == estimate.OutputTokens {
+			estimate.InputTokens = b.request.ContentLength / requestBytesPerToken
 		}
-		estimate.OutputTokens = max(estimate.OutputTokens, b.unseen)
-		b.raise(estimate)
+		estimate.OutputTokens = max(estimate.OutputTokens+b.uncounted/answerBytesPerToken, b.unseen)
+		b.count(estimate)
 	}
 	return b.ReadCloser.Close()
 }
 
-// counts has the fields in which Anthropic's, OpenAI's two and Gemini's APIs give usage.
-type counts struct {
-	Input      int64 `json:"input_tokens"`
-	CacheRead  int64 `json:"cache_read_input_tokens"`
-	CacheWrite int64 `json:"cache_creation_input_tokens"`
-	Output     int64 `json:"output_tokens"`
-
-	Prompt        int64  `json:"prompt_tokens"`
-	Completion    int64  `json:"completion_tokens"`
-	InputDetails  cached `json:"input_tokens_details"`
-	PromptDetails cached `json:"prompt_tokens_details"`
-
-	PromptTokenCount, CachedContentTokenCount, CandidatesTokenCount, ThoughtsTokenCount int64
-}
-
-// cached tokens are among the input's.
-type cached struct {
-	Tokens int64 `json:"cached_tokens"`
-}
-
-type answer struct {
-	Model, ModelVersion  string
-	Usage, UsageMetadata *counts
-	Status               string
-	Background           bool
-	MaxOutput            int64 `json:"max_output_tokens"`
-	// A stream's first event holds the answer as its Message, or its last as its Response.
-	Message, Response *answer
-}
-
+// look reads the part, and empties it.
 func (b *meteredBody) look() {
 	data := bytes.TrimSpace(bytes.TrimPrefix(b.part, []byte("data:")))
-	defer func() { b.part = b.part[:0] }()
-	var events []answer
-	if !bytes.HasPrefix(data, []byte("[")) {
-		data = append(append([]byte("["), data...), ']')
-	}
-	if !bytes.Contains(data, []byte(`"usage`)) && !bytes.Contains(data, []byte(`"background"`)) || json.Unmarshal(data, &events) != nil {
+	b.part = b.part[:0]
+	b.callsTool = b.callsTool || hasAny(data, toolCallKeys)
+	if !hasAny(data, tellingKeys) {
 		return
 	}
-	for _, event := range events {
-		inner := cmp.Or(event.Response, event.Message, &event)
-		c := cmp.Or(inner.Usage, inner.UsageMetadata)
-		if inner.Background && (inner.Status == "queued" || inner.Status == "in_progress") {
-			b.counted.Model, b.unseen = inner.Model, cmp.Or(inner.MaxOutput, longestAnswer)
+	for _, event := range decodeAnswers(data) {
+		if inner := event.inner(); inner.Background && (inner.Status == "queued" || inner.Status == "in_progress") {
+			b.counted.Model = inner.Model
+			b.unseen = cmp.Or(inner.MaxOutput, longestAnswer)
 			continue
 		}
-		if c == nil {
-			continue
+		if total, given := event.usage(); given {
+			b.final = event.Message == nil
+			b.uncounted = 0
+			b.count(total)
 		}
-		among := c.InputDetails.Tokens + c.PromptDetails.Tokens + c.CachedContentTokenCount
-		b.final, b.uncounted = event.Message == nil, 0
-		b.raise(schema.Usage{
-			Model: cmp.Or(inner.Model, inner.ModelVersion), InputTokens: c.Input + c.Prompt + c.PromptTokenCount - among, CachedInputTokens: c.CacheRead + among,
-			CacheWriteTokens: c.CacheWrite, OutputTokens: c.Output + c.Completion + c.CandidatesTokenCount + c.ThoughtsTokenCount,
-		})
+		if failure := event.failure(data); failure != nil {
+			b.end(Outcome{Stop: StopFailed, Body: failure})
+		} else if stop := event.stop(); stop != "" {
+			b.end(Outcome{Stop: stop})
+		}
 	}
 }
 
-// raise counts what a call's totals have above the earlier ones.
-func (b *meteredBody) raise(total schema.Usage) {
-	rise := func(counted *int64, total int64) int64 {
-		more := max(0, total-*counted)
-		*counted += more
-		return more
-	}
+// count raises the call's totals. A stream's last event may leave out what its first gave.
+func (b *meteredBody) count(total Usage) {
 	c := &b.counted
 	c.Model = cmp.Or(total.Model, c.Model)
-	b.meter.Count(schema.Usage{
-		Model: c.Model, InputTokens: rise(&c.InputTokens, total.InputTokens), CachedInputTokens: rise(&c.CachedInputTokens, total.CachedInputTokens),
-		CacheWriteTokens: rise(&c.CacheWriteTokens, total.CacheWriteTokens), OutputTokens: rise(&c.OutputTokens, total.OutputTokens),
-	})
+	c.InputTokens = max(c.InputTokens, total.InputTokens)
+	c.CachedInputTokens = max(c.CachedInputTokens, total.CachedInputTokens)
+	c.CacheWriteTokens = max(c.CacheWriteTokens, total.CacheWriteTokens)
+	c.HourCacheWriteTokens = max(c.HourCacheWriteTokens, total.HourCacheWriteTokens)
+	c.OutputTokens = max(c.OutputTokens, total.OutputTokens)
+	c.WebSearches = max(c.WebSearches, total.WebSearches)
+	c.Fast = c.Fast || total.Fast
+	b.call.Count(*c)
+}
+
+// end passes on the first outcome.
+func (b *meteredBody) end(outcome Outcome) {
+	if b.ended {
+		return
+	}
+	b.ended = true
+	if outcome.Stop == StopFinished && b.callsTool {
+		outcome.Stop = StopToolCall
+	}
+	b.call.End(outcome)
 }

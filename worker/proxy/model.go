@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/rs/zerolog"
 )
@@ -39,9 +40,11 @@ type Model struct {
 // Proxy serves one agent's model calls.
 type Proxy struct {
 	*server
-	secret    func() (string, error)
-	bearer    func() (string, error)
-	meter     Meter
+	secret func() (string, error)
+	bearer func() (string, error)
+	meter  Meter
+	// heldBytes is the size of the metered requests that are under way.
+	heldBytes atomic.Int64
 	routes    *http.ServeMux
 	forwarder *httputil.ReverseProxy
 }
@@ -55,10 +58,7 @@ func Serve(listener net.Listener, model Model, log zerolog.Logger) (*Proxy, erro
 		listener.Close()
 		return nil, err
 	}
-	var transport http.RoundTripper = Discreet{p.newTransport()}
-	if p.meter != nil {
-		transport = metered{transport, p.meter}
-	}
+	transport := metered{Discreet{p.newTransport()}}
 	p.forwarder = p.newForwarder(transport, func(r *httputil.ProxyRequest) { r.SetURL(provider) }, p.unreachable)
 	p.start(listener, p.admit)
 	return p, nil
@@ -124,14 +124,16 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, user *url.Userin
 		refuse(w, http.StatusUnauthorized, "authentication_error", "the request lacks this sandbox's token")
 		return
 	}
-	if p.meter != nil && r.Method != http.MethodGet {
-		done, err := p.meter.Admit(r.Context())
-		if err != nil {
-			refuse(w, http.StatusForbidden, "permission_error", err.Error())
-			return
-		}
-		defer done()
+	send := func(out *http.Request) { p.send(w, out, user, presented) }
+	if p.meter == nil || r.Method == http.MethodGet || countsTokens(r) {
+		send(out)
+		return
 	}
+	p.forwardMetered(w, out, send)
+}
+
+// send puts the secret in the headers in which the agent presented its token, each with its prefix.
+func (p *Proxy) send(w http.ResponseWriter, out *http.Request, user *url.Userinfo, presented map[string]string) {
 	var bearer string
 	secret, err := p.secret()
 	if err == nil && p.bearer != nil {

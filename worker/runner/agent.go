@@ -57,6 +57,7 @@ type agentRun struct {
 	// exited is known here before its turn comes among the events.
 	exited atomic.Pointer[harness.Exited]
 	output allowance
+	calls  callLog
 	// broken is closed once the driver has panicked.
 	broken    chan struct{}
 	breakOnce sync.Once
@@ -182,7 +183,6 @@ func (a *agentRun) startProcesses(ctx context.Context) error {
 		Effort:         cmp.Or(profile.Settings.Effort, a.config.Effort),
 		Instructions:   instructions,
 		PlanMode:       profile.PlanMode,
-		MaxUSD:         a.launch.MaxUSD,
 		TrustWorkspace: a.config.TrustWorkspace,
 		User:           a.config.User,
 		Resume:         a.launch.Saved.Conversation,
@@ -220,7 +220,7 @@ func (a *agentRun) serveModel() (harness.Endpoint, error) {
 	}
 	listener, err := listen()
 	if err == nil {
-		a.proxy, err = proxy.Serve(listener, proxy.Model{URL: provider.URL, Routes: provider.API.Routes, Secret: provider.Secret, Bearer: provider.Bearer, Meter: meter{a, make(chan struct{}, maxCappedCalls)}}, a.owner().log)
+		a.proxy, err = proxy.Serve(listener, proxy.Model{URL: provider.URL, Routes: provider.API.Routes, Secret: provider.Secret, Bearer: provider.Bearer, Meter: newMeter(a)}, a.owner().log)
 	}
 	if err != nil {
 		return harness.Endpoint{}, err
@@ -236,6 +236,12 @@ func (a *agentRun) serveModel() (harness.Endpoint, error) {
 }
 
 func (a *agentRun) emit(event harness.Event) {
+	for _, reviewed := range a.calls.review(event) {
+		a.emitReviewed(reviewed)
+	}
+}
+
+func (a *agentRun) emitReviewed(event harness.Event) {
 	if !a.output.admits(event, a.config.MaxOutput) {
 		a.pass(session.Runaway{Error: harness.TooMuchOutput(a.config.MaxOutput)})
 		return
@@ -293,7 +299,10 @@ func (a *agentRun) do(effect session.Effect) session.Done {
 		done.Op = send
 	}
 	switch op := done.Op.(type) {
+	case harness.Compact:
+		a.calls.reset()
 	case harness.Send:
+		a.calls.reset()
 		if a.output.renew(); !op.Continues {
 			op.Content, done.Err = a.deliver(ctx, op.Turn, op.Content)
 			done.Op = op

@@ -10,6 +10,7 @@ import (
 	"github.com/drover/drover/schema"
 	"github.com/drover/drover/worker/config"
 	"github.com/drover/drover/worker/harness"
+	"github.com/drover/drover/worker/proxy"
 )
 
 // An agent's output is hostile. These bound what it can put beside the values
@@ -56,7 +57,7 @@ func boundUsage(usage []schema.Usage, prices config.Prices) []schema.Usage {
 	usage = usage[:min(len(usage), maxAgentList)]
 	for i := range usage {
 		clip(maxAgentName, &usage[i].Model)
-		usage[i].CostUSD = cmp.Or(prices.Cost(usage[i]), usage[i].CostUSD)
+		usage[i].CostUSD = cmp.Or(prices.Own(proxy.Usage{Usage: usage[i]}), usage[i].CostUSD)
 	}
 	return usage
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/drover/drover/schema"
+	"github.com/drover/drover/worker/proxy"
 	"github.com/drover/drover/worker/session"
 )
 
@@ -17,6 +18,12 @@ type tally struct {
 
 	mu    sync.Mutex
 	spent schema.Budget
+}
+
+func (t *tally) add(spent schema.Budget) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.spent = t.spent.Plus(spent)
 }
 
 func (t *tally) take() (spent schema.Budget) {
@@ -32,44 +39,81 @@ func (r *Runner) bookSpending() {
 	}
 }
 
-// meter is a proxy.Meter.
-type meter struct {
-	run *agentRun
-	// calls holds a token for each that is under way in a session with a budget.
-	calls chan struct{}
-}
-
 // maxCappedCalls bounds how far one session can overshoot its budget.
 const maxCappedCalls = 8
 
-func (m meter) Admit(ctx context.Context) (done func(), err error) {
-	r := m.run.owner()
-	if !r.tally.capped.Load() {
-		return r.Nudge, nil
+// meter holds an agent's model calls to its `models` and to the session's budget. It is a proxy.Meter.
+type meter struct {
+	run *agentRun
+	// slots holds a token for each call that is under way in a session with a budget.
+	slots chan struct{}
+}
+
+func newMeter(run *agentRun) meter { return meter{run, make(chan struct{}, maxCappedCalls)} }
+
+func (m meter) Admit(ctx context.Context, request proxy.Request) (proxy.Call, error) {
+	call := &meteredCall{meter: m, request: request}
+	if refusal := m.run.config.CheckCall(request.Model); refusal != nil {
+		m.run.owner().log.Warn().Msg("refused a model call: " + refusal.Message)
+		m.run.calls.add(callRecord{request: request, err: refusal, forbidden: true})
+		return nil, refusal
+	}
+	if !m.run.owner().tally.capped.Load() {
+		return call, nil
 	}
 	select {
-	case m.calls <- struct{}{}:
+	case m.slots <- struct{}{}:
+		call.holdsSlot = true
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	done = func() {
-		<-m.calls
-		r.Nudge()
-	}
-	if err := r.inLoop(ctx, func() *schema.Error {
-		r.bookSpending()
-		_, err := session.Ask(r.machine, time.Now(), session.CallModel{})
-		return err
-	}); err != nil {
-		done()
+	if err := m.checkBudget(ctx, request); err != nil {
+		call.Close()
 		return nil, err
 	}
-	return done, nil
+	return call, nil
 }
 
-func (m meter) Count(usage schema.Usage) {
-	t := &m.run.owner().tally
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.spent = t.spent.Plus(schema.Budget{USD: m.run.config.Prices.Most(usage), Tokens: usage.Tokens()})
+func (m meter) checkBudget(ctx context.Context, request proxy.Request) error {
+	r := m.run.owner()
+	question := session.CallModel{Model: request.Model, Priced: m.run.config.Prices.Cover(request.Model)}
+	if refusal := r.inLoop(ctx, func() *schema.Error {
+		r.bookSpending()
+		_, refusal := session.Ask(r.machine, time.Now(), question)
+		if refusal != nil {
+			m.run.calls.add(callRecord{request: request, err: refusal})
+		}
+		return refusal
+	}); refusal != nil {
+		return refusal
+	}
+	return nil
+}
+
+// meteredCall is a proxy.Call.
+type meteredCall struct {
+	meter
+	request   proxy.Request
+	holdsSlot bool
+	// charged is what has gone into the tally.
+	charged schema.Budget
+}
+
+func (c *meteredCall) Count(usage proxy.Usage) {
+	total := schema.Budget{
+		// A later count may name another model, whose price is lower.
+		USD:    max(c.charged.USD, c.run.config.Prices.Charge(usage, c.request.Model)),
+		Tokens: usage.Tokens(),
+	}
+	c.run.owner().tally.add(schema.Budget{USD: total.USD - c.charged.USD, Tokens: total.Tokens - c.charged.Tokens})
+	c.charged = total
+}
+
+func (c *meteredCall) End(outcome proxy.Outcome) { c.run.calls.add(newCallRecord(c.request, outcome)) }
+
+func (c *meteredCall) Close() {
+	if c.holdsSlot {
+		<-c.slots
+	}
+	c.run.owner().Nudge()
 }

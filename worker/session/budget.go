@@ -1,10 +1,6 @@
 package session
 
-import (
-	"slices"
-
-	"github.com/drover/drover/schema"
-)
+import "github.com/drover/drover/schema"
 
 // A budget is for a whole tree. A child may spend what its parent had left when it was last
 // told, and reports each model call. Once the parent's sum is at its cap, it tells all its
@@ -32,8 +28,12 @@ type Allowance struct {
 // Metered is what the agent's model calls have used since the last.
 type Metered struct{ Spent schema.Budget }
 
-// CallModel asks whether the agent may call its model. If not, its turn is ended.
-type CallModel struct{}
+// CallModel asks whether the agent may call a model. If the budget is used up, its turn is ended.
+type CallModel struct {
+	Model string
+	// Priced says that the cost of the call will be known.
+	Priced bool
+}
 
 func (s Metered) applyTo(m *Machine) {
 	if spending := &m.state.Spending; m.state.Exists() {
@@ -42,11 +42,18 @@ func (s Metered) applyTo(m *Machine) {
 }
 
 //nolint:unparam // a Request has an answer
-func (CallModel) answer(m *Machine) (_ struct{}, err *schema.Error) {
-	if err = m.overBudget(); err != nil {
+func (c CallModel) answer(m *Machine) (struct{}, *schema.Error) {
+	if err := m.overBudget(); err != nil {
 		Abort{err}.applyTo(m)
+		return struct{}{}, err
 	}
-	return struct{}{}, err
+	if !c.Priced && m.state.Allowance().USD > 0 {
+		// The turn goes on if it can do without this call.
+		return struct{}{}, schema.Errorf(schema.CodeUnsupported,
+			"the model %q has no known price; give a budget in tokens, or have the operator set prices",
+			schema.Clip(c.Model, schema.MaxNameSize))
+	}
+	return struct{}{}, nil
 }
 
 // Spent is by the session and its descendants. Where the proxy and the agent differ, the
@@ -89,28 +96,9 @@ func (m *Machine) overBudget() *schema.Error {
 		return schema.Errorf(schema.CodeBudgetExceeded, "the budget of %s is used up: %s is spent", limit, spent)
 	case grant == nil:
 		return nil
-	case m.ownCap() > 0 && m.state.Spending.Given.USD > 0:
-		// The budget came after the child, which would otherwise have been refused.
-		return cannotShare(grant.Offer.Name)
-	case m.ownCap() > 0 && slices.ContainsFunc(m.state.Activity.Usage, func(u schema.Usage) bool { return u.CostUSD == nil }):
-		return schema.Errorf(schema.CodeBudgetExceeded, "the agent does not know the cost of its model; give a budget in tokens, or have the operator set prices")
 	default:
 		return grant.Offer.CheckBudget(allowed.Budget)
 	}
-}
-
-// cannotShare is for sub-agents that each would be given all that is left, and tell their
-// cost only once they had spent that.
-func cannotShare(agent string) *schema.Error {
-	return schema.Errorf(schema.CodeUnsupported, "agent %q cannot share a budget in dollars unless the operator sets its prices; do the work yourself", agent)
-}
-
-// ownCap is the cost that the agent must hold itself to, since only it knows the prices.
-func (m *Machine) ownCap() float64 {
-	if m.process.grant.Offer.Metering != schema.MeterReported {
-		return 0
-	}
-	return m.state.Allowance().USD
 }
 
 // allowanceFor is what a child has spent and all that is left.

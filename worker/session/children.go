@@ -150,8 +150,6 @@ func (m *Machine) CheckDelegate(d Delegate) *schema.Error {
 			`or remove one with sys_cancel_task and "delete": true`, limits.MaxChildren)
 	case d.Offer == nil:
 		return schema.Errorf(schema.CodeUnknownAgent, "no worker offers the agent %q now; choose another of %q, or do the work yourself", d.Settings.Agent, limits.Agents)
-	case d.Offer.Metering == schema.MeterReported && m.state.Allowance().USD > 0:
-		return cannotShare(d.Settings.Agent)
 	default:
 		return cmp.Or(d.Offer.Check(d.Settings), d.Offer.CheckBudget(m.state.Allowance().Budget))
 	}

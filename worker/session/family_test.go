@@ -476,19 +476,6 @@ func TestAChildThatIsReleasedAsItsTurnEndsTellsItsParentThatItIsIdle(t *testing.
 	equal(t, fmt.Sprint(child.released, state.Family.Told.Busy, state.NeedsOwner()), "true false true")
 }
 
-func TestAChildThatKnowsOnlyItsOwnCostIsStoppedByALaterBudgetInDollars(t *testing.T) {
-	parent, tasks := delegating(t, 1)
-	child := newRigOf(t, tasks[0].To)
-	parent.grant.Offer.Metering, child.grant.Offer.Metering = schema.MeterReported, schema.MeterReported
-	child.give(session.Received{Letter: tasks[0], Offer: &child.grant.Offer})
-	child.give(session.Launched{})
-	parent.command("update", `{"budget":{"usd":5}}`)
-	letters := parent.machine.State().Post.Outbox
-	child.give(session.Received{Letter: letters[len(letters)-1], Offer: &child.grant.Offer})
-	_, err := ask(child, session.CallModel{})
-	equal(t, err != nil && err.Code == schema.CodeUnsupported, true)
-}
-
 func TestTheEndOfAWaitIsActivityThoughItsTurnCannotRun(t *testing.T) {
 	r := newRig(t)
 	r.grant.Offer.Metering = schema.MeterTokens

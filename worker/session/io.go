@@ -153,8 +153,6 @@ type Effect interface{ isEffect() }
 type Launch struct {
 	Profile Profile
 	Saved   Saved
-	// MaxUSD is as in harness.Launch.
-	MaxUSD float64
 }
 
 // Do hands an op to the agent.

@@ -34,8 +34,6 @@ type process struct {
 	awaiting string
 	// trial is the key of a change that the launch includes before it is confirmed.
 	trial uint64
-	// maxUSD is what the agent was launched with.
-	maxUSD float64
 	// forbidden is set once a person has picked on the screen what the session may not use.
 	forbidden *schema.Error
 	lastSign  time.Time
@@ -94,8 +92,7 @@ func (m *Machine) launch() {
 			m.process.trial, profile = m.state.Jobs[0].Key, changed
 		}
 	}
-	m.process.maxUSD = m.ownCap()
-	m.effect(Launch{profile, m.state.Saved, m.process.maxUSD})
+	m.effect(Launch{profile, m.state.Saved})
 }
 
 func (a Awaiting) applyTo(m *Machine) { m.process.awaiting = a.Servers }
@@ -275,8 +272,11 @@ func (m *Machine) agentWorked(event harness.Event) {
 		settings := &profile.Settings
 		settings.Model, settings.Effort = cmp.Or(event.Model, settings.Model), cmp.Or(event.Effort, settings.Effort)
 		if err := m.process.grant.Offer.Check(schema.Settings{Model: event.Model, Effort: event.Effort}); err != nil {
+			// The driver and the proxy may both tell of it.
+			if m.process.forbidden == nil {
+				m.note(schema.Item{Type: schema.ItemError, Error: err})
+			}
 			m.process.forbidden = err
-			m.note(schema.Item{Type: schema.ItemError, Error: err})
 		} else {
 			m.update(profile, schema.ActorTerminal)
 		}

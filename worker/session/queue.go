@@ -138,8 +138,6 @@ func (m *Machine) advanceQueue() bool {
 	case m.process.phase != ready || !m.process.blockedAt.IsZero() || len(m.state.Jobs) == 0:
 	case m.process.refused:
 		m.kill(errRolledBack)
-	case m.process.maxUSD != m.ownCap():
-		m.kill(schema.Errorf(schema.CodeAgentExited, "the agent was restarted to change its budget"))
 	case paused:
 		m.continueTurn()
 	case m.state.Jobs[0].isWake() && m.now.Before(m.gatherUntil):

@@ -48,6 +48,8 @@ type profile struct {
 	ModelPrefix text `yaml:"model_prefix"`
 	ModelSuffix text `yaml:"model_suffix"`
 
+	ModelNames harness.ModelNames `yaml:"model_names"`
+
 	// ToolTitle is what the agent calls a toolset's tool, with {toolset} and {tool} in it.
 	ToolTitle string `yaml:"tool_title"`
 
@@ -163,7 +165,8 @@ func (p *profile) has(q quirk) bool { return slices.Contains(p.Quirks, q) }
 // Spec implements harness.Driver.
 func (p *profile) Spec() harness.Spec {
 	spec := harness.Spec{
-		Program: p.Program, OwnLogin: p.OwnLogin, Efforts: slices.Clone(p.Efforts),
+		ModelNames: p.ModelNames,
+		Program:    p.Program, OwnLogin: p.OwnLogin, Efforts: slices.Clone(p.Efforts),
 		Abilities:  slices.Concat(p.Abilities, commonAbilities),
 		StateFiles: append(slices.Clone(p.StateFiles), memoFile),
 	}

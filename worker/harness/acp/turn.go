@@ -120,7 +120,7 @@ func (a *agent) outcome(w *work, f *frame) (ended harness.TurnEnded) {
 	case unreadable != nil:
 		ended.Error = harness.Lasting("%s ended the turn without saying why", a.profile.Title)
 	case response.StopReason == sdk.StopReasonMaxTokens:
-		ended.Error = schema.Errorf(schema.CodeContextExceeded, "%s stopped at the model's limit of tokens", a.profile.Title)
+		ended.Error = harness.CutAtOutputLimit()
 	case response.StopReason != sdk.StopReasonEndTurn:
 		ended.Error = harness.Lasting("%s stopped early: %s", a.profile.Title, schema.Clip(cmp.Or(string(response.StopReason), "no reason given"), 64))
 	case !w.acted && w.compaction == nil && a.profile.has(silentFailure):

@@ -11,6 +11,7 @@ import (
 	"github.com/openai/openai-go/v3/packages/ssestream"
 
 	"github.com/drover/drover/schema"
+	"github.com/drover/drover/worker/harness"
 )
 
 // maxAnswerSize ends a stream that would never end by itself.
@@ -159,16 +160,14 @@ func (a *answer) callOf(piece callPiece) *call {
 
 // cutShort says why the server ended the answer before the model did.
 func (a *answer) cutShort() *schema.Error {
-	err := &schema.Error{Code: schema.CodeProviderError}
 	switch a.finishReason {
 	case "length":
-		err.Message = "the answer was cut at the model's limit on tokens"
+		return harness.CutAtOutputLimit()
 	case "content_filter":
-		err.Message = "the answer was cut by the provider's content filter"
+		return harness.CutByFilter()
 	default:
 		return nil
 	}
-	return err
 }
 
 // useless is cutShort for an answer that has nothing to go on with.

@@ -12,7 +12,6 @@ import (
 	"fmt"
 	"path"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/drover/drover/schema"
@@ -70,8 +69,21 @@ func (Driver) Spec() harness.Spec {
 		APIs:       []harness.ModelAPI{modelAPI()},
 		Route:      route,
 		Policy:     []sandbox.Mount{{Source: managedDir}},
-		CapsCost:   true,
+		ModelNames: modelNames,
 	}
+}
+
+var modelNames = harness.ModelNames{
+	Aliases: map[string][]string{
+		"haiku":      {"claude-*haiku*"},
+		"sonnet":     {"claude-*sonnet*"},
+		"opus":       {"claude-*opus*"},
+		"fable":      {"claude-fable*"},
+		"best":       {"claude-*opus*", "claude-fable*"},
+		"opusplan":   {"claude-*opus*", "claude-*sonnet*"},
+		defaultModel: {"claude-*opus*", "claude-*sonnet*"},
+	},
+	Side: []string{"claude-*haiku*"},
 }
 
 // Start implements harness.Driver.
@@ -181,9 +193,6 @@ func command(launch harness.Launch, from origin, flags ...string) sandbox.Comman
 		args = append(args, "--resume="+from.id)
 	} else {
 		args = append(args, "--session-id="+from.id)
-	}
-	if launch.MaxUSD > 0 {
-		args = append(args, "--max-budget-usd="+strconv.FormatFloat(launch.MaxUSD, 'f', -1, 64))
 	}
 	if launch.Effort != "" {
 		args = append(args, "--effort="+launch.Effort)

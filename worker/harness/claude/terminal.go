@@ -37,7 +37,6 @@ type TerminalDriver struct{}
 // Spec implements harness.Driver.
 func (TerminalDriver) Spec() harness.Spec {
 	spec := Driver{}.Spec()
-	spec.CapsCost = false // its flag for that is only for --print
 	// A mod can submit only text.
 	spec.Abilities = slices.DeleteFunc(spec.Abilities, func(a schema.Ability) bool { return a == schema.AbilityImages })
 	spec.Abilities = append(spec.Abilities, schema.AbilityScreen)

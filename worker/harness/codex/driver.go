@@ -53,6 +53,7 @@ func (Driver) Spec() harness.Spec {
 		APIs:       []harness.ModelAPI{api},
 		Route:      route,
 		Policy:     []sandbox.Mount{{Source: systemDir}},
+		ModelNames: harness.ModelNames{Side: []string{"gpt-*-luna", "gpt-*-mini"}},
 	}
 }
 

@@ -131,13 +131,15 @@ func (f *failure) aborted() bool { return f != nil && f.Name == "MessageAbortedE
 
 // statusOfName is for the errors that OpenCode has classified itself.
 var statusOfName = map[string]int{
-	"ContextOverflowError":     http.StatusRequestEntityTooLarge,
-	"MessageOutputLengthError": http.StatusRequestEntityTooLarge,
-	"ProviderAuthError":        http.StatusUnauthorized,
-	"ContentFilterError":       http.StatusBadRequest,
+	"ContextOverflowError": http.StatusRequestEntityTooLarge,
+	"ProviderAuthError":    http.StatusUnauthorized,
+	"ContentFilterError":   http.StatusBadRequest,
 }
 
 func (f *failure) coded(model string) *schema.Error {
+	if f.Name == "MessageOutputLengthError" {
+		return harness.CutAtOutputLimit()
+	}
 	return harness.ProviderFailure{
 		Status:  cmp.Or(statusOfName[f.Name], f.Data.StatusCode),
 		Message: cmp.Or(f.Data.Message, f.Name),

@@ -57,7 +57,7 @@ func (a *agent) assistantSaid(m *message) {
 	}
 	a.loop.Message(m.text())
 	if m.StopReason == "length" {
-		ending.Error = harness.Lasting("the answer was cut at the model's output limit")
+		ending.Error = harness.CutAtOutputLimit()
 	}
 }
 

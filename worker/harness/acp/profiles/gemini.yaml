@@ -5,6 +5,17 @@ abilities: [model, plan_mode, images, mcp]
 state_files: [.gemini/tmp]
 quirks: [model_at_launch, instructions_at_launch, late_replay, dated_chat_files, silent_failure, named_call_ids]
 workspace_config: [.gemini, .agents]
+model_names:
+  aliases:
+    auto: [gemini-*]
+    auto-gemini-3: [gemini-*]
+    auto-gemini-2.5: [gemini-2.5-*]
+    pro: [gemini-*-pro*]
+    flash: [gemini-*-flash*]
+    flash-lite: [gemini-*-flash-lite*]
+    gemini-3-pro-preview: [gemini-3*-pro-preview*]
+    gemini-3.1-pro-preview: [gemini-3*-pro-preview*]
+  side: [gemini-*-flash*, gemini-embedding-*]
 tool_title: "{tool} ({toolset} MCP Server)"
 policy: gemini
 plan_mode: plan

@@ -1,0 +1,76 @@
+package config
+
+import (
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/drover/drover/schema"
+)
+
+var (
+	// contextSuffix is how Claude Code is asked for a larger window. The provider never sees it.
+	contextSuffix = regexp.MustCompile(`\[\w+\]$`)
+	// versionSuffix follows a model's name in that of one of its versions.
+	versionSuffix = regexp.MustCompile(`([-@]\d{8}|-\d{4}-\d\d-\d\d|-latest)?(-v\d+(:\d+)?)?$`)
+	// hostPrefix is what gateways and clouds put before a vendor's name for its model.
+	hostPrefix = regexp.MustCompile(`^(.*/)?(([a-z-]+\.)?(anthropic|openai)\.)?`)
+)
+
+// vendorName is a model's name as its vendor's price list has it.
+func vendorName(model string) string {
+	name := contextSuffix.ReplaceAllString(strings.ToLower(model), "")
+	return hostPrefix.ReplaceAllString(versionSuffix.ReplaceAllString(name, ""), "")
+}
+
+// fitsPattern is path.Match for the names of models, whose versions are written with dots or dashes.
+func fitsPattern(pattern, name string) bool {
+	fits, _ := path.Match(strings.ReplaceAll(pattern, ".", "-"), strings.ReplaceAll(name, ".", "-")) // the patterns are our own
+	return fits
+}
+
+// CheckCall is an error if `models` forbids a call that names this model to the provider.
+// That is not always the name that a session chose: the CLI resolves aliases, and calls small
+// models of its own choice for side tasks.
+func (a *Agent) CheckCall(model string) *schema.Error {
+	if len(a.Models) == 0 {
+		return nil
+	}
+	if model == "" {
+		return schema.Errorf(schema.CodeInvalid, "a call of agent %q did not name one model; it allows %q", a.Name, a.Models)
+	}
+	names := a.Driver.Spec().ModelNames
+	patterns := slices.Clone(names.Side)
+	for _, allowed := range slices.Concat(a.Models, a.modelsInEnv()) {
+		allowed = contextSuffix.ReplaceAllString(allowed, "")
+		// Some CLIs take a provider's name and a slash before the model's.
+		_, bare, _ := strings.Cut(allowed, "/")
+		if slices.Contains([]string{allowed, bare}, model) || allowed == versionSuffix.ReplaceAllString(model, "") {
+			return nil
+		}
+		patterns = append(patterns, names.Aliases[allowed]...)
+	}
+	if slices.ContainsFunc(patterns, func(pattern string) bool { return fitsPattern(pattern, vendorName(model)) }) {
+		return nil
+	}
+	return schema.Errorf(schema.CodeInvalid, "agent %q does not allow the model %q; it allows %q",
+		a.Name, schema.Clip(model, schema.MaxNameSize), a.Models)
+}
+
+// modelsInEnv are those that the operator gives the CLI itself, as in ANTHROPIC_DEFAULT_HAIKU_MODEL.
+func (a *Agent) modelsInEnv() (models []string) {
+	for _, entry := range a.Env {
+		if name, model, _ := strings.Cut(entry, "="); strings.HasSuffix(name, "_MODEL") {
+			models = append(models, model)
+		}
+	}
+	return models
+}
+
+// hasPrice reports whether the configured model may have a price. Of an alias, or of the
+// CLI's own choice, only a call can tell.
+func (a *Agent) hasPrice() bool {
+	_, isAlias := a.Driver.Spec().ModelNames.Aliases[contextSuffix.ReplaceAllString(a.Model, "")]
+	return a.Model == "" || isAlias || a.Prices.Cover(a.Model)
+}

@@ -1,0 +1,168 @@
+package runner
+
+import (
+	"sync"
+
+	"github.com/drover/drover/schema"
+	"github.com/drover/drover/worker/harness"
+	"github.com/drover/drover/worker/proxy"
+)
+
+// callRecord is how one model call ended, as the proxy saw it.
+type callRecord struct {
+	request proxy.Request
+	// stop is empty for a call that the worker refused.
+	stop proxy.Stop
+	// err is nil for a whole answer.
+	err *schema.Error
+	// forbidden says that the agent's `models` do not allow the call.
+	forbidden bool
+}
+
+func newCallRecord(request proxy.Request, outcome proxy.Outcome) callRecord {
+	record := callRecord{request: request, stop: outcome.Stop}
+	switch outcome.Stop {
+	case proxy.StopFailed:
+		record.err = harness.ReadProviderFailure(outcome.Status, outcome.Body, request.Model).Classify()
+	case proxy.StopOutputLimit:
+		record.err = harness.CutAtOutputLimit()
+	case proxy.StopFiltered:
+		record.err = harness.CutByFilter()
+	case proxy.StopFinished, proxy.StopToolCall:
+	}
+	return record
+}
+
+func (r *callRecord) cut() bool {
+	return r.stop == proxy.StopOutputLimit || r.stop == proxy.StopFiltered
+}
+
+// callLog checks an agent's endings against what the proxy saw of its model calls. CLIs word
+// one failure in many ways, and some say nothing of it, or of an answer that was cut.
+//
+// Only the conversation's own calls can decide a turn. Titles, summaries and checks offer the
+// model no tools. A CLI's sub-agents are marked by a header, or have other tools than the
+// turn's first call. Where that leaves a doubt, the agent's word stands.
+type callLog struct {
+	mu   sync.Mutex
+	turn turnCalls
+}
+
+// turnCalls is what is kept of the calls since the agent was last handed work, or ended a turn.
+type turnCalls struct {
+	last *callRecord
+	// lastWithTools is the last call that offered tools, and lastOnFirstTools the last that
+	// offered the same ones as the first.
+	lastWithTools, lastOnFirstTools *callRecord
+	// finished says that a call with tools got a final answer.
+	finished bool
+	// reported is the error of the agent's last item, if that was one.
+	reported *schema.Error
+}
+
+// reset forgets the calls so far, which cannot be those of the work that begins.
+func (l *callLog) reset() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.turn = turnCalls{}
+}
+
+func (l *callLog) add(record callRecord) {
+	if record.request.Subagent {
+		return
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	t := &l.turn
+	t.last = &record
+	if record.request.Tools == 0 {
+		return
+	}
+	t.lastWithTools = &record
+	t.finished = t.finished || record.stop == proxy.StopFinished
+	if t.lastOnFirstTools == nil || t.lastOnFirstTools.request.Tools == record.request.Tools {
+		t.lastOnFirstTools = &record
+	}
+}
+
+// review returns the events to report in place of one of the agent's.
+func (l *callLog) review(event harness.Event) []harness.Event {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	switch event := event.(type) {
+	case harness.Output:
+		l.turn.reported = event.Item.Error
+	case harness.CompactionEnded:
+		if last := l.turn.last; last != nil && last.err != nil && blamesProvider(event.Error) {
+			event.Error = corrected(event.Error, last.err)
+		}
+		return []harness.Event{event}
+	case harness.TurnEnded:
+		turn := l.turn
+		l.turn = turnCalls{}
+		return turn.review(event)
+	}
+	return []harness.Event{event}
+}
+
+// deciding returns the call that the turn ended with, or nil if that is not known.
+func (t turnCalls) deciding(ended harness.TurnEnded) *callRecord {
+	switch own := t.lastOnFirstTools; {
+	case own == nil && ended.Error != nil:
+		// The agent has no tools, or did not get past a summary that it needed first.
+		return t.last
+	case own == nil:
+		return nil
+	case own.cut() || own.stop == proxy.StopFinished:
+		return own
+	default:
+		// A conversation's tools can change as it goes on.
+		return t.lastWithTools
+	}
+}
+
+func (t turnCalls) review(ended harness.TurnEnded) []harness.Event {
+	call := t.deciding(ended)
+	var before []harness.Event
+	switch {
+	case call == nil || call.err == nil || ended.Cancelled:
+	case ended.Error != nil && !blamesProvider(ended.Error):
+	case call.cut() && t.reported != nil && *t.reported == *call.err:
+		// The built-in agent reads the stop reason itself, and has told of it.
+	case call.cut():
+		before = append(before, harness.ErrorItem(call.err))
+		ended.Error = call.err
+	case ended.Error == nil && t.finished:
+		// The call that failed may have been a side call, after the answer.
+	default:
+		ended.Error = corrected(ended.Error, call.err)
+		if call.forbidden {
+			// The session then restarts the agent on a model that is allowed.
+			before = append(before, harness.Switched{Model: call.request.Model})
+		}
+	}
+	return append(before, ended)
+}
+
+// blamesProvider reports whether an agent's error is its reading of a failed model call.
+func blamesProvider(err *schema.Error) bool {
+	if err == nil {
+		return false
+	}
+	switch err.Code {
+	case schema.CodeProviderError, schema.CodeProviderAuth, schema.CodeRateLimited, schema.CodeQuotaExceeded, schema.CodeContextExceeded:
+		return true
+	default:
+		return false
+	}
+}
+
+// corrected is the error that the proxy saw. It keeps the agent's words if they mean the
+// same, since they may hold advice.
+func corrected(reported, seen *schema.Error) *schema.Error {
+	err := *seen
+	if reported != nil && reported.Code == seen.Code && reported.Retryable == seen.Retryable {
+		err.Message = reported.Message
+	}
+	return &err
+}
