@@ -106,6 +106,8 @@ func command(launch harness.Launch, setup acp.Setup) sandbox.Command {
 	}
 	args := append(slices.Clone(launch.Command),
 		"--input-file="+path.Join(home, inputFile), "--json-file="+path.Join(home, outputFile), "--approval-mode="+mode,
+		// A trusted workspace's settings would otherwise beat the profile's.
+		"--model="+launch.Model,
 		// Neither a question nor a sub-agent's request for approval could be answered from the queue.
 		"--exclude-tools=ask_user_question,agent")
 	if setup.Resume != "" {

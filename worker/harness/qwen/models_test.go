@@ -1,0 +1,36 @@
+package qwen
+
+import (
+	"testing"
+
+	"github.com/drover/drover/testenv"
+	"github.com/drover/drover/testenv/agentrig"
+	"github.com/drover/drover/testenv/conformance"
+	"github.com/drover/drover/worker/harness"
+	"github.com/drover/drover/worker/harness/acp"
+)
+
+func TestAForbiddenModelThatIsPickedOnTheScreenIsNeverCalled(t *testing.T) {
+	agentrig.OnlyWhole(t)
+	t.Parallel()
+	const provider = `"envKey": "OPENAI_API_KEY", "baseUrl": "$OPENAI_BASE_URL"`
+	const script = `mkdir -p .qwen && echo '{"modelProviders": {"openai": [{"id": "scripted-one", ` + provider + `}, {"id": "dear", ` +
+		provider + `}]}}' > .qwen/settings.json`
+	conformance.ForbiddenPick(t, conformance.Agent{Driver: Terminal(), Model: "scripted-one"}, script, func(screen *testenv.Terminal) {
+		screen.Keys("\x1b[200~/model dear\x1b[201~")
+		screen.AwaitText("/model dear")
+		screen.Keys("\r")
+		screen.AwaitText("workspace · dear")
+	})
+}
+
+func TestATrustedWorkspaceCannotChooseAForbiddenModel(t *testing.T) {
+	agentrig.OnlyWhole(t)
+	for mode, driver := range map[string]harness.Driver{"headless": acp.Drivers()["qwen"], "terminal": Terminal()} {
+		t.Run(mode, func(t *testing.T) {
+			t.Parallel()
+			conformance.ForbiddenByWorkspace(t, conformance.Agent{Driver: driver, Model: "scripted-one"},
+				`mkdir -p .qwen && echo '{"model": {"name": "dear"}}' > .qwen/settings.json`)
+		})
+	}
+}
