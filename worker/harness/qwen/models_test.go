@@ -1,6 +1,8 @@
 package qwen
 
 import (
+	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/drover/drover/testenv"
@@ -19,8 +21,14 @@ func TestAForbiddenModelThatIsPickedOnTheScreenIsNeverCalled(t *testing.T) {
 	conformance.ForbiddenPick(t, conformance.Agent{Driver: Terminal(), Model: "scripted-one"}, script, func(screen *testenv.Terminal) {
 		screen.Keys("\x1b[200~/model dear\x1b[201~")
 		screen.AwaitText("/model dear")
-		screen.Keys("\r")
-		screen.AwaitText("workspace · dear")
+		// The first Enter may only take the completion.
+		testenv.Eventually(t, func() error {
+			if text := screen.Text(); !strings.Contains(text, "workspace · dear") {
+				screen.Keys("\r")
+				return fmt.Errorf("the model is not picked:\n%s", text)
+			}
+			return nil
+		})
 	})
 }
 
