@@ -16,6 +16,7 @@ var providerScenarios = []scenario{
 	{name: "cut answer", run: cutAnswer},
 	{name: "lasting refusals", run: lastingRefusals},
 	{name: "side calls", run: sideCallsSpoilNoTurn},
+	{name: "failed sub-agent", run: failedSubagentSpoilsNoTurn, long: true},
 	{name: "allowed models", run: allowedModelsWork},
 }
 
@@ -76,6 +77,25 @@ func sideCallsSpoilNoTurn(c *trial) {
 	sent := c.Say(model.Shell("true") + model.Say("whole"))
 	c.equal(c.Ending(sent, completed).Text, "whole")
 	c.equal(fmt.Sprint(c.items(sent.ID, schema.ItemError)), "[]")
+}
+
+// failedSubagentSpoilsNoTurn has the call of a CLI's own sub-agent fail, or be cut, as the turn's last.
+func failedSubagentSpoilsNoTurn(c *trial) {
+	call, has := subagentCalls[c.spec.Program]
+	if !has || c.spec.Program == "qwen" && c.can(schema.AbilityScreen) {
+		return
+	}
+	c.start(nil)
+	for round, outcome := range []string{model.Fail(http.StatusBadRequest), model.Say("half") + model.Limit()} {
+		helper, agent := fmt.Sprint("helper", round), fmt.Sprint("agent", round)
+		sent := c.Say(model.Tool(call.tool, fmt.Sprintf(call.input, model.Hold(helper)+outcome)) + model.Hold(agent) + model.Say("started"))
+		c.model.Await(c, helper)
+		c.model.Await(c, agent)
+		c.model.Release(agent)
+		c.model.Release(helper)
+		c.Ending(sent, completed)
+		c.AwaitStatus(schema.StatusIdle, "")
+	}
 }
 
 // allowedModelsWork has `models` name the two models as a session does, which may be by an alias.
