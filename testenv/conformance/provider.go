@@ -93,6 +93,12 @@ func failedSubagentSpoilsNoTurn(c *trial) {
 		c.model.Await(c, agent)
 		c.model.Release(agent)
 		c.model.Release(helper)
+		if c.spec.Program == "copilot" {
+			// It gives up the turn, and never tells its model that the work was not done.
+			c.Fails(sent, schema.CodeProviderError)
+			c.equal(fmt.Sprint(c.rebuilds(), " rebuilds"), "0 rebuilds")
+			return
+		}
 		c.Ending(sent, completed)
 		c.AwaitStatus(schema.StatusIdle, "")
 	}

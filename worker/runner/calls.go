@@ -125,8 +125,14 @@ func (t turnCalls) review(ended harness.TurnEnded) []harness.Event {
 	call := t.deciding(ended)
 	var before []harness.Event
 	switch {
-	case call == nil || call.err == nil || ended.Cancelled:
+	case call == nil || ended.Cancelled:
 	case ended.Error != nil && !blamesProvider(ended.Error):
+	case call.stop == proxy.StopFinished && ended.Error != nil:
+		// Whatever was refused, it was not the conversation, which is thus not to be taken back.
+		err := *ended.Error
+		err.ContentRefused = false
+		ended.Error = &err
+	case call.err == nil:
 	case call.cut() && t.reported != nil && *t.reported == *call.err:
 		// The built-in agent reads the stop reason itself, and has told of it.
 	case call.cut():
