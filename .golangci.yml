@@ -87,6 +87,15 @@ linters:
           allow:
             - github.com/drover/drover/bus/store$
             - github.com/drover/drover/schema$
+        backup:
+          files: ["!$test", "${base-path}/worker/backup/**"]
+          list-mode: lax
+          deny: *ours
+          allow:
+            - github.com/drover/drover/bus/store$
+            - github.com/drover/drover/schema$
+            - github.com/drover/drover/worker/runner$
+            - github.com/drover/drover/worker/session$
         runner:
           files: ["!$test", "${base-path}/worker/runner/**"]
           list-mode: lax
