@@ -39,15 +39,15 @@ func (r *siteOwner) restore(ctx context.Context, saved session.Saved) *schema.Er
 	var failure *schema.Error
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		failure = schema.Errorf(schema.CodeCheckpointFailed, "the session's checkpoint is missing from the object store")
+		return session.CheckpointLost(r.id, "missing from the object store")
 	case errors.Is(err, workspace.ErrVersion):
 		return schema.Errorf(schema.CodeCheckpointFailed, "the session's checkpoint needs a later release than this worker's")
 	case errors.Is(err, workspace.ErrCorrupt), errors.Is(err, store.ErrFormat):
-		failure = schema.Errorf(schema.CodeCheckpointFailed, "the session's checkpoint is damaged")
+		return session.CheckpointLost(r.id, "damaged")
 	default:
 		failure = schema.Errorf(schema.CodeWorkspaceFailed, "the session's files could not be restored; the worker's log says why")
 	}
-	failure.Retryable = failure.Code == schema.CodeWorkspaceFailed
+	failure.Retryable = true
 	return failure
 }
 
@@ -86,7 +86,7 @@ func (r *Runner) checkpoint(effect session.Checkpoint) {
 			patch = r.patch(ctx, values, settings, effect.Saved.Patches)
 		}
 		began := time.Now()
-		outcome := r.save(ctx, layers, effect.Saved, selection)
+		outcome := r.save(ctx, layers, effect, selection)
 		if ctx.Err() == nil {
 			r.observeCheckpoint(began, effect.Saved.Layers, outcome)
 		}
@@ -97,10 +97,12 @@ func (r *Runner) checkpoint(effect session.Checkpoint) {
 	})
 }
 
-func (r *Runner) save(ctx context.Context, blobs store.Blobs, saved session.Saved, selection workspace.Selection) session.Checkpointed {
+func (r *Runner) save(ctx context.Context, blobs store.Blobs, effect session.Checkpoint, selection workspace.Selection) session.Checkpointed {
 	cause, fullness := "the worker's log says why", 0.0
 	for attempt := 0; attempt < checkpointAttempts && ctx.Err() == nil; attempt++ {
-		stored, err := r.files.Save(ctx, blobs, saved.Layers, selection, r.host.processesOf(r.id))
+		stored, err := saveWithinRation(blobs, effect, func(into workspace.Store, onTopOf []schema.Blob) (workspace.Checkpoint, error) {
+			return r.files.Save(ctx, into, onTopOf, selection, r.host.processesOf(r.id))
+		})
 		if err == nil {
 			return session.Checkpointed{Layers: stored.Layers, LeftBehind: stored.LeftBehind}
 		}
@@ -108,7 +110,7 @@ func (r *Runner) save(ctx context.Context, blobs store.Blobs, saved session.Save
 			r.log.Error().Err(err).Msg("cannot save a checkpoint")
 		}
 		if errors.Is(err, store.ErrFull) {
-			cause = store.ErrFull.Error()
+			cause = describeFull(err)
 			break
 		}
 		if changing, ok := errors.AsType[*workspace.ChangingError](err); ok {

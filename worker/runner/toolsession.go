@@ -105,7 +105,7 @@ func (r *Runner) snapshot(
 	root, err := box.WorkspaceFiles()
 	if err == nil {
 		defer root.Close()
-		err = snapshots.Take(ctx, r.host.Disk, blobs, root, chosen.Exclude, writers)
+		err = snapshots.Take(ctx, r.host.Disk, store.Rationed{Blobs: blobs}, root, chosen.Exclude, writers)
 	}
 	if changing, ok := errors.AsType[*workspace.ChangingError](err); ok {
 		return schema.Errorf(schema.CodeWorkspaceFailed,

@@ -1,6 +1,10 @@
 package session
 
-import "github.com/drover/drover/schema"
+import (
+	"time"
+
+	"github.com/drover/drover/schema"
+)
 
 // A recover command gives a session a whole checkpoint again. It waits its place in the queue and launches the agent,
 // so that files are given up only when a launch has just found them lost, never on the caller's word.
@@ -29,14 +33,21 @@ func (m *Machine) giveUpLostFiles(launchErr *schema.Error) bool {
 		return false
 	}
 	// The conversation's id stays. An agent that finds no record of it is told it from the log.
-	old := m.state.Saved
-	m.state.Saved = Saved{Conversation: old.Conversation, ContextAfter: old.ContextAfter, ReplayAfter: old.ReplayAfter, Holder: old.Holder}
+	saved := &m.state.Saved
+	saved.Layers, saved.At = nil, time.Time{}
+	saved.Base, saved.Patches = "", 0
+	saved.Token = ""
 	m.files = files{}
 	m.state.Activity.Failure = nil
 
-	loss := schema.Loss{Kind: schema.LostFiles, Message: "the checkpoint was lost, so the files start over as when the session began"}
+	loss := schema.Loss{Kind: schema.LostFiles, Message: "the checkpoint was lost, so the files and the home start over"}
+	untold := "all files that you had made or changed, because the checkpoint itself was lost"
 	if m.state.Profile.Settings.Workspace.Path != "" {
 		loss = schema.Loss{Kind: schema.LostAgentState, Message: "the checkpoint was lost, and with it the home; the workspace is untouched"}
+		untold = "all files in your home, because the checkpoint itself was lost"
+	}
+	if m.process.grant.Offer.Metering != schema.MeterFree {
+		saved.Untold = untold
 	}
 	m.emit(schema.Event{Type: schema.EventSessionRecovered, Lost: []schema.Loss{loss}})
 	m.finishControl(job, schema.OutcomeApplied, nil)
