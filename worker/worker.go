@@ -56,6 +56,8 @@ type Options struct {
 	MaxDisk int64
 	// MaxFiles bounds, in bytes, the files of one session that a checkpoint holds.
 	MaxFiles int64
+	// KeepUploads is how long an upload stays if its session is never created.
+	KeepUploads time.Duration
 	// Hide lists files and folders, besides DataDir, that no sandbox may see.
 	Hide []string
 	// Console is the address of the web console, for terminals' links.
@@ -76,6 +78,7 @@ func (o Options) withDefaults() Options {
 	o.Lease = cmp.Or(o.Lease, DefaultLease)
 	o.ParkAfter = cmp.Or(o.ParkAfter, DefaultParkAfter)
 	o.DrainTimeout = cmp.Or(o.DrainTimeout, DefaultDrainTimeout)
+	o.KeepUploads = cmp.Or(o.KeepUploads, DefaultKeepUploads)
 	o.MaxDisk = cmp.Or(o.MaxDisk, DefaultMaxDisk)
 	o.Observer = cmp.Or[runner.Observer](o.Observer, runner.Unobserved{})
 	return o
@@ -91,7 +94,7 @@ func (o Options) validate() error {
 		return fmt.Errorf("the name %q must be at most 64 letters, digits, - and _", o.Name)
 	case o.Lease < 2*time.Second || o.Lease%time.Second != 0:
 		return fmt.Errorf("the lease is %s; it must be whole seconds, and at least 2s", o.Lease)
-	case o.Slots < 0 || o.ParkAfter < 0 || o.DrainTimeout < 0 || o.MaxDisk < 0 || o.MaxFiles < 0:
+	case o.Slots < 0 || o.ParkAfter < 0 || o.DrainTimeout < 0 || o.KeepUploads < 0 || o.MaxDisk < 0 || o.MaxFiles < 0:
 		return errors.New("slots, times and sizes cannot be negative")
 	case o.Console != "" && !consoleAddress.MatchString(o.Console):
 		return errors.New("the console's address must have the form http(s)://host[/path]")

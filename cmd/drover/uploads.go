@@ -11,7 +11,7 @@ func uploadsCommand(out *printer) *cobra.Command {
 		Use:   "uploads",
 		Short: "List the uploads for sessions that do not exist",
 		Long: "List the attachments that were uploaded for sessions that do not exist. It needs the worker role.\n" +
-			"drover rm SESSION removes a session's at once, and workers remove any that is a day old.",
+			"drover rm SESSION removes a session's at once, and workers remove any after their --keep-uploads.",
 		Args: arguments(0, 0),
 	}
 	return clientCommand(out, command, func(l *link, _ []string) error {

@@ -33,6 +33,7 @@ func (w *workerFlags) add(flags *pflag.FlagSet) {
 	flags.Var(count(&options.Slots, worker.DefaultSlots, 1), "slots", "how many agents a worker runs at once")
 	flags.Var(duration(&options.Lease, worker.DefaultLease), "lease", "how soon a silent worker's sessions are taken over")
 	flags.Var(duration(&options.ParkAfter, worker.DefaultParkAfter), "park-after", "how long an idle session keeps its processes")
+	flags.Var(duration(&options.KeepUploads, worker.DefaultKeepUploads), "keep-uploads", "how long an upload stays if its session is never created")
 	flags.Var(duration(&options.DrainTimeout, worker.DefaultDrainTimeout), "drain-timeout", "how long a drain waits for turns to finish")
 	flags.Var(parsed(&options.MaxDisk, "size", formatSize(worker.DefaultMaxDisk), config.ParseSize), "max-disk", "the size above which idle sessions are parked and their files evicted")
 	flags.Var(parsed(&options.MaxFiles, "size", formatSize(workspace.DefaultMaxCheckpointBytes), config.ParseSize), "max-files", "the size above which a session's files fail its turn")
