@@ -47,7 +47,7 @@ func (u user) commandAmong(all files, args ...string) *process {
 	}
 	bwrap := programs.Need(u.t, "bwrap")
 	wrapper := []string{bwrap, "--die-with-parent", "--dev-bind", "/", "/", "--tmpfs", "/etc"}
-	for _, name := range []string{"alternatives", "ld.so.cache", "passwd", "group", "hosts"} {
+	for _, name := range []string{"alternatives", "ld.so.cache", "passwd", "group", "hosts", "ssl"} {
 		wrapper = append(wrapper, "--ro-bind-try", "/etc/"+name, "/etc/"+name)
 	}
 	policies, err := os.ReadDir(etc)

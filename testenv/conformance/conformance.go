@@ -53,7 +53,7 @@ type scenario struct {
 
 // Run puts an agent through the suite.
 func Run(t *testing.T, agent Agent) {
-	scenarios := slices.Concat(turnScenarios, controlScenarios, budgetScenarios, launchScenarios, recordScenarios, refusalScenarios, panicScenarios, backgroundScenarios)
+	scenarios := slices.Concat(turnScenarios, controlScenarios, budgetScenarios, launchScenarios, recordScenarios, refusalScenarios, panicScenarios, backgroundScenarios, unfinishedCompactionScenarios)
 	scenarios = append(scenarios, providerScenarios...)
 	if slices.Contains(agent.Driver.Spec().Abilities, schema.AbilityScreen) {
 		// A screen is slow to start, and its typed turn shows much of what the others would.

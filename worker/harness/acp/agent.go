@@ -33,6 +33,8 @@ type agent struct {
 	profile *profile
 	launch  harness.Launch
 	recipe  recipe
+	// server is nil unless the profile has the quirk pendingCompaction.
+	server  *OpenCodeServer
 	closing context.CancelFunc
 	ticking sync.WaitGroup
 	models  atomic.Pointer[[]schema.Model]
@@ -52,6 +54,8 @@ type agent struct {
 	retold     *harness.Retold
 	instructed bool
 	prompted   bool
+	// endedWell says that this launch has answered its last prompt, with no error and no cancel.
+	endedWell bool
 	// replay is set while a conversation is loaded to be checked.
 	replay *harness.Record
 
@@ -72,6 +76,12 @@ type agent struct {
 
 func startAgent(p *profile, launch harness.Launch, r recipe) (*agent, error) {
 	a := &agent{profile: p, launch: launch, recipe: r, approvals: map[string]approval{}}
+	if p.has(pendingCompaction) {
+		var err error
+		if a.server, err = openAPI(launch.Sandbox, &r.command); err != nil {
+			return nil, err
+		}
+	}
 	if err := a.Start(p.Title, launch, r.command, a.read); err != nil {
 		return nil, err
 	}
@@ -159,8 +169,14 @@ func (a *agent) call(ctx context.Context, method string, params, result any) err
 func (a *agent) Do(ctx context.Context, op harness.Op) error {
 	switch op := op.(type) {
 	case harness.Send:
+		if err := a.clearWay(ctx); err != nil {
+			return err
+		}
 		return a.Run(ctx, func() error { return a.send(op) })
 	case harness.Compact:
+		if err := a.clearWay(ctx); err != nil {
+			return err
+		}
 		return a.Run(ctx, a.compact)
 	case harness.Interrupt:
 		return a.Step(ctx, a.interrupt)

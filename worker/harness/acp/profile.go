@@ -87,11 +87,13 @@ const (
 	partialInput         quirk = "partial_input"
 	silentFailure        quirk = "silent_failure"
 	namedCallIDs         quirk = "named_call_ids"
+	pendingCompaction    quirk = "pending_compaction"
 )
 
 var knownQuirks = []quirk{
 	needsModel, modelAtLaunch, effortAtLaunch, instructionsAtLaunch, cancelEndsTurn, losesEarlyCancel, runningUsage,
 	fixedFolder, lateReplay, silentLoad, datedChatFiles, stickyEffort, lateCompaction, partialInput, silentFailure, namedCallIDs,
+	pendingCompaction,
 }
 
 // The driver gives every agent the first set, and can give it the second.

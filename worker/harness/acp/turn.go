@@ -86,6 +86,7 @@ func Retelling(retold harness.Retold) string {
 func (a *agent) prompt(w *work, blocks []sdk.ContentBlock, answered func(*work, *frame)) {
 	a.finishText()
 	a.work, a.prompted = w, true
+	a.endedWell = false
 	a.Request(request(sdk.AgentMethodSessionPrompt, sdk.PromptRequest{SessionId: a.session, Prompt: blocks}), func(f *frame) { answered(w, f) })
 }
 
@@ -133,6 +134,7 @@ func (a *agent) turnAnswered(w *work, f *frame) {
 	ended := a.outcome(w, f)
 	if ended.Error == nil && !ended.Cancelled {
 		a.retold, a.instructed = nil, true
+		a.endedWell = w.acted
 	}
 	if f.Error != nil && ended.Error != nil && ended.Error.Code == schema.CodeContextExceeded {
 		// A model that was refused its input gave no answer. This is a summary made on the way.

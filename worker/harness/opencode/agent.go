@@ -21,7 +21,7 @@ type agent struct {
 	cli    acp.CLI
 	launch harness.Launch
 	setup  acp.Setup
-	server *server
+	server *acp.OpenCodeServer
 	models []schema.Model
 	// life bounds the requests that the loop makes, and running waits for them.
 	life    context.Context
@@ -44,6 +44,8 @@ type agent struct {
 	typed   typed
 	work    *work
 	asks    map[string]*openAsk
+	// dropping is closed once the last unfinished compaction is out of the conversation.
+	dropping chan struct{}
 }
 
 func newAgent(cli acp.CLI, launch harness.Launch, setup acp.Setup) *agent {
@@ -59,8 +61,8 @@ func newAgent(cli acp.CLI, launch harness.Launch, setup acp.Setup) *agent {
 // the loop runs then, unless it is nil, with the refusal if there is one.
 func (a *agent) post(path string, body any, then func(error)) {
 	a.running.Go(a.launch.Guard(func() {
-		switch err := a.server.post(a.life, path, body, nil); {
-		case err != nil && !refused(err):
+		switch err := a.server.Post(a.life, path, body, nil); {
+		case err != nil && !acp.ServerRefused(err):
 			a.lost(err)
 		case then != nil:
 			_ = a.Step(a.life, func() { then(err) }) // an agent that has ended says so itself
@@ -70,7 +72,7 @@ func (a *agent) post(path string, body any, then func(error)) {
 
 // listen gives the loop the server's events, and closes connected once none can be missed.
 func (a *agent) listen(connected chan struct{}) {
-	stream, err := a.server.request(a.life, http.MethodGet, "/global/event", nil)
+	stream, err := a.server.Request(a.life, http.MethodGet, "/global/event", nil)
 	if err != nil {
 		a.lost(err)
 		return
@@ -182,6 +184,9 @@ func (a *agent) announce() {
 
 // Do implements harness.Agent.
 func (a *agent) Do(ctx context.Context, op harness.Op) error {
+	if err := a.awaitDropped(ctx); err != nil {
+		return err
+	}
 	switch op := op.(type) {
 	case harness.Send:
 		if err := a.leaveStartPage(ctx); err != nil {
@@ -211,7 +216,7 @@ func (a *agent) leaveStartPage(ctx context.Context) error {
 	if err := a.Step(ctx, func() { opened.ID = a.session }); err != nil || opened.ID != "" {
 		return err
 	}
-	if err := a.server.post(ctx, "/session", struct{}{}, &opened); err != nil {
+	if err := a.server.Post(ctx, "/session", struct{}{}, &opened); err != nil {
 		return err
 	}
 	return a.Step(ctx, func() {

@@ -86,7 +86,7 @@ func writeFiles(launch harness.Launch) error {
 }
 
 func (a *agent) env(more ...string) []string {
-	return slices.Concat(a.setup.Env, []string{"OPENCODE_SERVER_USERNAME=" + user, "OPENCODE_SERVER_PASSWORD=" + a.server.password}, more)
+	return slices.Concat(a.setup.Env, a.server.Env(), more)
 }
 
 var listening = regexp.MustCompile(`^opencode server listening on http://\S+:(\d+)$`)
@@ -94,11 +94,11 @@ var listening = regexp.MustCompile(`^opencode server listening on http://\S+:(\d
 // serve starts the server. Its port is the one that it names itself, once it has it.
 func (a *agent) serve(ctx context.Context) error {
 	box, bound := a.launch.Sandbox, make(chan struct{})
-	a.server = newServer(box, rand.Text())
+	a.server = acp.NewOpenCodeServer(box, rand.Text())
 	a.OnText = func(line []byte) {
-		if match := listening.FindSubmatch(line); match != nil && a.server.port == 0 {
+		if match := listening.FindSubmatch(line); match != nil && a.server.Port == 0 {
 			if port, err := strconv.ParseUint(string(match[1]), 10, 16); err == nil && port != 0 {
-				a.server.port = uint16(port)
+				a.server.Port = uint16(port)
 				close(bound)
 			}
 		}
@@ -139,7 +139,7 @@ func (a *agent) open(ctx context.Context) error {
 		// A TUI that may load our plugin would load those of its folder too.
 		home := a.launch.Sandbox.Home()
 		screen, err := a.launch.Screen(sandbox.Command{
-			Args: append(slices.Clone(a.launch.Command), "attach", a.server.url(), "--session="+opened.ID), Dir: home,
+			Args: append(slices.Clone(a.launch.Command), "attach", a.server.URL(), "--session="+opened.ID), Dir: home,
 			Env: a.env("OPENCODE_PURE=false", "OPENCODE_DISABLE_PROJECT_CONFIG=1", "OPENCODE_TUI_CONFIG="+path.Join(home, screenConfig)),
 		})
 		if err != nil {
@@ -164,11 +164,14 @@ func (a *agent) open(ctx context.Context) error {
 
 func (a *agent) openSession(ctx context.Context) (opened session, retold *harness.Retold, err error) {
 	if a.setup.Resume == "" {
-		err = a.server.post(ctx, "/session", struct{}{}, &opened)
-	} else if err = a.server.call(ctx, http.MethodGet, sessionPath(a.setup.Resume, ""), nil, &opened); refused(err) {
+		err = a.server.Post(ctx, "/session", struct{}{}, &opened)
+	} else if err = a.server.Call(ctx, http.MethodGet, acp.SessionPath(a.setup.Resume, ""), nil, &opened); acp.ServerRefused(err) {
 		err = errors.Join(harness.ErrUnusable, err)
 	} else if err == nil {
 		err = a.checkSession(ctx)
+	}
+	if err == nil && a.setup.Resume != "" {
+		err = a.server.DropUnfinishedCompaction(ctx, opened.ID)
 	}
 	if err != nil {
 		return opened, nil, err
@@ -187,7 +190,7 @@ func (a *agent) openSession(ctx context.Context) (opened session, retold *harnes
 		}
 	}
 	if a.setup.Resume == "" || opened.choice() != a.choice {
-		err = a.server.post(ctx, sessionPath(opened.ID, "/message"), first, nil)
+		err = a.server.Post(ctx, acp.SessionPath(opened.ID, "/message"), first, nil)
 	}
 	return opened, retold, err
 }

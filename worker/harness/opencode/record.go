@@ -9,12 +9,13 @@ import (
 
 	"github.com/drover/drover/schema"
 	"github.com/drover/drover/worker/harness"
+	"github.com/drover/drover/worker/harness/acp"
 )
 
 // checkSession checks the messages that the server has of the session to resume.
 func (a *agent) checkSession(ctx context.Context) error {
-	body, err := a.server.request(ctx, http.MethodGet, sessionPath(a.setup.Resume, "/message"), nil)
-	if refused(err) {
+	body, err := a.server.Request(ctx, http.MethodGet, acp.SessionPath(a.setup.Resume, "/message"), nil)
+	if acp.ServerRefused(err) {
 		return errors.Join(harness.ErrUnusable, err)
 	} else if err != nil {
 		return err

@@ -93,7 +93,7 @@ func (a *agent) listModels(ctx context.Context) error {
 			Models map[string]struct{ Variants map[string]struct{} }
 		}
 	}
-	err := a.server.call(ctx, http.MethodGet, "/config/providers", nil, &listed)
+	err := a.server.Call(ctx, http.MethodGet, "/config/providers", nil, &listed)
 	for _, provider := range listed.Providers {
 		if provider.ID != a.provider() {
 			continue

@@ -110,7 +110,7 @@ func (a *agent) compact() error {
 // begin asks for the work. Its events tell how it goes, unless it is refused before any.
 func (a *agent) begin(call string, body any) {
 	w := a.work
-	a.post(sessionPath(a.session, call), body, func(err error) {
+	a.post(acp.SessionPath(a.session, call), body, func(err error) {
 		switch {
 		case a.work != w:
 		case err == nil:
@@ -136,7 +136,7 @@ func (a *agent) endIfNeverBegun(w *work) {
 func (a *agent) interrupt() {
 	if w := a.work; w != nil {
 		w.interrupted, w.cut = true, w.cut || len(a.asks) > 0
-		a.post(sessionPath(a.session, "/abort"), struct{}{}, nil)
+		a.post(acp.SessionPath(a.session, "/abort"), struct{}{}, nil)
 	}
 }
 
@@ -144,7 +144,7 @@ func (a *agent) statusChanged(session string, busy bool) {
 	a.launch.Progress()
 	if a.aside[session] {
 		if busy && a.work == nil {
-			a.post(sessionPath(session, "/abort"), struct{}{}, nil)
+			a.post(acp.SessionPath(session, "/abort"), struct{}{}, nil)
 		}
 		return
 	}
@@ -316,6 +316,9 @@ func (a *agent) endWork() {
 		}
 		if ended.Error == nil && (!w.onlyCompacts || !w.compacted) {
 			compaction.Error = schema.Errorf(schema.CodeCancelled, "the compaction was cancelled")
+		}
+		if compaction.Error != nil {
+			a.compactionLeft()
 		}
 		a.Emit(compaction)
 	}

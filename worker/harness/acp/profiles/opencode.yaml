@@ -6,7 +6,7 @@ efforts: [none, minimal, low, medium, high, xhigh, max]
 state_files:
   - .local/share/opencode/opencode.db
   - .local/share/opencode/opencode.db-wal
-quirks: [needs_model, model_at_launch, instructions_at_launch, fixed_folder, partial_input]
+quirks: [needs_model, model_at_launch, instructions_at_launch, fixed_folder, partial_input, pending_compaction]
 tool_title: "{toolset}_{tool}"
 policy: opencode
 plan_mode: plan
@@ -37,8 +37,6 @@ env:
   OPENCODE_DISABLE_PROJECT_CONFIG: "{{if not .Trusted}}1{{end}}"
   OPENCODE_DISABLE_EXTERNAL_SKILLS: "{{if not .Trusted}}1{{end}}"
   OPENCODE_PURE: "{{if not .Trusted}}1{{end}}"
-  # It also serves an HTTP API, which is otherwise open to anyone.
-  OPENCODE_SERVER_PASSWORD: "{{random}}"
   # A sub-agent's requests for approval never reach ACP, so "task" would hang.
   # Without a variant "default", a model gets its lowest effort.
   # An agent's own rules are read last, so those of the project, the user and the machine go there.
