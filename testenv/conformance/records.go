@@ -24,6 +24,7 @@ var recordScenarios = []scenario{
 	{name: "a record with a torn row is rebuilt", run: damagedRecord(tearSecondAnswer)},
 	{name: "a record that is behind the log is rebuilt", run: staleRecord},
 	{name: "a fork of a record that is behind the log is rebuilt", run: forkOfStaleRecord},
+	{name: "a record that a person has changed is resumed", run: changedByAPerson, long: true},
 	{name: "large tool results move", run: largeToolResultMoves},
 }
 
@@ -76,14 +77,14 @@ func healthyRecord(c *trial) {
 		}
 	}
 	c.numberedTurn(1)
-	for _, text := range []string{"/compact", "!ls", "see @notes.txt", "a\x1b[31mb\tc\n<d> \"é\" \\", "🙂", "fine", "fine"} {
+	for _, text := range []string{"/compact", "!ls", "?why", "see @notes.txt", "a\x1b[31mb\tc\n<d> \"é\" \\", "🙂", "fine", "fine"} {
 		c.Turn(text)
 	}
 	c.Turn(strings.Repeat("a long line of text\n", 4000) + model.Say("read"))
 	c.Ending(c.Send(c.pictureMessage(model.Say("seen"))), completed)
 	c.Turn(model.Think("hmm") + model.Say("first") + model.Shell("seq 100000") + model.Write("/workspace/file", "x") + model.Say("ran"))
 	resumes("odd texts, an attachment and tools")
-	c.holds(c.model.Last(c).Conversation, "question-1")
+	c.holds(c.model.Last(c).Conversation, "question-1", "?why")
 
 	cut := c.Say(model.Say("so far") + model.Hold("streaming"))
 	c.model.Await(c, "streaming")
@@ -120,6 +121,25 @@ func healthyRecord(c *trial) {
 	c.Do(&schema.Clear{}, applied)
 	c.Turn(model.Say("cleared"))
 	resumes("a clear")
+}
+
+// changedByAPerson has a person take a turn out of the conversation on the agent's screen.
+func changedByAPerson(c *trial) {
+	if !c.can(schema.AbilityScreen) || c.spec.Program != "opencode" {
+		return
+	}
+	c.start(nil)
+	screen := c.Open(schema.TerminalAgent, "")
+	c.numberedTurn(1)
+	c.numberedTurn(2)
+	screen.AwaitText("answer-2")
+	c.enter(screen, "/undo")
+	screen.AwaitText("reverted")
+	c.numberedTurn(3)
+	c.Do(&schema.Stop{}, applied)
+	c.remembers(1, 3)
+	c.omits(c.model.Last(c).Conversation, "question-2")
+	c.equal(fmt.Sprint(c.rebuilds(), " rebuilds"), "0 rebuilds")
 }
 
 // A damage changes the lines of a record that has three numbered turns.

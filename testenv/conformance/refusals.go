@@ -29,7 +29,7 @@ func refusedMessage(c *trial) {
 	tooLong := "refused-text " + model.BigText(420_000)
 	c.Fails(c.Say(tooLong), schema.CodeContextExceeded)
 	c.equal(fmt.Sprint(c.rebuilds(), " rebuilds"), "1 rebuilds")
-	c.remembersOrSummary(1)
+	c.remembers(1)
 	c.omits(c.model.Last(c).Conversation, "refused-text")
 
 	// The same holds when the session moves before its next turn.
@@ -38,23 +38,11 @@ func refusedMessage(c *trial) {
 	first.Kill()
 	c.check(os.RemoveAll(first.Options.DataDir))
 	c.start(nil)
-	c.remembersOrSummary(1, 2)
+	c.remembers(1, 2)
 	c.Do(&schema.Stop{}, applied)
-	c.remembersOrSummary(1, 2)
+	c.remembers(1, 2)
 	c.omits(c.model.Last(c).Conversation, "refused-text")
 	c.equal(fmt.Sprint(c.rebuilds(), " rebuilds"), "2 rebuilds")
-}
-
-// remembersOrSummary is remembers, but for the built-in agent, which has answered an
-// overflow by replacing the conversation with its summary.
-func (c *trial) remembersOrSummary(numbers ...int) {
-	c.Helper()
-	if !c.spec.Builtin {
-		c.remembers(numbers...)
-		return
-	}
-	c.remembers()
-	c.holds(c.model.Last(c).Conversation, model.Summary)
 }
 
 // refusedToolResult keeps the task of the refused turn, which the provider had accepted.

@@ -22,6 +22,13 @@ func (c *call) add(kind entryKind, text string) { c.entries = append(c.entries, 
 // addUser adds text that came in the user's name.
 func (c *call) addUser(text string) {
 	text = promptStamp.ReplaceAllString(text, "")
+	// A conversation that is retold in front of a prompt has old scripts in it.
+	if retold, prompt, found := strings.Cut(text, "</earlier_conversation>"); found {
+		c.add(entryContext, retold)
+		if text = strings.TrimSpace(prompt); text == "" {
+			return
+		}
+	}
 	switch {
 	case agentContext.MatchString(text):
 		c.add(entryContext, text)

@@ -21,6 +21,9 @@ type StateLost struct {
 // once there is something to resume.
 type Cleared struct{}
 
+// Undone says that a person took turns out of the agent's own record.
+type Undone struct{}
+
 // TurnStarted is a turn that the agent began by itself, or that a person typed.
 // What is typed into a turn that runs is reported the same way, and joins it.
 type TurnStarted struct {
@@ -112,6 +115,7 @@ type Exited struct {
 
 func (Conversation) isEvent()      {}
 func (StateLost) isEvent()         {}
+func (Undone) isEvent()            {}
 func (Cleared) isEvent()           {}
 func (TurnStarted) isEvent()       {}
 func (Blocked) isEvent()           {}

@@ -267,6 +267,8 @@ func (m *Machine) agentWorked(event harness.Event) {
 		m.state.Saved.Conversation, m.state.Saved.ContextAfter, m.files.stale = "", m.seq, true
 		m.forgetContext()
 		m.emit(schema.Event{Type: schema.EventContextCleared, Actor: schema.ActorTerminal})
+	case harness.Undone:
+		m.personChangedRecord("A person undid turns on the agent's screen.")
 	case harness.Switched:
 		profile := m.state.Profile
 		settings := &profile.Settings

@@ -53,7 +53,8 @@ func (p *profile) start(ctx context.Context, launch harness.Launch, run runner) 
 	if err := r.writeFiles(home); err != nil {
 		return nil, err
 	}
-	if launch.Resume == "" {
+	// After a rollback the files are sound, and may hold the agent's memory.
+	if launch.Resume == "" || launch.Resume == harness.RolledBack {
 		return run(r, "")
 	}
 	var a harness.Agent

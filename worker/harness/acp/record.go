@@ -22,7 +22,7 @@ var recordChecks = map[recordFormat]func(context.Context, harness.Launch) error{
 
 // checkFiles returns harness.ErrUnusable if the agent's files are not worth a try.
 func (p *profile) checkFiles(ctx context.Context, launch harness.Launch) error {
-	if harness.IsOnlyInLog(launch.Resume) || !p.readyToResume(launch) {
+	if launch.Resume == harness.OnlyInLog || !p.readyToResume(launch) {
 		return fmt.Errorf("%w: its files do not hold the conversation", harness.ErrUnusable)
 	}
 	if p.Record == "" {

@@ -119,9 +119,23 @@ func backdateChat(home *os.Root, folders []string, id string) bool {
 				return false
 			}
 		}
-		return home.Rename(names[0], path.Join(path.Dir(names[0]), "session-2020-01-01T00-00"+suffix)) == nil
+		backdated := path.Join(path.Dir(names[0]), "session-2020-01-01T00-00"+suffix)
+		return home.Rename(names[0], backdated) == nil && keepFirstMessage(home, backdated)
 	}
 	return false
+}
+
+// joinedContext matches Gemini CLI's own opening text where a user's text follows it in one message.
+var joinedContext = regexp.MustCompile(`\[\{"text":"<session_context>(?:[^"\\]|\\.)*"\},\{`)
+
+// keepFirstMessage removes that opening text. The CLI joins the two when it masks a large tool
+// result, and on loading drops each message that begins so.
+func keepFirstMessage(home *os.Root, name string) bool {
+	chat, err := sandbox.ReadFile(home, name, maxEventsSize)
+	if err == nil && joinedContext.Match(chat) {
+		err = sandbox.WriteFile(home, name, joinedContext.ReplaceAll(chat, []byte("[{")))
+	}
+	return err == nil
 }
 
 // recordedEffort matches the effort in an event about the session as a whole.

@@ -37,6 +37,13 @@ func (t *turn) nearLimit() bool {
 	return t.history.estimate(fixed) > t.window*fullPercent/100 && t.history.compactable(t.id)/bytesPerToken > t.window/10
 }
 
+// summaryMayHelp is false if the turn's own requests, which a summary leaves as they are, are
+// nearly all of the context. The earlier conversation would be given up for nothing.
+func (t *turn) summaryMayHelp() bool {
+	const leastShare = 20
+	return t.history.compactable(t.id) > size(t.history.requests(t.id))/leastShare
+}
+
 func (t *turn) compactOnCommand() {
 	defer t.interrupt()
 	ended := t.compact()

@@ -138,7 +138,7 @@ func (t *turn) consult() (*answer, *schema.Error) {
 			return answer, answer.useless()
 		case t.ctx.Err() != nil:
 			return answer, failure.of(t.model)
-		case failure.Code == schema.CodeContextExceeded && !compacted && t.history.compactable(t.id) > 0:
+		case failure.Code == schema.CodeContextExceeded && !compacted && t.summaryMayHelp():
 			if compacted = t.compactInTurn(); !compacted {
 				return answer, failure.of(t.model)
 			}

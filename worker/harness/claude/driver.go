@@ -40,6 +40,12 @@ const (
 	unparkableTools = "CronCreate,CronDelete,CronList,ScheduleWakeup,Workflow,Monitor,SendMessage,ListAgents"
 )
 
+// stateFiles are what a resumed conversation reads or names. The transcripts' folder also has
+// large tool results, sub-agents' transcripts and the project's memory.
+var stateFiles = []string{
+	transcriptDir, plansDir, configDir + "/tasks", configDir + "/file-history", configDir + "/agent-memory",
+}
+
 var efforts = []string{"low", "medium", "high", "xhigh", "max"}
 
 // Driver starts Claude Code.
@@ -65,7 +71,7 @@ func (Driver) Spec() harness.Spec {
 			schema.AbilityAttachments, schema.AbilityImages, schema.AbilityMCP, schema.AbilityQuestions,
 		},
 		Efforts:    slices.Clone(efforts),
-		StateFiles: []string{transcriptDir, plansDir},
+		StateFiles: slices.Clone(stateFiles),
 		APIs:       []harness.ModelAPI{modelAPI()},
 		Route:      route,
 		Policy:     []sandbox.Mount{{Source: managedDir}},
