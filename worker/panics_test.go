@@ -1,12 +1,19 @@
 package worker_test
 
 import (
+	"strings"
+	"sync/atomic"
 	"testing"
 
+	"github.com/drover/drover/bus/store"
 	"github.com/drover/drover/schema"
+	"github.com/drover/drover/testenv"
 	"github.com/drover/drover/testenv/puppet"
 	"github.com/drover/drover/worker"
+	"github.com/drover/drover/worker/harness"
 	"github.com/drover/drover/worker/harness/shell"
+	"github.com/drover/drover/worker/runner"
+	"github.com/drover/drover/worker/session"
 )
 
 func TestAPanicInADriverFailsOneTurn(t *testing.T) {
@@ -35,4 +42,91 @@ func TestAPanicInADriversCloseDoesNotHoldUpAStop(t *testing.T) {
 	s.Do(&schema.Stop{}, schema.OutcomeApplied)
 	equal(t, s.Turn("echo again"), "again\n")
 	contains(t, f.Log(), "panic: a bug in close")
+}
+
+// corrupt appends a record that a sound machine would never write.
+func corrupt(t *testing.T, f *testenv.Fleet, id string, change func(session.State) session.Record) {
+	ctx := testenv.Context(t)
+	loaded, err := runner.Load(ctx, f.Conn, id)
+	check(t, err)
+	record, err := schema.Encode(change(loaded.State))
+	check(t, err)
+	head := loaded.Head
+	_, err = f.Conn.Log(id, head).Append(ctx, store.Step{Epoch: head.Epoch, Published: head.Published, Cursor: head.Cursor, Record: record})
+	check(t, err)
+}
+
+// steerWithNoMessage makes the machine panic when it ends the turn.
+func steerWithNoMessage(state session.State) session.Record {
+	state.Activity.Turn.Steers = []session.Steer{{Key: 999}}
+	return session.Record{Activity: &state.Activity}
+}
+
+func TestAPanicInRecoveryFailsTheSessionsWorkAndItRunsAgain(t *testing.T) {
+	f := newFleet(t)
+	first := f.StartWorker(worker.Options{})
+	s := f.Session("s", "puppet")
+	running, queued, change := s.Say("first"), s.Say("second"), s.Send(&schema.ModelChange{Model: new("large")})
+	puppet.Expect[harness.Send](f.Puppet.Started())
+	s.Do(&schema.Update{Title: new("all are admitted")}, schema.OutcomeApplied)
+	first.Kill()
+	corrupt(t, f, "s", steerWithNoMessage)
+
+	f.StartWorker(first.Options)
+	s.Fails(running, schema.CodeInternal)
+	s.Fails(queued, schema.CodeInternal)
+	equal(t, s.Result(change).Error.Code, schema.CodeInternal)
+	s.AwaitStatus(schema.StatusFailed, "")
+	s.Await(schema.EventSessionReleased)
+	next := s.Say("third")
+	finishTurn(f.Puppet.Started(), "done")
+	s.Ending(next, completed)
+	equal(t, strings.Count(f.Log(), "has met a bug"), 1)
+}
+
+func TestASessionWhoseClaimPanicsCanBeDeleted(t *testing.T) {
+	f := newFleet(t)
+	first := f.StartWorker(worker.Options{})
+	s := f.Session("s", "shell")
+	s.Say("sleep 600")
+	s.Await(schema.EventResponseCreated)
+	first.Kill()
+	corrupt(t, f, "s", steerWithNoMessage)
+	message, deletion := s.Say("true"), s.Send(&schema.Delete{})
+
+	f.StartWorker(first.Options)
+	equal(t, s.Result(deletion).Outcome, schema.OutcomeApplied)
+	equal(t, s.Turn("echo anew"), "anew\n")
+	equal(t, strings.Count(f.Log(), "has met a bug"), 1)
+	equal(t, strings.Contains(f.Log(), message.ID), false)
+}
+
+// armedDriver panics in the session's loop, which asks for its Spec whenever a message needs a launch.
+type armedDriver struct {
+	harness.Driver
+	armed *atomic.Bool
+}
+
+func (d armedDriver) Spec() harness.Spec {
+	if d.armed.Load() {
+		panic("a bug")
+	}
+	return d.Driver.Spec()
+}
+
+func TestACommandThatPanicsEachTimeIsRejectedAndHoldsNothingUp(t *testing.T) {
+	f := newFleet(t)
+	var armed atomic.Bool
+	f.Drivers["puppet"] = armedDriver{f.Puppet, &armed}
+	f.StartWorker(worker.Options{})
+	s := f.Session("s", "puppet")
+	s.Do(&schema.Create{}, schema.OutcomeApplied)
+	armed.Store(true)
+
+	s.Refused(&schema.Message{Text: "first"}, schema.CodeInternal)
+	s.Refused(&schema.Message{Text: "second"}, schema.CodeInternal)
+	equal(t, f.Session("neighbour", "shell").Turn("echo on"), "on\n")
+	s.Do(&schema.Update{Title: new("still here")}, schema.OutcomeApplied)
+	s.Do(&schema.Delete{}, schema.OutcomeApplied)
+	equal(t, strings.Count(f.Log(), "has met a bug"), 2)
 }

@@ -6,12 +6,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"runtime/debug"
 	"slices"
 	"time"
 
 	"github.com/drover/drover/bus/store"
 	"github.com/drover/drover/schema"
+	"github.com/drover/drover/worker/panics"
 	"github.com/drover/drover/worker/runner"
 	"github.com/drover/drover/worker/session"
 )
@@ -293,7 +293,10 @@ func (t *tenure) own(a *attendance, ring store.Ring, c claim) error {
 	}
 	t.mu.Unlock()
 
-	err := contain(func() error { return r.Run(t.ctx) })
+	err := panics.Catch(func() error { return r.Run(t.ctx) })
+	if _, panicked := errors.AsType[*panics.Error](err); panicked {
+		r, err = t.quarantine(a, r, err)
+	}
 	if err == nil {
 		c.lease.FailedOn = r.FailedOn()
 		err = t.conn.ReleaseLease(t.ctx, ring.Session, c.lease, r.HasWork())
@@ -312,15 +315,17 @@ func (t *tenure) own(a *attendance, ring store.Ring, c claim) error {
 	return err
 }
 
-// contain keeps one session's bug from ending the others' turns, on this worker
-// and on each that takes it over.
-func contain(run func() error) (err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
-		}
-	}()
-	return run()
+// quarantine follows a runner's panic with the runner that fails the session's work, and returns the later of the two.
+func (t *tenure) quarantine(a *attendance, failed *runner.Runner, bug error) (*runner.Runner, error) {
+	next, err := failed.Quarantine(t.ctx, bug)
+	if err != nil {
+		return failed, err
+	}
+	t.mu.Lock()
+	next.Ring(failed.Unanswered())
+	a.runner = next
+	t.mu.Unlock()
+	return next, panics.Catch(func() error { return next.Run(t.ctx) })
 }
 
 // Neighbour implements runner.Worker.

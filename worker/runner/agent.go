@@ -82,7 +82,7 @@ func (r *Runner) launch(launch session.Launch) {
 	}
 	a.running, a.quit = context.WithCancel(a.work)
 	r.agent = a
-	s.work.wait.Go(a.run)
+	s.work.start(a.run)
 }
 
 func (a *agentRun) owner() *siteOwner { return a.site.owner.Load() }
@@ -293,6 +293,11 @@ func (a *agentRun) do(effect session.Effect) session.Done {
 	switch effect := effect.(type) {
 	case session.Do:
 		done.Op = effect.Op
+	case session.DoLogged:
+		done.Op, done.Err = a.complete(ctx, effect)
+		if done.Err != nil {
+			return done
+		}
 	case session.Continue:
 		send := harness.Send{Turn: effect.Turn.ID, Continues: true}
 		send.Content, done.Err = a.remind(ctx, effect)

@@ -80,11 +80,15 @@ func (a *agentRun) remind(ctx context.Context, cut session.Continue) (schema.Con
 	var asked []string
 	var images schema.Content
 	for _, message := range cut.Asked {
-		content, err := a.deliver(ctx, message.ID, message.Content)
+		given, err := a.contentOf(ctx, message)
 		if err != nil {
 			return nil, err
 		}
-		asked, images = append(asked, content.Text()), append(images, content[len(message.Content):]...)
+		content, err := a.deliver(ctx, message.ID, given)
+		if err != nil {
+			return nil, err
+		}
+		asked, images = append(asked, content.Text()), append(images, content[len(given):]...)
 	}
 	note, err := reminder(ctx, a.owner().host.Conn, a.owner().id, asked, cut)
 	if cut.Note != "" {

@@ -21,6 +21,8 @@ const (
 type commandReader struct {
 	// cursor is the last command that the machine has been given.
 	cursor store.Position
+	// reading is the sequence of the last command that was read, even if a panic kept it from the machine.
+	reading uint64
 	// unread holds from a claim until the stream seems to have no more, since
 	// the last owner took its bells with it.
 	unread   bool
@@ -51,7 +53,12 @@ func (r *Runner) admit(ctx context.Context) error {
 		} else if ctx.Err() == nil {
 			reader.failures.Fail(began, fmt.Errorf("read a command: %w", err))
 		}
+		if found && r.machine.InQuarantine() && command.Seq > r.quarantine.lastSuspect {
+			r.handle(session.Leave{Reason: schema.ReasonParked})
+			return nil
+		}
 		if found {
+			reader.reading = command.Seq
 			if err := r.admitOne(ctx, command); err != nil {
 				return err
 			}
@@ -81,6 +88,11 @@ func (r *Runner) admitOne(ctx context.Context, command store.Command) error {
 		if err := r.commit(ctx); err != nil {
 			return err
 		}
+	}
+	if r.machine.InQuarantine() {
+		r.commands.cursor = command.Position
+		r.handle(input)
+		return nil
 	}
 	settings := r.machine.State().Profile.Settings
 	if !r.machine.State().Exists() {

@@ -13,15 +13,12 @@ import (
 	"github.com/drover/drover/worker/session"
 )
 
-// snapshotEvery bounds the entries that a claim must read.
-const snapshotEvery = 128
-
 // ErrLeaseLost says that the worker's lease deadline has passed.
 var ErrLeaseLost = errors.New("the worker's lease ran out")
 
 type journal struct {
-	log           *store.Log
-	sinceSnapshot int
+	log       *store.Log
+	snapshots snapshotPace
 	// erase is a deletion that is committed and not yet carried out.
 	erase *store.Erasure
 	// layers are the committed checkpoint. littered says that others are stored.
@@ -40,7 +37,11 @@ func (r *Runner) claim(ctx context.Context) error {
 	_, offered := r.host.Agents[state.Profile.Settings.Agent]
 	token := state.Saved.Token
 	kept := offered && token != "" && r.files.Holds(token)
-	r.handle(session.Claimed{FilesKept: kept})
+	if r.quarantine != nil {
+		r.handle(session.Quarantined{})
+	} else {
+		r.handle(session.Claimed{FilesKept: kept})
+	}
 	step := r.machine.TakeStep(before.StreamSeq == 0 || r.snapshotDue())
 	if err := r.append(ctx, step); err != nil {
 		return err
@@ -69,11 +70,6 @@ func (r *Runner) commit(ctx context.Context) error {
 	return r.follow(ctx, step)
 }
 
-// snapshotDue waits for room, since a snapshot can be large.
-func (r *Runner) snapshotDue() bool {
-	return r.journal.sinceSnapshot >= snapshotEvery && !r.host.Worker.StorageFull()
-}
-
 func (r *Runner) append(ctx context.Context, step session.Step) error {
 	// The deadline kills sandboxes, and the step may blame an agent for that.
 	if !r.host.Worker.Alive() {
@@ -100,9 +96,7 @@ func (r *Runner) append(ctx context.Context, step session.Step) error {
 	if err != nil {
 		return err
 	}
-	if r.journal.sinceSnapshot++; step.Snapshot {
-		r.journal.sinceSnapshot = 0
-	}
+	r.journal.snapshots.add(entry)
 	state := r.machine.State()
 	r.live.update(state.Activity.Turn, r.machine.Closing(), step.Events)
 	r.observe(step.Events)
@@ -163,7 +157,7 @@ func (r *Runner) follow(ctx context.Context, step session.Step) error {
 func (r *Runner) partingSnapshot() json.RawMessage {
 	const usualEntrySize = 1 << 10
 	record, err := schema.Encode(r.machine.Snapshot())
-	if err != nil || !r.machine.State().Exists() || len(record) > r.journal.sinceSnapshot*usualEntrySize || r.host.Worker.StorageFull() {
+	if err != nil || !r.machine.State().Exists() || len(record) > r.journal.snapshots.entries*usualEntrySize || r.host.Worker.StorageFull() {
 		return nil
 	}
 	return record
@@ -172,17 +166,18 @@ func (r *Runner) partingSnapshot() json.RawMessage {
 // mark appends an entry that brings the log's mark up to date. The snapshot may be nil.
 func (r *Runner) mark(ctx context.Context, snapshot json.RawMessage) error {
 	head := r.journal.log.Head()
-	_, err := r.journal.log.Append(ctx, store.Step{
+	entry := store.Step{
 		Epoch: head.Epoch, Published: r.publisher.outbox.Published(), Cursor: head.Cursor, Record: snapshot, Snapshot: snapshot != nil,
-	})
-	r.journal.sinceSnapshot++
+	}
+	r.journal.snapshots.add(entry)
+	_, err := r.journal.log.Append(ctx, entry)
 	return err
 }
 
 // prepareErase ends all work and fixes what a deletion will purge.
 func (r *Runner) prepareErase(ctx context.Context) error {
 	r.stopWork()
-	r.work = newGroup(ctx)
+	r.work = r.newGroup(ctx)
 	// The rest of a deletion waits for the broker, and needs no slot.
 	r.host.Worker.Report(r, SlotNone)
 	if err := r.publisher.flush(r.journal.log.Head()); err != nil {

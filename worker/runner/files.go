@@ -79,7 +79,7 @@ func (r *Runner) checkpoint(effect session.Checkpoint) {
 	ctx, layers, settings := r.work.ctx, r.blobs(store.BlobLayer), effect.Settings
 	selection := selectFiles(r.host.Agents[settings.Agent], settings.Workspace)
 	values := r.blobs(store.BlobValue)
-	r.work.wait.Go(func() {
+	r.work.start(func() {
 		var patch *session.Patch
 		// What the next patch is made against goes into this checkpoint.
 		if effect.Patch {

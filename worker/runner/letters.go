@@ -35,6 +35,10 @@ func (r *Runner) receive(ctx context.Context) error {
 			r.Ring(store.Ring{Mail: []store.Mail{mail}})
 			continue
 		}
+		if r.machine.InQuarantine() && !input.Deletes() {
+			r.host.Conn.Receipt(mail, session.ErrInternal)
+			continue
+		}
 		if settings := input.Settings(); settings.Agent != "" {
 			var err error
 			if input.Offer, err = r.host.Worker.Offer(ctx, settings); err != nil {
@@ -42,8 +46,8 @@ func (r *Runner) receive(ctx context.Context) error {
 			}
 		}
 		input.StorageFull = input.Order != nil && r.host.Worker.StorageFull()
-		r.handle(input)
 		r.post.taken = append(r.post.taken, mail)
+		r.handle(input)
 	}
 	return nil
 }
@@ -62,7 +66,7 @@ func (r *Runner) sendLetters(released bool) {
 		}
 		r.post.sending[letter.To] = letter.N
 		data, _ := store.EncodeLetter(letter) // it is in the log
-		r.work.wait.Go(func() {
+		r.work.start(func() {
 			err := r.host.Worker.Deliver(ctx, letter.To, data)
 			if refusal, final := errors.AsType[*schema.Error](err); final || err == nil {
 				r.report(ctx, session.Delivered{N: letter.N, Error: refusal})

@@ -114,8 +114,8 @@ type Loaded struct {
 	Head  store.Head
 	State session.State
 	// FailedOn is from the lease, and not from the log.
-	FailedOn []string
-	records  int
+	FailedOn  []string
+	snapshots snapshotPace
 }
 
 // Load folds a session's log from its newest snapshot.
@@ -133,7 +133,7 @@ func Load(ctx context.Context, conn *store.Conn, id string) (Loaded, error) {
 		if err != nil {
 			err = fmt.Errorf("%w: %w", store.ErrFormat, err)
 		}
-		return Loaded{Head: head, State: state, records: len(records)}, err
+		return Loaded{Head: head, State: state, snapshots: paceOf(records)}, err
 	})
 }
 
@@ -145,11 +145,13 @@ type Runner struct {
 	mailbox
 	live live
 	// current is the agent once it is ready.
-	current  atomic.Pointer[readyAgent]
-	screens  registry
-	seeds    seeds
-	tally    tally
-	errands  chan errand
+	current atomic.Pointer[readyAgent]
+	screens registry
+	seeds   seeds
+	tally   tally
+	errands chan errand
+	// panics has that of a goroutine which works for the session.
+	panics   chan error
 	timed    atomic.Pointer[timedTurn]
 	queue    atomic.Pointer[Queue]
 	parkable atomic.Bool
@@ -178,6 +180,9 @@ type Runner struct {
 	saving     bool
 	slotted    bool
 	released   bool
+	// claimed says that the machine has taken its first input, and that is in the log.
+	claimed    bool
+	quarantine *quarantine
 	// unpublished says that the release has left events for the next owner to publish.
 	unpublished bool
 }
@@ -191,11 +196,12 @@ func New(host *Host, id string, loaded Loaded) *Runner {
 		host: host, id: id,
 		mailbox: mailbox{wake: make(chan struct{}, 1)},
 		machine: session.New(owner, loaded.State, loaded.Head.Seq),
-		journal: journal{log: host.Conn.Log(id, loaded.Head), sinceSnapshot: loaded.records, erase: loaded.Head.Erase},
+		journal: journal{log: host.Conn.Log(id, loaded.Head), snapshots: loaded.snapshots, erase: loaded.Head.Erase},
 		post:    post{sending: map[string]uint64{}}, answers: map[string]chan<- *schema.Error{},
 		commands: commandReader{cursor: loaded.Head.Cursor, unread: true},
 		outcomes: make(chan session.Input), errands: make(chan errand), ended: make(chan struct{}), auxiliaries: map[string]*auxiliary{},
 	}
+	r.panics = make(chan error, 1)
 	r.screens = registry{runner: r, attends: rate.Sometimes{Interval: attendEvery}, streams: map[string]*stream{}}
 	r.log = host.Log.With().Str("session", id).Logger().Hook(&r.live)
 	return r
@@ -213,7 +219,7 @@ func (r *Runner) Run(ctx context.Context) (err error) {
 	defer r.host.Worker.Report(r, SlotNone)
 	r.publisher = startPublisher(ctx, r.host.Conn, r.id, r.journal.log.Head().Published)
 	defer r.publisher.stop()
-	r.tenure, r.work = ctx, newGroup(ctx)
+	r.tenure, r.work = ctx, r.newGroup(ctx)
 	r.commands.failures = store.NewStreak(ctx)
 	defer r.commands.failures.End()
 	defer r.stopWork()
@@ -222,6 +228,7 @@ func (r *Runner) Run(ctx context.Context) (err error) {
 	if err := r.claim(ctx); err != nil {
 		return err
 	}
+	r.claimed = true
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	for !r.released {
@@ -281,6 +288,8 @@ func (r *Runner) turnOver(ctx context.Context, timer *time.Timer) error {
 	select {
 	case <-ctx.Done():
 		return context.Cause(ctx)
+	case err := <-r.panics:
+		return err
 	case <-r.wake:
 	case <-timer.C:
 		if r.machine.State().Exists() || r.commands.retryAt.IsZero() {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 	"sync/atomic"
 
 	"github.com/drover/drover/bus/store"
@@ -41,7 +40,9 @@ type siteOwner struct {
 func (r *Runner) ownSite() *site {
 	if r.site == nil {
 		agent := r.host.Agents[r.machine.State().Profile.Settings.Agent]
-		r.takeSite(&site{config: agent, work: newGroup(r.tenure), entry: make(chan struct{}, 1)})
+		s := &site{config: agent, entry: make(chan struct{}, 1)}
+		s.work = newGroup(r.tenure, func(err error) { s.owner.Load().notePanic(err) })
+		r.takeSite(s)
 	}
 	return r.site
 }
@@ -137,21 +138,3 @@ func (s *site) leave(asAgent bool) *schema.Error {
 }
 
 var errSurvivors = schema.Errorf(schema.CodeTimeout, "some of the session's processes could not be killed")
-
-// group is goroutines that are ended together.
-type group struct {
-	ctx    context.Context
-	cancel context.CancelFunc
-	wait   sync.WaitGroup
-}
-
-func newGroup(ctx context.Context) *group {
-	g := &group{}
-	g.ctx, g.cancel = context.WithCancel(ctx)
-	return g
-}
-
-func (g *group) stop() {
-	g.cancel()
-	g.wait.Wait()
-}

@@ -36,7 +36,7 @@ func (r *Runner) tend(aux *auxiliary, open func(context.Context) bool) {
 	ctx, cancel := context.WithCancel(work)
 	aux.close, aux.detach, aux.gone = cancel, make(chan struct{}), make(chan struct{})
 	r.auxiliaries[aux.id] = aux
-	r.work.wait.Go(func() {
+	r.work.start(func() {
 		defer close(aux.gone)
 		defer cancel()
 		if open != nil && !open(ctx) {

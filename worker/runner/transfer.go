@@ -33,7 +33,7 @@ type transferRun struct {
 func (r *Runner) beginTransfer(effect session.Transfer) {
 	ctx, run := r.work.ctx, transferRun{effect, make(chan *parcel, 1)}
 	r.transfer = run
-	r.work.wait.Go(func() {
+	r.work.start(func() {
 		target, err := r.findTarget(ctx, effect)
 		if err == nil {
 			defer target.Post(session.Forget{})

@@ -193,7 +193,7 @@ func (m *Machine) compactionEnded(ended harness.CompactionEnded) {
 func (m *Machine) forgetContext() {
 	after := m.seq
 	for _, job := range m.state.Jobs {
-		if len(job.Content) > 0 {
+		if job.hasContent() {
 			after = min(after, max(job.AcceptedSeq, 1)-1)
 		}
 	}

@@ -52,6 +52,8 @@ type Machine struct {
 	gatherUntil time.Time
 	// recovering holds from a takeover until an agent runs again.
 	recovering bool
+	// quarantined is set by Quarantined.
+	quarantined bool
 	// quietSince is when the session last had work or a command.
 	quietSince time.Time
 }
@@ -74,6 +76,10 @@ func (m *Machine) Final() bool { return m.step.Deleted || m.step.Released }
 // that deletes, and a Tick, must be the first of theirs.
 func (m *Machine) Handle(now time.Time, input Input) {
 	m.now = now
+	if m.quarantined || input == (Quarantined{}) {
+		m.handleInQuarantine(input)
+		return
+	}
 	hadWork, wasInUse := m.state.HasWork(), m.state.inUse()
 	input.applyTo(m)
 	if _, isCommand := input.(Command); isCommand || hadWork {

@@ -34,7 +34,8 @@ func (m *Machine) admitMessage(ref Ref, message *schema.Message, c Command) *sch
 		}
 	}
 
-	job := Job{Ref: ref, Content: message.Blocks(), Metadata: message.Metadata, AcceptedSeq: m.seq + 1}
+	content := message.Blocks()
+	job := Job{Ref: ref, Metadata: message.Metadata, AcceptedSeq: m.seq + 1}.withContent(content)
 	if message.Timeout > 0 {
 		job.Deadline = m.now.UTC().Add(message.Timeout.Duration())
 	}
@@ -42,7 +43,7 @@ func (m *Machine) admitMessage(ref Ref, message *schema.Message, c Command) *sch
 	accepted := result(ref, schema.OutcomeAccepted, nil)
 	accepted.Turn, accepted.Metadata, accepted.Ignored = job.ID, job.Metadata, ignored
 	m.answer(accepted, ref)
-	m.emitFor(job, schema.Event{Type: schema.EventMessageAccepted, Content: job.Content})
+	m.emitFor(job, schema.Event{Type: schema.EventMessageAccepted, Content: content})
 	if message.IfBusy == schema.IfBusySteer {
 		m.steer(job)
 	}
@@ -51,8 +52,9 @@ func (m *Machine) admitMessage(ref Ref, message *schema.Message, c Command) *sch
 
 // accept queues a message that no caller has sent.
 func (m *Machine) accept(id, actor, text string) {
-	job := m.enqueue(Job{Ref: Ref{ID: id, Command: schema.CommandMessage, Actor: actor}, Content: schema.TextContent(text), AcceptedSeq: m.seq + 1})
-	m.emitFor(job, schema.Event{Type: schema.EventMessageAccepted, Content: job.Content})
+	ref, content := Ref{ID: id, Command: schema.CommandMessage, Actor: actor}, schema.TextContent(text)
+	job := m.enqueue(Job{Ref: ref, AcceptedSeq: m.seq + 1}.withContent(content))
+	m.emitFor(job, schema.Event{Type: schema.EventMessageAccepted, Content: content})
 }
 
 func (m *Machine) busy() bool {

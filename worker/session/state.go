@@ -141,6 +141,8 @@ type Job struct {
 	Metadata    json.RawMessage `json:"metadata,omitempty"`
 	Deadline    time.Time       `json:"deadline,omitzero"`
 	AcceptedSeq uint64          `json:"accepted_seq,omitempty"`
+	// ContentSize is set in place of Content for a large message, which only its message.accepted event holds.
+	ContentSize int `json:"content_size,omitempty" format:"2"`
 	// A change has one of these.
 	Value   string `json:"value,omitempty"`
 	Enabled bool   `json:"enabled,omitempty"`

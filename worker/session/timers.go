@@ -100,7 +100,12 @@ func (m *Machine) expectsSigns() bool {
 }
 
 // Deadline is when a Tick is due, or zero if none is.
-func (m *Machine) Deadline() time.Time { return m.nextTimer().due }
+func (m *Machine) Deadline() time.Time {
+	if m.quarantined {
+		return m.quarantineDeadline()
+	}
+	return m.nextTimer().due
+}
 
 func (t Tick) applyTo(m *Machine) {
 	if t.LastSign.After(m.process.lastSign) {

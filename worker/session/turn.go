@@ -69,7 +69,7 @@ func (m *Machine) startTurn(job Job) {
 		turn.Notice = m.announce(job)
 	}
 	m.openTurn(turn)
-	m.effect(Do{harness.Send{Turn: job.ID, Content: m.withLeftBehindNote(m.jobOf(turn).Content)}})
+	m.effect(job.do(harness.Send{Turn: job.ID, Content: m.withLeftBehindNote(m.jobOf(turn).Content)}))
 }
 
 func (m *Machine) startOwnTurn(typed string) {
@@ -117,7 +117,7 @@ func (m *Machine) steer(job Job) {
 	}
 	turn.Steers = append(turn.Steers, Steer{Key: job.Key})
 	m.turn.steering++
-	m.effect(Do{harness.Steer{Turn: job.ID, Content: job.Content}})
+	m.effect(job.do(harness.Steer{Turn: job.ID, Content: job.Content}))
 }
 
 // steered records the agent's word on a steer. One that it did not take is back

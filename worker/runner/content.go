@@ -1,0 +1,66 @@
+package runner
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+
+	"github.com/drover/drover/bus/store"
+	"github.com/drover/drover/schema"
+	"github.com/drover/drover/worker/harness"
+	"github.com/drover/drover/worker/session"
+)
+
+// complete returns the effect's op with its message.
+func (a *agentRun) complete(ctx context.Context, effect session.DoLogged) (harness.Op, error) {
+	content, err := a.contentOf(ctx, effect.Job)
+	switch op := effect.Op.(type) {
+	case harness.Send:
+		op.Content = append(content, op.Content...)
+		return op, err
+	case harness.Steer:
+		op.Content = append(content, op.Content...)
+		return op, err
+	default:
+		return op, err
+	}
+}
+
+// contentOf returns a message's content. That of a large one is read from its message.accepted event.
+func (a *agentRun) contentOf(ctx context.Context, job session.Job) (schema.Content, error) {
+	if job.ContentSize == 0 {
+		return job.Content, nil
+	}
+	r := a.owner()
+	event, err := store.Retried(ctx, func() (schema.Event, error) { return readAccepted(ctx, r.host.Conn, r.id, job) })
+	if err != nil {
+		r.log.Error().Err(err).Msg("cannot read a queued message")
+		return nil, schema.Errorf(schema.CodeNotReady, "the message could not be read back from the log")
+	}
+	if session.ContentSize(event.Content) != job.ContentSize {
+		return nil, schema.Errorf(schema.CodeStorageFull, "the broker had no room for the whole message")
+	}
+	return event.Content, nil
+}
+
+// readAccepted returns a job's message.accepted event, with its large values. It is the event AcceptedSeq or follows it.
+func readAccepted(ctx context.Context, conn *store.Conn, id string, job session.Job) (schema.Event, error) {
+	head, err := conn.Head(ctx, id)
+	if err != nil {
+		return schema.Event{}, err
+	}
+	for logged, err := range conn.Events(ctx, id, head, job.AcceptedSeq-1, 0) {
+		var event schema.Event
+		if err == nil {
+			err = json.Unmarshal(logged.Data, &event)
+		}
+		if err != nil {
+			return event, err
+		}
+		if event.Type == schema.EventMessageAccepted && event.Turn == job.ID {
+			err := event.Resolve(func(blob schema.Blob) ([]byte, error) { return conn.ReadBlob(ctx, blob) })
+			return event, err
+		}
+	}
+	return schema.Event{}, errors.New("the server that answered does not have the message yet")
+}
