@@ -37,6 +37,8 @@ type fleet struct {
 	js      jetstream.JetStream
 	client  *bus.Client
 	workers []*testenv.WorkerProcess
+	// binary is what its workers run.
+	binary string
 
 	// results has a channel for each session, with its results and endings from the event stream.
 	results   sync.Map
@@ -61,7 +63,7 @@ func await[T any](arrivals <-chan arrival[T], what string) (arrival[T], error) {
 
 // newFleet makes the fleet's streams, and one for the baseline that is stored as the log is.
 func newFleet(b *testing.B, servers ...*testenv.Server) *fleet {
-	f := &fleet{b: b, servers: servers, bus: bus.Options{URL: servers[0].URL}}
+	f := &fleet{b: b, binary: droverBinary, servers: servers, bus: bus.Options{URL: servers[0].URL}}
 	f.conn = testenv.Dial(b, f.bus)
 	var err error
 	f.js, err = jetstream.New(f.conn.NATS, jetstream.WithDefaultTimeout(testenv.Patience))
@@ -85,7 +87,7 @@ func newFleet(b *testing.B, servers ...*testenv.Server) *fleet {
 // startWorker runs a worker with that configuration, or else one that offers shell.
 func (f *fleet) startWorker(name, config string, args ...string) *testenv.WorkerProcess {
 	w := testenv.StartWorkerProcess(f.b, testenv.ProcessOptions{
-		Name: name, Bus: f.bus, Binary: droverBinary, Config: config, Args: args,
+		Name: name, Bus: f.bus, Binary: f.binary, Config: config, Args: args,
 		Env: append(profileEnv(f.b, name), "ANTHROPIC_API_KEY="+model.Key),
 	})
 	if f.workers = append(f.workers, w); len(f.servers) > 1 {
