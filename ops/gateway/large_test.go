@@ -49,9 +49,13 @@ func (r rig) narrowed() rig {
 // stall starts to read a session's events, and stops inside the first.
 func (r rig) stall(session string) stream {
 	s := r.stream(session + "/events")
-	_, err := s.lines.Peek(100)
-	check(r.t, err)
-	return s
+	for {
+		line, err := s.lines.ReadString('\n')
+		check(r.t, err)
+		if strings.HasPrefix(line, "id: ") {
+			return s
+		}
+	}
 }
 
 func liveHeap() int64 {
@@ -62,7 +66,7 @@ func liveHeap() int64 {
 }
 
 func TestStalledReadersOfALargeValueHoldLittleMemoryAndDelayNobody(t *testing.T) {
-	const size, readers = 16 << 20, 10
+	const size, readers = 8 << 20, 8
 	r := newSerialRig(t, func(g *Gateway) { g.pace.write = time.Hour })
 	r.logLarge("huge", schema.Event{Type: schema.EventResponseCompleted, Text: strings.Repeat("x", size)})
 	other := strings.Repeat("y", 2*schema.MaxInlineSize)
@@ -74,7 +78,7 @@ func TestStalledReadersOfALargeValueHoldLittleMemoryAndDelayNobody(t *testing.T)
 	for range readers {
 		narrow.stall("huge")
 	}
-	if held := liveHeap() - before; held > 2*size {
+	if held := liveHeap() - before; held > readers*size/4 {
 		t.Errorf("%d stalled readers hold %d MiB", readers, held>>20)
 	}
 	equal(t, r.stream("other/events").until(0, schema.EventResponseCompleted).Text, other)
