@@ -30,9 +30,9 @@ type lapsingWorker struct {
 	lapsed atomic.Bool
 }
 
-func (w *lapsingWorker) Alive() bool          { return !w.lapsed.Load() }
-func (w *lapsingWorker) CommandStream() int64 { return w.stream }
-func (*lapsingWorker) StorageFull() bool      { return false }
+func (w *lapsingWorker) Alive() bool             { return !w.lapsed.Load() }
+func (w *lapsingWorker) CommandStream() int64    { return w.stream }
+func (*lapsingWorker) Pressure() runner.Pressure { return runner.PressureNone }
 
 func (w *lapsingWorker) Offer(context.Context, schema.Settings) (*schema.Offer, error) {
 	return &w.offer, nil

@@ -129,17 +129,14 @@ func TestAParkedSessionIsDeletedWhenItsTTLRunsOut(t *testing.T) {
 	awaitErased(t, f, "s", "secret")
 }
 
-func TestNearlyFullStorageRefusesWorkUntilADeleteMakesRoom(t *testing.T) {
-	f := newFleet(t)
-	_, err := f.Client.Setup(testenv.Context(t), bus.Sizes{MaxBytes: 32 << 20})
-	check(t, err)
+func TestFullStorageRefusesWorkUntilADeleteMakesRoom(t *testing.T) {
+	f := smallFleet(t)
 	f.StartWorker(worker.Options{})
 	hog, s := f.Session("hog", "shell"), f.Session("s", "shell")
-	tooLarge := s.Fails(s.Say("head -c 20000000 /dev/urandom > large; echo made"), schema.CodeCheckpointFailed)
-	contains(t, tooLarge.Text+tooLarge.Error.Message, "made\n", "storage is full")
-	equal(t, s.Turn("rm large; echo removed"), "removed\n")
-
-	hog.Turn("head -c 16000000 /dev/urandom > large")
+	hog.Turn("true")
+	s.Turn("true")
+	_, err := f.Client.Upload(testenv.Context(t), "hog", make([]byte, 18_200_000))
+	check(t, err)
 	awaitOutcome := func(want string) {
 		testenv.Eventually(t, func() error {
 			if got := testenv.Outline([]schema.Event{s.Result(s.Say("true"))}); got != "command.result message "+want {

@@ -5,14 +5,19 @@ import (
 
 	"github.com/drover/drover/bus/store"
 	"github.com/drover/drover/schema"
+	"github.com/drover/drover/worker/runner"
 	"github.com/drover/drover/worker/session"
 )
 
-// At these percentages of the broker's storage, new work is refused and running
-// work is ended. What is left of the log is for stops and deletions.
+// These are percentages of a stream's limit.
 const (
+	// RefuseAt is where new sessions are refused and, for the log, all new work.
 	RefuseAt = 80
-	abortAt  = 95
+	// blobsFullAt is where the object store has all new work refused. It lies above what large layers may take, so
+	// no session's files keep the others from working, or itself from removing them.
+	blobsFullAt = 98
+	// abortAt is where the log has running work ended. What is left is for stops and deletions.
+	abortAt = 95
 )
 
 var errNoRoom = schema.Errorf(schema.CodeStorageFull, "the broker's storage is full")
@@ -44,12 +49,26 @@ func (t *tenure) watchStorage() {
 	}
 }
 
-// StorageFull implements runner.Worker. It looks again before it says yes.
-func (t *tenure) StorageFull() bool {
-	full := func(f store.Fullness) bool { return max(f.Log, f.Blobs) >= RefuseAt }
-	if !full(*t.storage.Load()) {
-		return false
+// Pressure implements runner.Worker. It looks again before it reports any.
+func (t *tenure) Pressure() runner.Pressure {
+	last := pressureOf(*t.storage.Load())
+	if last == runner.PressureNone {
+		return last
 	}
 	now, err := t.conn.Fullness(t.ctx)
-	return err != nil || full(now)
+	if err != nil {
+		return last
+	}
+	return pressureOf(now)
+}
+
+func pressureOf(storage store.Fullness) runner.Pressure {
+	switch {
+	case storage.Log >= RefuseAt || storage.Blobs >= blobsFullAt:
+		return runner.PressureFull
+	case storage.Blobs >= RefuseAt:
+		return runner.PressureHigh
+	default:
+		return runner.PressureNone
+	}
 }

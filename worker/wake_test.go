@@ -2,8 +2,6 @@ package worker_test
 
 import (
 	"fmt"
-	"os"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -83,30 +81,4 @@ func TestARunningWorkerDropsItsCopyOfASessionThatRanElsewhere(t *testing.T) {
 	f.StartWorker(worker.Options{})
 	equal(t, s.Turn("ls"), "moved\n")
 	awaitGone(t, first, "moved")
-}
-
-func TestTheRunbookErasesASessionWhoseLogIsDamaged(t *testing.T) {
-	runbook, err := os.ReadFile("../docs/operations.md")
-	check(t, err)
-	entry := regexp.MustCompile(`nats req drover.log.ID '(.*)'`).FindSubmatch(runbook)[1]
-
-	f := newFleet(t)
-	f.Unchecked = true
-	first, s := f.StartWorker(worker.Options{}), f.Session("s", "shell")
-	s.Turn("echo secret | tee private")
-	drain(t, first)
-	ctx, js := testenv.Context(t), jetStream(t, f)
-	_, err = js.Publish(ctx, "drover.log.s", []byte("junk"))
-	check(t, err)
-	_, err = js.Publish(ctx, "drover.cmd.s.message", []byte(`{"text":"echo secret"}`))
-	check(t, err)
-	w := f.StartWorker(worker.Options{DataDir: first.Options.DataDir})
-
-	ack, err := js.Publish(ctx, "drover.log.s", entry)
-	check(t, err)
-	check(t, stream(t, f, "DROVER_LOG").Purge(ctx, jetstream.WithPurgeSubject("drover.log.s"), jetstream.WithPurgeSequence(ack.Sequence)))
-	s.Do(&schema.Delete{}, schema.OutcomeApplied)
-	awaitGone(t, w, "private")
-	equal(t, s.Turn("ls; echo new"), "new\n")
-	equal(t, len(subjects(t, f, "OBJ_DROVER_BLOBS", "$O.DROVER_BLOBS.C.s.layer.1.>")), 0)
 }

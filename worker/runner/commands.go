@@ -81,11 +81,14 @@ func (r *Runner) admit(ctx context.Context) error {
 func (r *Runner) admitOne(ctx context.Context, command store.Command) error {
 	input := session.Command{
 		Request: schema.ParseCommand(command.Name, command.Body),
-		Seq:     command.Seq, DefaultID: command.DefaultID(), StorageFull: r.host.Worker.StorageFull(),
+		Seq:     command.Seq, DefaultID: command.DefaultID(), StorageFull: r.storageFull(),
 	}
 	if input.Name == schema.CommandDelete {
 		// A deletion keeps its own entry, so nothing else may be in it.
 		if err := r.commit(ctx); err != nil {
+			return err
+		}
+		if err := r.eraseUploads(ctx, command, input.Request); err != nil {
 			return err
 		}
 	}

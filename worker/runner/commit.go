@@ -42,7 +42,8 @@ func (r *Runner) claim(ctx context.Context) error {
 	} else {
 		r.handle(session.Claimed{FilesKept: kept})
 	}
-	step := r.machine.TakeStep(before.StreamSeq == 0 || r.snapshotDue())
+	// An erasure may take the last snapshot with it, if that is of a damaged log.
+	step := r.machine.TakeStep(before.StreamSeq == 0 || before.Erase != nil || r.snapshotDue())
 	if err := r.append(ctx, step); err != nil {
 		return err
 	}
@@ -157,7 +158,7 @@ func (r *Runner) follow(ctx context.Context, step session.Step) error {
 func (r *Runner) partingSnapshot() json.RawMessage {
 	const usualEntrySize = 1 << 10
 	record, err := schema.Encode(r.machine.Snapshot())
-	if err != nil || !r.machine.State().Exists() || len(record) > r.journal.snapshots.entries*usualEntrySize || r.host.Worker.StorageFull() {
+	if err != nil || !r.machine.State().Exists() || len(record) > r.journal.snapshots.entries*usualEntrySize || r.host.Worker.Pressure() != PressureNone {
 		return nil
 	}
 	return record

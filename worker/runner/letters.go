@@ -45,7 +45,7 @@ func (r *Runner) receive(ctx context.Context) error {
 				return err
 			}
 		}
-		input.StorageFull = input.Order != nil && r.host.Worker.StorageFull()
+		input.StorageFull = input.Order != nil && r.storageFull()
 		r.post.taken = append(r.post.taken, mail)
 		r.handle(input)
 	}

@@ -55,7 +55,7 @@ type Worker interface {
 	Alive() bool
 	// CommandStream is as in store.Position.
 	CommandStream() int64
-	StorageFull() bool
+	Pressure() Pressure
 	// Offer finds the agent of these settings on any live worker, or returns nil.
 	Offer(context.Context, schema.Settings) (*schema.Offer, error)
 	// Acquire returns why the session cannot have a slot here now, or the zero value if it
@@ -131,7 +131,7 @@ func Load(ctx context.Context, conn *store.Conn, id string) (Loaded, error) {
 		}
 		state, err := session.Fold(records)
 		if err != nil {
-			err = fmt.Errorf("%w: %w", store.ErrFormat, err)
+			err = fmt.Errorf("%w: a record of the log is damaged (%w); the session can only be deleted, with drover rm", store.ErrFormat, err)
 		}
 		return Loaded{Head: head, State: state, snapshots: paceOf(records)}, err
 	})

@@ -49,7 +49,7 @@ func (p *snapshotPace) due() bool {
 
 func (r *Runner) snapshotDue() bool {
 	pace := &r.journal.snapshots
-	if !pace.due() || !r.host.Worker.StorageFull() {
+	if !pace.due() || r.host.Worker.Pressure() == PressureNone {
 		return pace.due()
 	}
 	// One that does not fit a message needs a blob, and a wait for room would hold up the delete that makes it.
