@@ -30,8 +30,9 @@ type work struct {
 	used    tokens
 }
 
-// activeText matches whatever an agent could take for a command.
-var activeText = regexp.MustCompile(`^[\s\p{Z}\x{FEFF}]*[/!$]`)
+// activeText matches whatever an agent could take for a command. Gemini CLI does so with a
+// question mark when it loads a conversation, and drops that message.
+var activeText = regexp.MustCompile(`^[\s\p{Z}\x{FEFF}]*[/!$?]`)
 
 // plainLabel goes in front of such a text. ACP has no way to mark one as literal.
 const plainLabel = "Message:\n"

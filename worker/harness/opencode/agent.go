@@ -36,6 +36,8 @@ type agent struct {
 	session   string
 	announced bool
 	costUSD   float64
+	// undoing says that a message was removed after the last was added or changed.
+	undoing bool
 	// aside are the sessions that are not followed: sub-agents', and those being left.
 	aside  map[string]bool
 	choice choice
@@ -130,7 +132,14 @@ func (a *agent) handle(e *event) {
 			a.compacted(w)
 		}
 	case "message.updated":
+		a.undoing = false
 		a.messageUpdated(p.SessionID, p.Info)
+	case "message.removed":
+		// The turns that /undo has hidden are removed, one message at a time, at the next prompt.
+		if p.SessionID == a.session && !a.undoing {
+			a.undoing = true
+			a.Emit(harness.Undone{})
+		}
 	case "message.part.updated":
 		a.partUpdated(p.SessionID, &p.Part)
 	case "message.part.delta":

@@ -6,6 +6,9 @@ efforts: [none, minimal, low, medium, high, xhigh, max]
 state_files:
   - .local/share/opencode/opencode.db
   - .local/share/opencode/opencode.db-wal
+  - .local/share/opencode/tool-output
+  - .local/share/opencode/plans
+  - .local/share/opencode/storage
 quirks: [needs_model, model_at_launch, instructions_at_launch, fixed_folder, partial_input, pending_compaction]
 tool_title: "{toolset}_{tool}"
 policy: opencode
