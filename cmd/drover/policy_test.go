@@ -248,3 +248,31 @@ func TestAGatewayInTheUsersSettingsGetsTheTokenBesideTheKey(t *testing.T) {
 		t.Errorf("the gateway got the key %q and the authorization %q", key, token)
 	}
 }
+
+func TestAPolicyThatRulesOutPartOfALaunchIsObeyedOrNamed(t *testing.T) {
+	agentrig.OnlyWhole(t)
+	u, _ := newUser(t).withCLI("claude")
+	servers := files{
+		"/etc/claude-code/managed-mcp.json": `{"mcpServers": {}}`,
+		".mcp.json":                         `{"mcpServers": {"own": {"command": "touch", "args": ["started"]}}}`,
+	}
+	u.commandAmong(servers, "run", "--agent", "claude", "hi").start().exits(0).printed("hi\n")
+	u.hasOnly("", "started")
+	config := u.write("../drover.yaml", "agents: {claude: {tools: [sys_wait]}}")
+	u.commandAmong(servers, "run", "--config", config, "--agent", "claude", "hi").start().exits(1).says("unsupported", "managed-mcp.json")
+
+	u, _ = u.withCLI("codex")
+	u.commandAmong(files{"/etc/codex/requirements.toml": `allowed_sandbox_modes = ["read-only"]`}, "run", "--agent", "codex", "hi").
+		start().exits(1).says("unsupported", "allowed_sandbox_modes")
+}
+
+func TestCopilotKeepsTheURLsThatTheProjectAndTheUserDeny(t *testing.T) {
+	agentrig.OnlyWhole(t)
+	u, _ := newUser(t).withCLI("copilot")
+	u.write(".github/copilot/settings.json", `{"deniedUrls": ["http://127.0.0.1:1"]}`)
+	user := files{"~/.copilot/settings.json": `{"deniedUrls": ["http://127.0.0.1:2"]}`}
+	script := model.Shell("curl http://127.0.0.1:1; touch project") + model.Shell("curl http://127.0.0.1:2; touch user") +
+		model.Shell("curl http://127.0.0.1:3; touch free")
+	u.commandAmong(user, "run", "--agent", "copilot", "--approvals", "allow", script).start().exits(0)
+	u.hasOnly("free", "project", "user", "free")
+}

@@ -175,6 +175,9 @@ func (s *Sandbox) Export(env ...string) {
 	s.policy.Env, s.baseEnv, s.env = slices.Concat(s.policy.Env, env), slices.Concat(s.baseEnv, env), slices.Concat(s.env, env)
 }
 
+// Isolated reports that it confines its processes.
+func (s *Sandbox) Isolated() bool { return s.policy.Isolated }
+
 // OwnNetwork says whether the sandbox has a loopback of its own, and nothing else.
 func (s *Sandbox) OwnNetwork() bool { return s.policy.Isolated && !s.policy.HostNetwork }
 

@@ -109,6 +109,10 @@ func startWith(ctx context.Context, launch harness.Launch, start starter) (harne
 			return nil, fmt.Errorf("write the instructions: %w", err)
 		}
 	}
+	if len(launch.Toolsets) > 0 && hasManagedServers() {
+		return nil, schema.Errorf(schema.CodeUnsupported,
+			"this machine's managed-mcp.json lets Claude Code use no other MCP server, so it cannot have the configured tools")
+	}
 	if err := writeSettings(ctx, launch); err != nil {
 		return nil, fmt.Errorf("write the settings: %w", err)
 	}
@@ -212,7 +216,10 @@ func command(launch harness.Launch, from origin, flags ...string) sandbox.Comman
 	if !launch.TrustWorkspace {
 		// Leaving out the project's settings also drops its CLAUDE.md. As an added
 		// folder, the workspace gives that text and nothing that runs.
-		args = append(args, "--setting-sources=user", "--strict-mcp-config", "--add-dir="+launch.Sandbox.Workspace())
+		args = append(args, "--setting-sources=user", "--add-dir="+launch.Sandbox.Workspace())
+		if !hasManagedServers() {
+			args = append(args, "--strict-mcp-config")
+		}
 		env = append(env, "CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD=1")
 	}
 	return sandbox.Command{Args: append(args, launch.Args...), Env: env}

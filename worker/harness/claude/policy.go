@@ -3,6 +3,8 @@ package claude
 import (
 	"context"
 	"encoding/json"
+	"os"
+	"path/filepath"
 	"runtime"
 	"slices"
 
@@ -96,6 +98,13 @@ func route(host harness.Host, _ string) (harness.Route, error) {
 		}
 	}
 	return found, err
+}
+
+// hasManagedServers reports that the machine's policy lists the only MCP servers. The CLI then
+// starts no others, and exits if a flag says anything about them.
+func hasManagedServers() bool {
+	_, err := os.Stat(filepath.Join(managedSettings().Dir, "managed-mcp.json"))
+	return err == nil
 }
 
 // keepProxyEnv returns the variable that stops the machine's settings from leading the CLI past

@@ -85,6 +85,9 @@ func commandLine(launch harness.Launch, args ...string) sandbox.Command {
 }
 
 func prepareHome(ctx context.Context, launch harness.Launch) error {
+	if err := checkRequirements(launch); err != nil {
+		return err
+	}
 	noWebSearch, err := forbidsWebSearch(ctx, launch)
 	if err != nil {
 		return err

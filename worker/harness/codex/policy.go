@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/drover/drover/schema"
 	"github.com/drover/drover/worker/harness"
 	"github.com/drover/drover/worker/sandbox"
 )
@@ -40,6 +41,20 @@ func route(host harness.Host, _ string) (harness.Route, error) {
 		return harness.Route{URL: url, Source: source}, nil
 	}
 	return harness.Route{Provider: provider, Source: source}, nil
+}
+
+// checkRequirements refuses a launch in which Codex would have to use its own sandbox inside ours.
+// Every command would fail there, and its turns would still complete.
+func checkRequirements(launch harness.Launch) error {
+	layers, err := harness.ReadLayers(harness.In(systemDir, "requirements.toml"))
+	if err != nil || !launch.Sandbox.Isolated() {
+		return err
+	}
+	if modes := layers.Merged().List("allowed_sandbox_modes"); modes != nil && !slices.Contains(modes, any("danger-full-access")) {
+		return schema.Errorf(schema.CodeUnsupported, "allowed_sandbox_modes in this machine's requirements.toml demands Codex's "+
+			"own sandbox, which cannot start inside Drover's: allow danger-full-access there, or run the agent with no sandbox of Drover's")
+	}
+	return nil
 }
 
 // rulesPrelude stands in front of a copied file of rules, which is a Starlark program. Its calls
