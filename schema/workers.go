@@ -28,6 +28,16 @@ type Worker struct {
 	StartedAt time.Time `json:"started_at"`
 	// Fault says why it can launch no agent at the moment, such as a full disk.
 	Fault string `json:"fault,omitempty"`
+	// Unsaved is set once its drain has failed. It lists sessions whose newest files only it has.
+	Unsaved []string `json:"unsaved,omitempty"`
+}
+
+// MaxUnsavedListed bounds Worker.Unsaved.
+const MaxUnsavedListed = 100
+
+// DescribeUnsaved says that a drain has failed for these sessions.
+func DescribeUnsaved(sessions []string) string {
+	return "the drain could not save the files of these sessions, which are now only on the worker's disk: " + strings.Join(sessions, ", ")
 }
 
 // FaultFor says why the worker cannot launch an agent at the moment, or returns "".

@@ -70,8 +70,8 @@ func TestALaunchThatTheLeaseDeadlineKilledDoesNotCostItsMessage(t *testing.T) {
 	check(t, err)
 	lapsing := &lapsingWorker{offer: shell.Offer, stream: doorbell.Stream}
 	host := &runner.Host{
-		Observer: runner.Unobserved{},
-		Conn:     f.Conn, Name: "lapsing", Agents: map[string]config.Agent{"shell": shell}, Disk: disk, Deadline: passed,
+		Observer: runner.Unobserved{}, Sites: &runner.OpenSites{},
+		Conn: f.Conn, Name: "lapsing", Agents: map[string]config.Agent{"shell": shell}, Disk: disk, Deadline: passed,
 		ParkAfter: time.Hour, Worker: lapsing, Log: zerolog.New(lapsing),
 	}
 	lease, err := f.Conn.Lease(ctx, "s")

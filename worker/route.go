@@ -308,6 +308,7 @@ func (t *tenure) own(a *attendance, ring store.Ring, c claim) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	a.runner = nil
+	t.noteUnsaved(ring.Session, r)
 	if left := r.Unanswered(); left.Brings() || r.HasWork() || errors.Is(err, store.ErrFenced) {
 		left.Session, a.pending = ring.Session, &left
 	}

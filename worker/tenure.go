@@ -74,6 +74,8 @@ type tenure struct {
 
 	mu       sync.Mutex
 	sessions map[string]*attendance
+	// unsaved has the sessions that were let go with files that no checkpoint has.
+	unsaved map[string]bool
 	// closed refuses new tasks.
 	closed bool
 	// vacated is nudged when a session is let go.
@@ -94,6 +96,8 @@ func (w *Worker) newTenure(ctx, setup context.Context) (*tenure, error) {
 		routing: make(chan struct{}, 32), answering: make(chan struct{}, 64), sessions: map[string]*attendance{},
 	}
 	t.host.Worker = t
+	t.host.Sites = &runner.OpenSites{}
+	t.unsaved = map[string]bool{}
 	t.slots = slots{capacity: w.options.Slots, holders: map[*runner.Runner]*holder{}, changed: t.announce}
 	if err := w.data.storeID(t.id); err != nil {
 		// The health checks report the disk. Without the id, a restart waits for this heartbeat to expire.
@@ -163,10 +167,7 @@ func (t *tenure) run() error {
 	t.mu.Unlock()
 	t.end(nil)
 	t.tasks.Wait()
-	// With every process dead, the others need not wait for the heartbeat to expire.
-	farewell, cancel := context.WithTimeout(context.WithoutCancel(t.ctx), time.Second)
-	defer cancel()
-	_ = t.conn.DropHeartbeat(farewell, t.id)
+	t.sayFarewell(err == nil)
 	return err
 }
 

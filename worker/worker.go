@@ -229,14 +229,17 @@ func (w *Worker) isDraining() bool {
 
 // Run creates the streams that are missing and works until it is drained. If the
 // context ends first, every process is killed at once, as in a crash.
+// A drain that leaves files unsaved ends with an *UnsavedError.
 func (w *Worker) Run(ctx context.Context) error {
 	defer w.close()
 	ctx = w.stalls.Watch(ctx)
 	defer w.tendDisk(ctx)()
+	var unsaved []string
 	for ctx.Err() == nil && !w.isDraining() {
 		t, err := w.beginTenure(ctx)
 		if err == nil {
 			err = t.run()
+			unsaved = t.unsavedSessions()
 		}
 		switch {
 		case errors.Is(err, runner.ErrLeaseLost):
@@ -246,6 +249,9 @@ func (w *Worker) Run(ctx context.Context) error {
 		case err != nil && ctx.Err() == nil && !w.isDraining():
 			return err
 		}
+	}
+	if len(unsaved) > 0 && ctx.Err() == nil {
+		return &UnsavedError{Sessions: unsaved, DataDir: w.options.DataDir}
 	}
 	return nil
 }

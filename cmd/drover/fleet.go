@@ -51,7 +51,7 @@ func noteFaults(out *printer, workers []schema.Worker) {
 func drainCommand(out *printer) *cobra.Command {
 	var wait bool
 	command := &cobra.Command{Use: "drain NAME", Short: "Have a worker hand over its sessions and exit", Args: arguments(1, 1)}
-	command.Flags().BoolVar(&wait, "wait", false, "return once the worker is gone")
+	command.Flags().BoolVar(&wait, "wait", false, "return once the worker is gone, and fail if it leaves files unsaved")
 	return clientCommand(out, command, func(l *link, args []string) error {
 		drained := struct {
 			Worker string `json:"worker"`
@@ -81,6 +81,12 @@ func awaitExit(l *link, leaving []schema.Worker) error {
 		live, err := l.Workers(l.ctx)
 		if err != nil {
 			return causeOf(l.ctx, err)
+		}
+		for _, w := range live {
+			told := slices.ContainsFunc(leaving, func(other schema.Worker) bool { return other.ID == w.ID })
+			if told && len(w.Unsaved) > 0 {
+				return exitf(exitFailed, "%s; keep the data folder of %s and start it again", schema.DescribeUnsaved(w.Unsaved), w.Name)
+			}
 		}
 		leaving = slices.DeleteFunc(leaving, func(gone schema.Worker) bool {
 			return !slices.ContainsFunc(live, func(w schema.Worker) bool { return w.ID == gone.ID })

@@ -4,10 +4,12 @@ package dev
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"net/url"
 	"path/filepath"
 	"strconv"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
@@ -45,6 +47,8 @@ type Fleet struct {
 	// closing ends when the workers are to drain.
 	closing context.Context
 	close   context.CancelFunc
+	// unsaved is a failed drain, which must not cut the other workers' short.
+	unsaved atomic.Pointer[worker.UnsavedError]
 }
 
 // Start returns once every worker is ready. If the context ends, then or later,
@@ -100,7 +104,14 @@ func (f *Fleet) addWorker(options Options, number int) error {
 		return err
 	}
 	context.AfterFunc(f.closing, w.Drain)
-	f.running.Go(func() error { return w.Run(f.ctx) })
+	f.running.Go(func() error {
+		err := w.Run(f.ctx)
+		if unsaved, ok := errors.AsType[*worker.UnsavedError](err); ok {
+			f.unsaved.Store(unsaved)
+			return nil
+		}
+		return err
+	})
 	select {
 	case <-w.Ready():
 		return nil
@@ -130,7 +141,11 @@ func (f *Fleet) Context() context.Context { return f.ctx }
 // Drain returns once the workers have drained, with the error of one that failed.
 func (f *Fleet) Drain() error {
 	f.close()
-	return f.running.Wait()
+	err := f.running.Wait()
+	if unsaved := f.unsaved.Load(); err == nil && unsaved != nil {
+		return unsaved
+	}
+	return err
 }
 
 // Close is Drain, and then stops the broker.

@@ -8,14 +8,14 @@ import (
 	"github.com/drover/drover/worker/workspace"
 )
 
-// openSites has the sandboxes that run on a worker. It is keyed by site, since a transfer
+// OpenSites has the sandboxes that run on a worker. It is keyed by site, since a transfer
 // gives a site to another session.
-type openSites struct {
+type OpenSites struct {
 	mu    sync.Mutex
 	boxes map[*site]*sandbox.Sandbox
 }
 
-func (o *openSites) add(s *site, box *sandbox.Sandbox) {
+func (o *OpenSites) add(s *site, box *sandbox.Sandbox) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.boxes == nil {
@@ -24,14 +24,14 @@ func (o *openSites) add(s *site, box *sandbox.Sandbox) {
 	o.boxes[s] = box
 }
 
-func (o *openSites) remove(s *site) {
+func (o *OpenSites) remove(s *site) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	delete(o.boxes, s)
 }
 
 // find returns a session's sandbox, or nil if it has none.
-func (o *openSites) find(session string) *sandbox.Sandbox {
+func (o *OpenSites) find(session string) *sandbox.Sandbox {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for s, box := range o.boxes {
@@ -44,12 +44,12 @@ func (o *openSites) find(session string) *sandbox.Sandbox {
 
 // sessionProcesses is workspace.Processes for whichever sandbox a session has at the time.
 type sessionProcesses struct {
-	sites   *openSites
+	sites   *OpenSites
 	session string
 }
 
 func (h *Host) processesOf(session string) workspace.Processes {
-	return sessionProcesses{&h.sites, session}
+	return sessionProcesses{h.Sites, session}
 }
 
 func (p sessionProcesses) Writes(ctx context.Context) (workspace.Writes, error) {

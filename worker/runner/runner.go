@@ -43,8 +43,7 @@ type Host struct {
 	Log       zerolog.Logger
 	Worker    Worker
 	Observer  Observer
-
-	sites openSites
+	Sites     *OpenSites
 	// KillingCommand is as in the worker's options.
 	KillingCommand func(session, command string)
 }

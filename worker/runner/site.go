@@ -98,7 +98,7 @@ func (s *site) open(ctx context.Context, launch session.Launch) *schema.Error {
 	}
 	s.configureGit(s.box.Sandbox, settings.Workspace)
 	s.unhook = context.AfterFunc(s.work.ctx, s.box.Kill)
-	r.host.sites.add(s, s.box.Sandbox)
+	r.host.Sites.add(s, s.box.Sandbox)
 	return nil
 }
 
@@ -129,7 +129,7 @@ func (s *site) leave(asAgent bool) *schema.Error {
 	}
 	// The terminals that still use it then end, and leave.
 	s.unhook()
-	defer s.owner.Load().host.sites.remove(s)
+	defer s.owner.Load().host.Sites.remove(s)
 	if err := s.box.Close(); err != nil {
 		s.owner.Load().log.Error().Err(err).Msg("processes may have survived")
 		return errSurvivors

@@ -1,0 +1,52 @@
+package worker
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/drover/drover/schema"
+	"github.com/drover/drover/worker/runner"
+)
+
+// UnsavedError is what Run returns after a drain that could not save every session's files.
+type UnsavedError struct {
+	Sessions []string
+	// DataDir has the only copy of those files.
+	DataDir string
+}
+
+func (e *UnsavedError) Error() string {
+	return fmt.Sprintf("%s; keep %s and start the worker again", schema.DescribeUnsaved(e.Sessions), e.DataDir)
+}
+
+// noteUnsaved records a session that a drain, or the end of the tenure, leaves with files
+// that no checkpoint has. The caller holds t.mu.
+func (t *tenure) noteUnsaved(session string, ended *runner.Runner) {
+	if ended.LeftUnsaved() && (t.worker.isDraining() || t.ctx.Err() != nil) {
+		t.unsaved[session] = true
+	} else {
+		delete(t.unsaved, session)
+	}
+}
+
+// unsavedSessions is for a tenure whose sessions have all ended.
+func (t *tenure) unsavedSessions() []string { return slices.Sorted(maps.Keys(t.unsaved)) }
+
+// sayFarewell comes when every process is dead, so the others need not wait for the heartbeat
+// to expire. After a drain that failed it is left to expire, so that whoever waits for the
+// drain can read that in it.
+func (t *tenure) sayFarewell(drained bool) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(t.ctx), time.Second)
+	defer cancel()
+	if unsaved := t.unsavedSessions(); drained && len(unsaved) > 0 {
+		last := t.describe()
+		last.Unsaved = unsaved[:min(len(unsaved), schema.MaxUnsavedListed)]
+		if _, err := t.heartbeat.Renew(ctx, last); err == nil {
+			return
+		}
+	}
+	_ = t.conn.DropHeartbeat(ctx, t.id) // it expires anyway
+}
