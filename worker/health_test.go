@@ -190,3 +190,24 @@ func TestAnAgentThatCrashesAtItsStartOnOneWorkerRunsOnAnother(t *testing.T) {
 	s.Ending(sent, completed)
 	contains(t, claimants(s), "a", "b")
 }
+
+func TestAMessageFailsWithItsFifthFailedLaunch(t *testing.T) {
+	f := newFleet(t)
+	var workers []*testenv.Worker
+	for range 6 {
+		workers = append(workers, f.StartWorker(worker.Options{}))
+	}
+	awaitPeers(t, workers...)
+	s := f.Session("s", "puppet")
+	sent := s.Say("hello")
+	for range 5 {
+		f.Puppet.Starting().Refuse(errors.New("it crashed"))
+	}
+	s.Fails(sent, schema.CodeLaunchFailed)
+
+	// The next message has its own count.
+	sent = s.Say("again")
+	f.Puppet.Starting().Refuse(errors.New("it crashed"))
+	finishTurn(f.Puppet.Started(), "hi")
+	s.Ending(sent, completed)
+}

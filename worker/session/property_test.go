@@ -117,6 +117,9 @@ func (w *world) finishEffect(t *rapid.T) {
 			w.give(session.CopyGone{})
 			w.unsaved = false
 		}
+		if fails && pick(t, false, true) {
+			w.give(session.HandOn{})
+		}
 		w.give(session.Launched{Error: map[bool]*schema.Error{true: errAny}[fails]})
 	case len(w.ops) > 0:
 		done := session.Done{Op: w.ops[0]}

@@ -104,9 +104,6 @@ func (c *Copy) MoveTo(other *Copy, token string) error {
 	return errors.Join(c.remove(), os.RemoveAll(other.file(indexName)), other.writeToken(token))
 }
 
-// Remove is Discard that waits until the files are erased.
-func (c *Copy) Remove() error { return errors.Join(c.Discard(), c.disk.EmptyTrash()) }
-
 // Discard moves the files to the trash, which takes no time. The copy stays open, and can be restored again.
 func (c *Copy) Discard() error {
 	c.mu.Lock()

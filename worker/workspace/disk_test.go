@@ -67,7 +67,7 @@ func TestOpenTouchesNothingAndAdmitsOneUser(t *testing.T) {
 	if _, err := disk.Open("s1"); !errors.Is(err, ErrInUse) {
 		t.Fatalf("got %v", err)
 	}
-	check(t, c.Remove())
+	check(t, c.Discard())
 	c.Close()
 	c.Close()
 	if c.Restore(t.Context(), nil, nil, "token") == nil {
@@ -82,7 +82,7 @@ func TestOpenTouchesNothingAndAdmitsOneUser(t *testing.T) {
 	hasPaths(t, disk.dir)
 
 	removed := use(t, disk, "s1", "workspace/file")
-	check(t, removed.Remove())
+	check(t, removed.Discard())
 	removed.Close()
 	keeps(t, disk)
 	hasPaths(t, disk.dir)

@@ -73,7 +73,8 @@ func TestUnreadableFilesAreSavedAndStayUnreadable(t *testing.T) {
 	if !strings.HasPrefix(got, "----------") || !strings.HasSuffix(got, "kept") {
 		t.Fatalf("the file came back as %q", got)
 	}
-	check(t, moved.Remove())
+	check(t, moved.Discard())
+	check(t, moved.disk.EmptyTrash())
 	hasPaths(t, moved.disk.dir)
 }
 
@@ -218,7 +219,7 @@ func TestLinksOutOfTheCopyAreNotFollowed(t *testing.T) {
 	if _, err := r.trySave(); err == nil || r.Holds("token") {
 		t.Fatal("took a link for the workspace")
 	}
-	check(t, r.Remove())
+	check(t, r.Discard())
 	sameTree(t, describe(outside.Workspace()), before)
 }
 
