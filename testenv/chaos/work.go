@@ -125,7 +125,8 @@ func (c *WorkChecker) checkEnding(turn WorkTurn) error {
 	}
 	switch {
 	case !finished && !turn.DiskFull:
-		return fmt.Errorf("the work failed for no fault that was made: %s (%v) %.600q", ending.Type, ending.Error, ending.Text)
+		outcome := fmt.Sprintf("%s (%v) %.600q", ending.Type, ending.Error, ending.Text)
+		return fmt.Errorf("the work failed for no fault that was made: %s", outcome)
 	case finished && c.inspectionDue:
 		return errors.New("the files were not inspected after a recovery")
 	case finished && c.HasModel && len(turn.Shown) == 0:

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -285,7 +286,8 @@ func endsInRecovery(events []schema.Event, session string, epoch uint64) bool {
 
 func (w *workRig) summary() string {
 	f := w.figures
-	text := fmt.Sprintf("seed %d, %s, %d sessions", w.plan.seed, time.Since(w.began).Round(time.Second), len(w.sessions))
+	var text strings.Builder
+	fmt.Fprintf(&text, "seed %d, %s, %d sessions", w.plan.seed, time.Since(w.began).Round(time.Second), len(w.sessions))
 	for _, row := range []struct {
 		count int
 		name  string
@@ -301,7 +303,7 @@ func (w *workRig) summary() string {
 		{f.cut, "turns lost with a worker"},
 		{f.failedOnFullDisk, "turns whose work failed while a disk was full"},
 	} {
-		text += fmt.Sprintf("\n%8d %s", row.count, row.name)
+		fmt.Fprintf(&text, "\n%8d %s", row.count, row.name)
 	}
-	return text
+	return text.String()
 }
