@@ -35,20 +35,34 @@ var launchScenarios = []scenario{
 func move(c *trial) {
 	first := c.start(nil)
 	c.Turn("the word is plum")
-	c.shell("mkdir sub; cd sub; printf '4%s' 2-uncommitted > file")
+	c.shell("printf '4%s' 3-home > ~/.mine; mkdir sub; cd sub; printf '4%s' 2-uncommitted > file")
 	first.Kill()
 	c.check(os.RemoveAll(first.Options.DataDir))
 
 	names, content := c.checkpoint()
 	c.omits(content, model.Key)
 	c.omits(names, "auth.json", "credentials", "oauth", "settings.json", "config.toml", "models.json")
+	c.equal(c.strays(names), "")
+	c.equal(c.saved().LeftBehind, "")
 
 	c.start(nil)
 	before := c.Await(schema.EventSessionRecovered).Seq - 1
-	c.holds(c.shell("cat /workspace/sub/file"), "the word is plum", "42-uncommitted")
+	c.holds(c.shell("cat /workspace/sub/file ~/.mine"), "the word is plum", "42-uncommitted", "43-home")
 	story := testenv.Outline(c.History()[before:])
 	c.omits(story, string(schema.LostAgentState), string(schema.LostFiles))
 	c.equal(fmt.Sprint(strings.Count(story, "response.output_item.done message")), "1")
+}
+
+// strays lists the saved files of the home that the CLI has written outside its own folders.
+func (c *trial) strays(names string) (strays string) {
+	for name := range strings.Lines(names) {
+		path, inHome := strings.CutPrefix(strings.TrimSuffix(name, "\n"), "home/")
+		isState := slices.ContainsFunc(c.spec.StateFiles, func(state string) bool { return strings.HasPrefix(path+"/", state+"/") })
+		if inHome && !isState && !strings.HasSuffix(path, "/") && path != ".mine" {
+			strays += name
+		}
+	}
+	return strays
 }
 
 func (c *trial) saved() session.Saved {

@@ -64,8 +64,12 @@ type Spec struct {
 	// Quiet says that silence during a turn is normal, and no sign of a stall.
 	Quiet bool
 	// StateFiles are the files and folders, relative to the home, that resuming
-	// needs. Nothing else of the home is saved, and no credential may lie in them.
+	// needs. They are always saved, so no credential may lie in them.
 	StateFiles []string
+	// OwnFolders are the folders and files, relative to the home, that the CLI or its driver
+	// writes. Of these only the StateFiles are saved. The rest of the home is saved too,
+	// unless the agent logs in by itself.
+	OwnFolders []string
 	// APIs are those that it can reach a model by, in order of preference. An
 	// agent that uses no model has none.
 	APIs []ModelAPI

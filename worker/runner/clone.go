@@ -50,10 +50,10 @@ func (s *site) clone(ctx context.Context, policy sandbox.Policy, from schema.Wor
 	}); err != nil || !needed {
 		return err
 	}
-	policy.Workspace = filepath.Join(policy.Home, "clone")
+	policy.Workspace = filepath.Join(policy.Home, droverDir, "clone")
 	defer os.RemoveAll(policy.Workspace)
 	// This empties the copy of whatever a crash has left.
-	if err := errors.Join(r.files.Restore(ctx, r.layers, nil, token), os.Mkdir(policy.Workspace, 0o755)); err != nil {
+	if err := errors.Join(r.files.Restore(ctx, r.layers, nil, token), os.MkdirAll(policy.Workspace, 0o755)); err != nil {
 		return r.noRoomForClone(err)
 	}
 	commit, failure := s.fetch(ctx, policy, from)

@@ -66,8 +66,10 @@ func (r *siteOwner) clearDeadLocks(ctx context.Context) {
 // selectFiles says what a session's checkpoints hold. An agent that logs in by itself may keep
 // that login anywhere, so of its home only the state files are saved.
 func selectFiles(agent config.Agent, chosen schema.Workspace) workspace.Selection {
+	spec := agent.Driver.Spec()
 	return workspace.Selection{
-		OwnFolders: []string{droverDir, ".drover-shell", ".claude", ".codex", ".pi", ".qwen", ".gemini", ".copilot", ".config", ".local", ".cache/opencode", ".cache/copilot"},
+		Home:       !spec.OwnLogin,
+		OwnFolders: append([]string{droverDir}, spec.OwnFolders...),
 		StateFiles: append([]string{harness.AttachmentsDir, harness.InboxDir, shadowDir}, agent.StateFiles...),
 		Workspace:  chosen.Path == "",
 		Exclude:    chosen.Exclude,

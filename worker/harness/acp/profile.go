@@ -5,6 +5,7 @@ import (
 	"embed"
 	"errors"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -27,6 +28,7 @@ type profile struct {
 	Abilities  []schema.Ability `yaml:"abilities"`
 	Efforts    []string         `yaml:"efforts"`
 	StateFiles []string         `yaml:"state_files"`
+	OwnFolders []string         `yaml:"own_folders"`
 	Record     recordFormat     `yaml:"record"`
 
 	Args  []text          `yaml:"args"`
@@ -171,6 +173,7 @@ func (p *profile) Spec() harness.Spec {
 		Program:    p.Program, OwnLogin: p.OwnLogin, Efforts: slices.Clone(p.Efforts),
 		Abilities:  slices.Concat(p.Abilities, commonAbilities),
 		StateFiles: append(slices.Clone(p.StateFiles), memoFile),
+		OwnFolders: slices.Concat(p.OwnFolders, slices.Sorted(maps.Keys(p.Files))),
 	}
 	spec.Route = policies[p.Policy].route
 	spec.Policy = policies[p.Policy].mounts

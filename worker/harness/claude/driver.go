@@ -72,6 +72,7 @@ func (Driver) Spec() harness.Spec {
 		},
 		Efforts:    slices.Clone(efforts),
 		StateFiles: slices.Clone(stateFiles),
+		OwnFolders: []string{configDir, ".cache/claude", ".cache/claude-cli-nodejs", ".local/state/claude"},
 		APIs:       []harness.ModelAPI{modelAPI()},
 		Route:      route,
 		Policy:     []sandbox.Mount{{Source: managedDir}},

@@ -50,6 +50,7 @@ func (Driver) Spec() harness.Spec {
 		},
 		Efforts:    slices.Clone(efforts),
 		StateFiles: []string{rolloutsDir, toldFile},
+		OwnFolders: []string{configDir},
 		APIs:       []harness.ModelAPI{api},
 		Route:      route,
 		Policy:     []sandbox.Mount{{Source: systemDir}},

@@ -67,6 +67,7 @@ func (Driver) Spec() harness.Spec {
 		},
 		Efforts:    slices.Clone(efforts),
 		StateFiles: []string{sessionsDir},
+		OwnFolders: []string{".pi"},
 		APIs:       []harness.ModelAPI{harness.OpenAI(), harness.Anthropic(), harness.Gemini()},
 		Route:      route,
 	}

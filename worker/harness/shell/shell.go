@@ -41,7 +41,7 @@ type Driver struct{}
 
 // Spec implements harness.Driver.
 func (Driver) Spec() harness.Spec {
-	return harness.Spec{Program: "bash", NoModel: true, Quiet: true, StateFiles: []string{stateFile}}
+	return harness.Spec{Program: "bash", NoModel: true, Quiet: true, StateFiles: []string{stateFile}, OwnFolders: []string{ownDir}}
 }
 
 // agent is one session's shell, which outlasts any one bash.

@@ -41,6 +41,7 @@ type profile struct {
 	Files      map[string]text `json:"files"`
 	Resume     []text          `json:"resume"`
 	StateFiles []string        `json:"state_files"`
+	OwnFolders []string        `json:"own_folders"`
 	FirstRun   []struct {
 		Shows pattern `json:"shows"`
 		Press keys    `json:"press"`
@@ -156,6 +157,8 @@ func (p *profile) check() error {
 		return errors.New("resume: needs state_files")
 	case slices.ContainsFunc(p.StateFiles, outside):
 		return errors.New("state_files: must be paths inside the agent's home")
+	case slices.ContainsFunc(p.OwnFolders, outside):
+		return errors.New("own_folders: must be paths inside the agent's home")
 	case slices.ContainsFunc(slices.Collect(maps.Keys(p.Files)), outside):
 		return errors.New("files: must be paths inside the agent's home")
 	case approval.Shows.given() && (approval.Allow == nil || approval.Deny == nil):
@@ -201,6 +204,7 @@ func (p *profile) Spec() harness.Spec {
 		Program: p.Program, APIs: p.apis(), OwnLogin: len(p.APIs) == 0,
 		Abilities:  []schema.Ability{schema.AbilityScreen, schema.AbilityInstructions, schema.AbilityAttachments, schema.AbilityContinue},
 		StateFiles: append(slices.Clone(p.StateFiles), messagesDir),
+		OwnFolders: slices.Concat(p.OwnFolders, slices.Sorted(maps.Keys(p.Files))),
 	}
 	if p.Compact.Type.given() {
 		spec.Abilities = append(spec.Abilities, schema.AbilityCompact)

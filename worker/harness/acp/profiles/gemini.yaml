@@ -2,6 +2,7 @@ title: Gemini CLI
 program: gemini
 apis: [gemini]
 abilities: [model, plan_mode, images, mcp]
+own_folders: [.gemini]
 state_files: [.gemini/tmp]
 quirks: [model_at_launch, instructions_at_launch, late_replay, dated_chat_files, silent_failure, named_call_ids]
 workspace_config: [.gemini, .agents]

@@ -3,6 +3,7 @@ title: Goose
 program: goose
 apis: [openai, anthropic]
 abilities: [compact, model, images, mcp]
+own_folders: [.config/goose, .local/share/goose, .local/state/goose, .cache/goose]
 state_files: [.local/share/goose/sessions]
 quirks: [needs_model, model_at_launch]
 work_mode: approve

@@ -3,6 +3,7 @@ title: Hermes Agent
 program: hermes
 apis: [openai]
 abilities: [compact, model, images]
+own_folders: [.hermes]
 state_files: [.hermes/state.db, .hermes/state.db-wal]
 quirks: [needs_model, model_at_launch, silent_load]
 model_prefix: "custom:"

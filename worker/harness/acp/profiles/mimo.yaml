@@ -3,6 +3,7 @@ title: MiMo Code
 program: mimo
 apis: [openai]
 abilities: [compact, model, plan_mode, mcp]
+own_folders: [.config/mimocode, .local/share/mimocode, .local/state/mimocode, .cache/mimocode]
 state_files:
   - .local/share/mimocode/mimocode.db
   - .local/share/mimocode/mimocode.db-wal

@@ -3,6 +3,7 @@ program: opencode
 apis: [openai, anthropic, gemini]
 abilities: [compact, model, effort, plan_mode, images, mcp]
 efforts: [none, minimal, low, medium, high, xhigh, max]
+own_folders: [.config/opencode, .local/share/opencode, .local/state/opencode, .cache/opencode]
 state_files:
   - .local/share/opencode/opencode.db
   - .local/share/opencode/opencode.db-wal

@@ -4,6 +4,7 @@ apis: [openai]
 abilities: [compact, model, effort, plan_mode, images, mcp, questions]
 efforts: [none, low, medium, high, xhigh, max]
 # The first has the chats, sub-agents' transcripts and memory, and the second large tool results.
+own_folders: [.qwen]
 state_files: [.qwen/projects, .qwen/tmp, .qwen/todos, .qwen/plans, .qwen/file-history]
 record: qwen
 quirks: [needs_model, model_at_launch, instructions_at_launch]

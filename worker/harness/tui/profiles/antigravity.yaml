@@ -3,6 +3,7 @@ title: Antigravity
 program: agy
 args: ["{{with .Model}}--model={{.}}{{end}}"]
 resume: [--continue]
+own_folders: [.gemini]
 state_files: [.gemini/antigravity-cli/conversations]
 ready: '^─+\n>((?s:.*?))\n─+(?:\n.*){1,12}\z'
 busy: '^ *esc to cancel.*\z'

@@ -3,6 +3,7 @@ title: Cursor CLI
 program: cursor-agent
 args: ["{{with .Model}}--model={{.}}{{end}}", "{{if .Trusted}}--trust{{end}}"]
 resume: [--continue]
+own_folders: [.cursor, .config/cursor]
 state_files: [.cursor/chats]
 ready: '^ +→(?: Add a follow-up| Plan, search, build anything|(?: (.*(?:\n {4}.*)*))?)(?: +ctrl\+c to stop)?$(?:\n.*){0,12}\z'
 busy: 'ctrl\+c to stop$(?:\n.*){0,5}\z'

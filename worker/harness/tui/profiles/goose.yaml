@@ -4,6 +4,7 @@ program: goose
 apis: [openai, anthropic]
 args: [session]
 resume: [--resume]
+own_folders: [.config/goose, .local/share/goose, .local/state/goose, .cache/goose]
 state_files: [.local/share/goose/sessions]
 env:
   GOOSE_PROVIDER: "{{.API}}"

@@ -4,6 +4,7 @@ program: hermes
 apis: [openai]
 args: [chat]
 resume: [--continue]
+own_folders: [.hermes]
 state_files: [.hermes/state.db, .hermes/state.db-wal]
 files:
   .hermes/config.yaml: |

@@ -3,6 +3,7 @@ title: Kiro CLI
 program: kiro-cli
 args: [chat, --tui, "{{with .Model}}--model={{.}}{{end}}", "{{with .Effort}}--effort={{.}}{{end}}"]
 resume: [--resume]
+own_folders: [.kiro, .local/share/kiro-cli]
 state_files: [.kiro/sessions/cli]
 ready: '^ *›(?: +[Aa]sk a question or describe a task.*| +Kiro is working.*|(?: (.*(?:\n  \S.*)*))?)$(?:\n.*){0,8}\z'
 busy: '^[ ›]*Kiro is working.*(?:\n.*){0,3}\z'
