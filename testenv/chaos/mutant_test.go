@@ -35,8 +35,8 @@ var mutants = []mutant{{
 	faults: []kind{stallWorker, freezeWorker},
 }, {
 	name: "ack before commit", file: "worker/runner/commands.go",
-	old:    "	r.handle(input)\n",
-	new:    "	for _, bell := range r.takeBells(func(b store.Bell) bool { return command.Covers(b.Position) }) { r.host.Conn.Ack(bell) }\n	r.handle(input)\n",
+	old:    "\n	r.handle(input)\n",
+	new:    "\n	for _, bell := range r.takeBells(func(b store.Bell) bool { return command.Covers(b.Position) }) { r.host.Conn.Ack(bell) }\n	r.handle(input)\n",
 	breach: "has no result",
 	faults: []kind{killWorker, wipeWorker, cutWorker, killLeader},
 }, {

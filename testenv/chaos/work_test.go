@@ -147,13 +147,20 @@ func (w *workRig) losing(k kind, count *int) kind {
 	return k
 }
 
+// fill keeps a disk full at least until that has made a turn's work fail, or its sessions have left.
 func (w *workRig) fill(worker int) (repair func() bool) {
 	w.mu.Lock()
-	i := len(w.fills)
+	i, failedBefore := len(w.fills), w.figures.failedOnFullDisk
 	w.fills = append(w.fills, period{begin: time.Now()})
 	w.mu.Unlock()
 	free := w.workers[worker].FillDisk()
-	return once(func() {
+	return func() bool {
+		w.mu.Lock()
+		unfelt := w.figures.failedOnFullDisk == failedBefore && len(w.sessionsOn(worker)) > 0
+		w.mu.Unlock()
+		if unfelt && !w.broken() {
+			return false
+		}
 		free()
 		w.mu.Lock()
 		defer w.mu.Unlock()
@@ -162,7 +169,8 @@ func (w *workRig) fill(worker int) (repair func() bool) {
 		for _, s := range w.sessionsOn(worker) {
 			s.spareUntilTurnAfter(time.Now().Add(healthDelay))
 		}
-	})
+		return true
+	}
 }
 
 // diskFullSince needs the mutex.
