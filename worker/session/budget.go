@@ -41,7 +41,6 @@ func (s Metered) applyTo(m *Machine) {
 	}
 }
 
-//nolint:unparam // a Request has an answer
 func (c CallModel) answer(m *Machine) (struct{}, *schema.Error) {
 	if err := m.overBudget(); err != nil {
 		Abort{err}.applyTo(m)
