@@ -150,9 +150,6 @@ func TestOtherCLIsKeepTheRestrictionsOfProjectUserAndMachine(t *testing.T) {
 		{cli: "gemini", denied: []string{"user", "machine"}, files: files{
 			"~/.gemini/policies/a.toml": geminiRule("user"), "/etc/gemini-cli/policies/a.toml": geminiRule("machine"),
 		}},
-		{cli: "copilot", denied: []string{"machine"}, files: files{
-			"/etc/github-copilot/managed-settings.json": `{"permissions": {"deny": ["Shell(touch machine)"]}}`,
-		}},
 	} {
 		t.Run(strings.TrimSpace(test.cli+" "+test.config), func(t *testing.T) {
 			u, _ := newUser(t).withCLI(test.cli)
@@ -264,15 +261,8 @@ func TestAPolicyThatRulesOutPartOfALaunchIsObeyedOrNamed(t *testing.T) {
 	u, _ = u.withCLI("codex")
 	u.commandAmong(files{"/etc/codex/requirements.toml": `allowed_sandbox_modes = ["read-only"]`}, "run", "--agent", "codex", "hi").
 		start().exits(1).says("unsupported", "allowed_sandbox_modes")
-}
 
-func TestCopilotKeepsTheURLsThatTheProjectAndTheUserDeny(t *testing.T) {
-	agentrig.OnlyWhole(t)
-	u, _ := newUser(t).withCLI("copilot")
-	u.write(".github/copilot/settings.json", `{"deniedUrls": ["http://127.0.0.1:1"]}`)
-	user := files{"~/.copilot/settings.json": `{"deniedUrls": ["http://127.0.0.1:2"]}`}
-	script := model.Shell("curl http://127.0.0.1:1; touch project") + model.Shell("curl http://127.0.0.1:2; touch user") +
-		model.Shell("curl http://127.0.0.1:3; touch free")
-	u.commandAmong(user, "run", "--agent", "copilot", "--approvals", "allow", script).start().exits(0)
-	u.hasOnly("free", "project", "user", "free")
+	u, _ = u.withCLI("copilot")
+	u.commandAmong(files{"/etc/github-copilot/managed-settings.json": `{}`}, "run", "--agent", "copilot", "hi").
+		start().exits(1).says("unsupported", "managed-settings.json")
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"slices"
 
+	"github.com/drover/drover/schema"
 	"github.com/drover/drover/worker/harness"
 	"github.com/drover/drover/worker/sandbox"
 )
@@ -21,7 +22,7 @@ type policy struct {
 }
 
 var policies = map[string]policy{
-	"copilot":  {mounts: []sandbox.Mount{{Source: copilotSystemDir}}, route: copilotRoute, restrict: restrictCopilot},
+	"copilot":  {route: copilotRoute, restrict: restrictCopilot},
 	"gemini":   {mounts: geminiMounts, route: geminiRoute, restrict: restrictGemini},
 	"qwen":     {mounts: []sandbox.Mount{{Source: qwenSystemDir}}, route: qwenRoute, restrict: restrictQwen},
 	"opencode": openCode("opencode").policy(),
@@ -75,6 +76,15 @@ func copilotRoute(host harness.Host, _ string) (harness.Route, error) {
 }
 
 func restrictCopilot(ctx context.Context, launch harness.Launch, r *recipe) error {
+	managed, err := harness.ReadHostFiles(harness.In(copilotSystemDir, "managed-settings.json", "policy.d/*.json"))
+	if err != nil {
+		return err
+	}
+	// Given such a file all the same, it drops its rules and fails every command, while its turns complete.
+	if len(managed) > 0 && launch.Sandbox.Isolated() {
+		return schema.Errorf(schema.CodeUnsupported, "Copilot CLI obeys %s only if root owns it, which root never does in a sandbox: "+
+			"run this agent without one", managed[0].Name)
+	}
 	layers, err := readLayers(ctx, launch, []string{".github/copilot/settings.json", ".github/copilot/settings.local.json"},
 		harness.In(launch.User.UserDir("COPILOT_HOME", ".copilot"), "settings.json"))
 	if err != nil {
