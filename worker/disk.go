@@ -79,7 +79,11 @@ func (w *Worker) enforceMaxDisk() {
 		return
 	}
 	for _, open := range w.host.Disk.InUse() {
-		if r := t.runnerOf(open.Session); excess > 0 && open.Bytes > 0 && r != nil && r.Parkable() {
+		switch r := t.runnerOf(open.Session); {
+		case excess <= 0 || open.Bytes == 0 || r == nil:
+		case r.Released():
+			excess -= open.Bytes // it is about to be closed, and then evicted
+		case r.Parkable():
 			r.Post(session.Leave{Reason: schema.ReasonParked})
 			excess -= open.Bytes
 		}

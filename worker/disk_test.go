@@ -43,7 +43,7 @@ func TestMaxDiskHoldsWithSessionsThatAreIdleOrStoppedAndNotParkedYet(t *testing.
 		// No checkpoint sees the cache.
 		s.Turn("echo kept > file; mkdir -p ~/.cache; head -c 2M /dev/zero > ~/.cache/large")
 		if i%2 == 0 {
-			s.Do(&schema.Stop{}, schema.OutcomeApplied)
+			s.Result(s.Send(&schema.Stop{})) // it may have been parked already
 		}
 	}
 	awaitDiskUse(t, w.Options.DataDir, maxDisk)
@@ -52,13 +52,20 @@ func TestMaxDiskHoldsWithSessionsThatAreIdleOrStoppedAndNotParkedYet(t *testing.
 
 func TestUnsavedFilesAreNotEvicted(t *testing.T) {
 	f := newFleet(t)
-	options := worker.Options{DataDir: t.TempDir(), MaxFiles: 1 << 20, MaxDisk: 1 << 20}
-	w, s := f.StartWorker(options), f.Session("s", "shell")
+	first := f.StartWorker(worker.Options{MaxFiles: 1 << 20, MaxDisk: 1 << 20})
+	first.Kill()
+	// This run is the test's own, since its drain must fail.
+	ctx := testenv.Context(t)
+	w, err := worker.New(ctx, first.Options)
+	check(t, err)
+	drained := make(chan error, 1)
+	go func() { drained <- w.Run(ctx) }()
+	s := f.Session("s", "shell")
 	s.Fails(s.Say("echo precious > work; head -c 2M /dev/zero > large"), schema.CodeCheckpointFailed)
 	w.Drain()
-	testenv.Receive(t, w.Done)
+	contains(t, fmt.Sprint(testenv.Receive(t, drained)), "could not save")
 
-	f.StartWorker(options)
+	f.StartWorker(first.Options)
 	// A new copy is preceded by an eviction.
 	f.Session("other", "shell").Turn("true")
 	equal(t, s.Turn("rm large; cat work"), "precious\n")

@@ -31,7 +31,7 @@ func awaitFault(t *testing.T, f *testenv.Fleet, w *testenv.Worker, fault string)
 			if fault != "" && strings.Contains(said, fault) && strings.Contains(fmt.Sprint(unready), fault) {
 				return nil
 			}
-			return fmt.Errorf("the heartbeat says %q and readiness %v, want %q", said, unready, fault)
+			return fmt.Errorf("the heartbeat says %q and readiness %q, want %q", said, fmt.Sprint(unready), fault)
 		}
 		return errors.New("the worker is not listed")
 	})

@@ -29,7 +29,7 @@ func awaitReadiness(t *testing.T, w *testenv.Worker, reason string) {
 			return err
 		}
 		if err == nil || !strings.Contains(err.Error(), reason) {
-			return fmt.Errorf("readiness says %v, want %q", err, reason)
+			return fmt.Errorf("readiness says %q, want %q", fmt.Sprint(err), reason)
 		}
 		return nil
 	})

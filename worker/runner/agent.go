@@ -253,7 +253,7 @@ func (a *agentRun) emitReviewed(event harness.Event) {
 	if exited, last := event.(harness.Exited); last {
 		a.exited.Store(&exited)
 		// During a launch, the machine takes this for the launch's failure.
-		a.judgeFailure(schema.Errorf(schema.CodeLaunchFailed, "%s", exited.Message))
+		_ = a.judgeFailure(schema.Errorf(schema.CodeLaunchFailed, "%s", exited.Message))
 		// Told of the screen's end alone, the machine would hand this agent the next message.
 		if ended, own := a.screenExit(); own {
 			a.pass(ended, session.Agent{Event: event})

@@ -135,9 +135,10 @@ func (r *Runner) follow(ctx context.Context, step session.Step) error {
 	r.committing = nil
 	r.acknowledge(step.Released)
 	r.sendLetters(step.Released)
-	r.parkable.Store(!step.Released && r.machine.Idle() && !r.machine.SaveFailed())
+	r.released.Store(step.Released)
+	r.parkable.Store(r.machine.Idle() && !r.machine.SaveFailed())
 	r.host.Worker.Report(r, r.slotUse())
-	if r.released = step.Released; !r.released {
+	if !step.Released {
 		return nil
 	}
 	published, err := r.awaitPublished()

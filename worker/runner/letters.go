@@ -31,7 +31,7 @@ func (r *Runner) receive(ctx context.Context) error {
 				return err
 			}
 		}
-		if r.machine.Final() || r.released {
+		if r.machine.Final() || r.Released() {
 			r.Ring(store.Ring{Mail: []store.Mail{mail}})
 			continue
 		}

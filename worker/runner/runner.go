@@ -150,10 +150,10 @@ type Runner struct {
 	tally   tally
 	errands chan errand
 	// panics has that of a goroutine which works for the session.
-	panics   chan error
-	timed    atomic.Pointer[timedTurn]
-	queue    atomic.Pointer[Queue]
-	parkable atomic.Bool
+	panics             chan error
+	timed              atomic.Pointer[timedTurn]
+	queue              atomic.Pointer[Queue]
+	parkable, released atomic.Bool
 	// tenure is the context of Run, and ended is closed when Run begins to return.
 	tenure context.Context
 	ended  chan struct{}
@@ -178,7 +178,6 @@ type Runner struct {
 	committing []chan struct{}
 	saving     bool
 	slotted    bool
-	released   bool
 	// claimed says that the machine has taken its first input, and that is in the log.
 	claimed    bool
 	quarantine *quarantine
@@ -230,7 +229,7 @@ func (r *Runner) Run(ctx context.Context) (err error) {
 	r.claimed = true
 	timer := time.NewTimer(0)
 	defer timer.Stop()
-	for !r.released {
+	for !r.Released() {
 		if err := r.turnOver(ctx, timer); err != nil {
 			return err
 		}
@@ -257,6 +256,9 @@ func (r *Runner) HasWork() bool { return r.machine.State().NeedsOwner() || r.unp
 // Parkable reports that, as of its last step, the session would be parked if asked.
 func (r *Runner) Parkable() bool { return r.parkable.Load() }
 
+// Released reports that the session's release is in the log.
+func (r *Runner) Released() bool { return r.released.Load() }
+
 // turnOver takes the inputs that are there, commits them, and waits for more.
 func (r *Runner) turnOver(ctx context.Context, timer *time.Timer) error {
 	r.bookSpending()
@@ -272,7 +274,7 @@ func (r *Runner) turnOver(ctx context.Context, timer *time.Timer) error {
 			return err
 		}
 	}
-	if err := r.commit(ctx); err != nil || r.released {
+	if err := r.commit(ctx); err != nil || r.Released() {
 		return err
 	}
 
