@@ -184,7 +184,7 @@ linters:
           files: ["!$test", "${base-path}/worker/{sandbox,workspace}/**"]
           list-mode: lax
           deny: *ours
-          allow: [github.com/drover/drover/schema$]
+          allow: [github.com/drover/drover/schema$, github.com/drover/drover/worker/panics$]
         ops:
           files: ["!$test", "${base-path}/ops/**", "!${base-path}/ops/dev/**"]
           list-mode: lax

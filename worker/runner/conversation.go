@@ -11,6 +11,7 @@ import (
 	"github.com/drover/drover/bus/store"
 	"github.com/drover/drover/schema"
 	"github.com/drover/drover/worker/harness"
+	"github.com/drover/drover/worker/panics"
 	"github.com/drover/drover/worker/session"
 )
 
@@ -224,7 +225,7 @@ func (c *conversation) bequeath(ctx context.Context, blobs store.Blobs, native b
 	written := make(chan struct{})
 	go func() {
 		defer close(written)
-		writer.CloseWithError(c.writePrologue(writing, writer, inherited))
+		writer.CloseWithError(panics.Catch(func() error { return c.writePrologue(writing, writer, inherited) }))
 	}()
 	prologue, err := blobs.Put(ctx, reader)
 	stop()

@@ -7,6 +7,7 @@ import (
 	"io"
 
 	"github.com/drover/drover/schema"
+	"github.com/drover/drover/worker/panics"
 )
 
 const (
@@ -110,7 +111,7 @@ func put(ctx context.Context, store Store, write func(io.Writer) error) (schema.
 	r, w := io.Pipe()
 	written := make(chan error, 1)
 	go func() {
-		err := write(w)
+		err := panics.Catch(func() error { return write(w) })
 		w.CloseWithError(err)
 		written <- err
 	}()
