@@ -32,13 +32,8 @@ func cutAnswer(c *trial) {
 		return model.Say(fmt.Sprintf("Part %d of an answer, and", answers)) + model.Limit()
 	})
 	sent := c.Say("write a long answer")
-	var ending schema.Event
-	if c.spec.Builtin {
-		ending = c.Ending(sent, completed)
-	} else {
-		ending = c.Fails(sent, schema.CodeProviderError)
-		c.equal(fmt.Sprintf("%+v", *ending.Error), fmt.Sprintf("%+v", *harness.CutAtOutputLimit()))
-	}
+	ending := c.Fails(sent, schema.CodeProviderError)
+	c.equal(fmt.Sprintf("%+v", *ending.Error), fmt.Sprintf("%+v", *harness.CutAtOutputLimit()))
 	c.holds(ending.Text, "of an answer, and")
 	problems := c.items(sent.ID, schema.ItemError)
 	c.equal(fmt.Sprint(len(problems)), "1")

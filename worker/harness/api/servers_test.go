@@ -73,7 +73,7 @@ func TestABadCallIsAnsweredAndNotRun(t *testing.T) {
 func TestAnAnswerCutAtTheLimitSaysSo(t *testing.T) {
 	r := start(t)
 	r.queue(stream(words("half"), finish("length")), stream(delta(`"reasoning_content":"hmm"`), finish("length")))
-	r.equal(r.Turn("go"), "half")
+	r.equal(r.Fails(r.Say("go"), schema.CodeProviderError).Text, "half")
 	r.holds(r.items(schema.ItemError)[0].Error, "limit on tokens")
 	r.holds(r.Fails(r.Say("go"), schema.CodeProviderError).Error, "limit on tokens")
 }

@@ -88,16 +88,17 @@ func (t *turn) work() (finished bool, failure *schema.Error) {
 		if failure != nil {
 			break
 		}
-		if cut := answer.cutShort(); cut != nil {
+		cut := answer.cutShort()
+		if len(answer.calls) == 0 && t.closeUnlessSteered() {
+			return cut == nil, cut
+		}
+		if cut != nil {
 			t.record(errorItem(cut))
 		}
 		for _, call := range answer.calls {
 			if t.ctx.Err() == nil {
-				t.use(call, answer.cutShort() != nil)
+				t.use(call, cut != nil)
 			}
-		}
-		if len(answer.calls) == 0 && t.closeUnlessSteered() {
-			return true, nil
 		}
 	}
 	return false, nil
