@@ -8,6 +8,7 @@ import (
 
 	"github.com/drover/drover/bus/store"
 	"github.com/drover/drover/schema"
+	"github.com/drover/drover/worker/changes"
 	"github.com/drover/drover/worker/config"
 	"github.com/drover/drover/worker/harness"
 	"github.com/drover/drover/worker/session"
@@ -70,7 +71,7 @@ func selectFiles(agent config.Agent, chosen schema.Workspace) workspace.Selectio
 	return workspace.Selection{
 		Home:       !spec.OwnLogin,
 		OwnFolders: append([]string{droverDir}, spec.OwnFolders...),
-		StateFiles: append([]string{harness.AttachmentsDir, harness.InboxDir, shadowDir}, agent.StateFiles...),
+		StateFiles: append([]string{harness.AttachmentsDir, harness.InboxDir, changes.ShadowDir}, agent.StateFiles...),
 		Workspace:  chosen.Path == "",
 		Exclude:    chosen.Exclude,
 	}

@@ -14,8 +14,6 @@ import (
 	"github.com/drover/drover/worker/session"
 )
 
-const shadowDir = changes.ShadowDir
-
 // After errPatchSize, the next patch starts from the files as they are.
 var errPatchSize = fmt.Errorf("it would be over %d MiB", schema.MaxBlobSize>>20)
 
