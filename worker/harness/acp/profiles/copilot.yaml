@@ -3,7 +3,7 @@ program: copilot
 apis: [openai, anthropic]
 abilities: [compact, model, effort, plan_mode, images, mcp]
 efforts: [none, minimal, low, medium, high, xhigh, max]
-own_folders: [.copilot, .cache/copilot]
+own_folders: [.copilot, .cache/copilot, .cache/Microsoft]
 state_files: [.copilot/session-state]
 record: copilot
 quirks: [needs_model, model_at_launch, effort_at_launch, sticky_effort, instructions_at_launch, running_usage, loses_early_cancel]
