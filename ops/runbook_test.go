@@ -149,6 +149,9 @@ func TestARestoreGoesOnFromItsBackup(t *testing.T) {
 	if said := o.drover("restore", backup); !strings.Contains(said, "restored 1 session") {
 		t.Errorf("the restore says %q", said)
 	}
+	if streams := o.drover("setup"); strings.Count(streams, "unlimited") != 3 {
+		t.Errorf("only the buckets should have no limit:\n%s", streams)
+	}
 	o.nats("consumer", "add", "DROVER_EVT", "billing", "--pull", "--filter", "drover.evt.s.lifecycle", "--deliver", "all", "--defaults")
 	o.up("worker")
 	if _, err := o.client.Ending(testenv.Context(t), late); schema.CodeOf(err) != schema.CodeRestored {

@@ -13,6 +13,7 @@ import (
 	"github.com/drover/drover/testenv"
 	"github.com/drover/drover/testenv/puppet"
 	"github.com/drover/drover/worker"
+	"github.com/drover/drover/worker/backup"
 	"github.com/drover/drover/worker/harness"
 )
 
@@ -144,7 +145,51 @@ func TestDeleteErasesASessionWhoseLogIsDamaged(t *testing.T) {
 	}
 }
 
-func TestDeleteLeavesALogOfALaterReleaseAlone(t *testing.T) {
+func TestDeleteReachesADamagedChildOfADamagedParent(t *testing.T) {
+	f := newLeadFleet(t)
+	f.Unchecked = true
+	first := f.StartWorker(worker.Options{})
+	s := f.Session("s", "puppet")
+	s.Say("go")
+	l := nextLead(t, f)
+	child := l.delegate("shell", "echo secret | tee file")
+	s.Await(schema.EventChildCompleted)
+	first.Kill()
+	for _, id := range []string{"s", child} {
+		_, err := jetStream(t, f).Publish(testenv.Context(t), "drover.log."+id, []byte("garbage"))
+		check(t, err)
+	}
+	f.StartWorker(worker.Options{})
+	s.Do(&schema.Delete{}, schema.OutcomeApplied)
+	awaitErased(t, f, child, "secret")
+}
+
+func TestAParentThatWaitedAtTheBackupHearsFromItsChildAfterTheRestore(t *testing.T) {
+	f := newLeadFleet(t)
+	ctx := testenv.Context(t)
+	f.StartWorker(worker.Options{})
+	sent := f.Session("s", "puppet").Say("go")
+	l := nextLead(t, f)
+	l.shell("echo seed > file")
+	child := l.delegate("shell", "sleep 600")
+	l.end()
+	f.Session("s", "").Ending(sent, completed)
+	f.Session(child, "").Await(schema.EventResponseCreated)
+	var archive bytes.Buffer
+	_, err := backup.Write(ctx, f.Conn, &archive)
+	check(t, err)
+
+	f = testenv.NewFleet(t)
+	f.Config, f.Unchecked = leadConfig, true
+	_, err = backup.Restore(ctx, f.Conn, bytes.NewReader(archive.Bytes()))
+	check(t, err)
+	f.StartWorker(worker.Options{})
+	l = nextLead(t, f)
+	contains(t, l.inbox(), child, "worker_lost")
+	equal(t, f.Session(child, "").Turn("cat file"), "seed\n")
+}
+
+func TestALogOfALaterReleaseIsNotSalvaged(t *testing.T) {
 	f := newFleet(t)
 	f.Unchecked = true
 	ctx, later := testenv.Context(t), fmt.Sprintf(`{"v":%d}`, store.FormatVersion+1)

@@ -41,7 +41,7 @@ func TestABackupIsRestoredUnderTheWorkerRoleAndAStaleWatchFails(t *testing.T) {
 	operator = operator.with("DROVER_FLEET=copy")
 	operator.run(0, "restore", file).prints("restored 1 session")
 	operator.run(2, "restore", file).says("holds data")
-	operator.startWorker("--data-dir", t.TempDir())
+	operator.startWorker()
 	operator.run(0, "watch", "s", "--no-follow").prints("session.restored", "from the backup of")
 	operator.run(2, "watch", "s", "--after", late).says("restored")
 	operator.run(2, "watch", "s", "--no-follow", "--after", late).says("restored")
