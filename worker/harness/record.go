@@ -189,7 +189,7 @@ func (r *Record) checkTurns(turns []CompletedTurn) error {
 			oldest = max(0, len(r.messages)-r.sinceSummary)
 		}
 		if !rest.takeLast(schema.RoleAssistant, turn.Answer, oldest) {
-			if r.truncated || i < len(turns)-1 && r.beginsWithSummary(rest, turns[:i]) {
+			if r.truncated || i < len(turns)-1 && r.beginsWithSummary(rest, turns[:i+1]) {
 				return nil
 			}
 			return fmt.Errorf("%w: it lacks the answer of turn %q", ErrUnusable, turn.ID)
@@ -223,20 +223,28 @@ func (r *Record) searchable() messageList {
 
 // beginsWithSummary reports whether what is left of a replay stands for the older turns,
 // after a compaction that the agent did not report. It must have some text, and none of
-// their answers: if it had one, the missing turn would be a hole.
+// those turns may be anywhere in the replay. If one is, there is a hole, or it has been
+// taken for a newer turn that looks like it.
 func (r *Record) beginsWithSummary(rest messageList, older []CompletedTurn) bool {
 	if !r.Replayed || !slices.ContainsFunc(rest, func(message Entry) bool { return message.Text != "" }) {
 		return false
 	}
-	return !slices.ContainsFunc(older, func(turn CompletedTurn) bool {
-		return turn.Answer != Mark{} && slices.ContainsFunc(rest, func(message Entry) bool {
-			return message.Role == schema.RoleAssistant && strings.HasPrefix(message.Text, turn.Answer.Head)
-		})
-	})
+	whole := r.searchable()
+	return !slices.ContainsFunc(older, whole.hasTurn)
 }
 
 // messageList is the part of a record that no newer turn has been found in.
 type messageList []Entry
+
+func (l *messageList) hasTurn(turn CompletedTurn) bool {
+	isAnswer := func(message Entry) bool {
+		return message.Role == schema.RoleAssistant && strings.Contains(message.Text, turn.Answer.Head)
+	}
+	isRequest := func(message Entry) bool {
+		return message.Role == schema.RoleUser && strings.Contains(message.Text, turn.Request.Head)
+	}
+	return turn.Request != Mark{} && slices.ContainsFunc(*l, isRequest) && slices.ContainsFunc(*l, isAnswer)
+}
 
 // takeLast finds the last text with that mark, at the index oldest or later, and removes
 // it and all that follows it. A zero mark is always found.

@@ -78,6 +78,7 @@ func TestARecordMustHoldEachCompletedTurnOfThePresentContext(t *testing.T) {
 		{name: "a replay without its head", record: "u:q3 a:a3", turns: distinct, replayed: true},
 		{name: "a replay with a hole", record: "u:q1 a:a1 u:q3 a:a3", turns: distinct, replayed: true},
 		{name: "a replay without its tail", record: "u:q1 a:a1 u:q2 a:a2", turns: distinct, replayed: true},
+		{name: "a replay that lacks one of equal turns", record: "u:hello u:go a:ok u:go a:ok", turns: repeated, replayed: true},
 		{name: "an empty replay", turns: distinct, replayed: true},
 	} {
 		if whole := isWhole(t, recordOf(test.record, test.replayed), test.turns); whole != test.whole {
