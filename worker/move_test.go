@@ -60,7 +60,7 @@ func TestAnAgentIsToldOnceWhatAMoveLeftBehind(t *testing.T) {
 	s.Turn(model.Shell(fillHome))
 	s.Do(&schema.Stop{}, schema.OutcomeApplied)
 	told := func(message string) int {
-		s.Turn(message)
+		s.Turn(message + model.Say("ok"))
 		return strings.Count(server.Last(t).Conversation, "These are gone")
 	}
 	equal(t, told("on the same worker"), 0)

@@ -15,9 +15,10 @@ var unsavedInHome = []string{
 	".docker/config.json", ".config/containers/auth.json", ".terraform.d/credentials.tfrc.json",
 	".npmrc", ".pypirc", ".cargo/credentials", ".cargo/credentials.toml", ".gem/credentials", ".huggingface/token",
 
-	// A session can run another CLI than its own.
+	// A session can run another CLI than its own, and MCP servers that log in.
 	".claude/.credentials.json", ".claude.json", ".codex/auth.json", ".gemini/oauth_creds.json",
-	".qwen/oauth_creds.json", ".pi/agent/auth.json", ".local/share/opencode/auth.json",
+	".qwen/oauth_creds.json", ".pi/agent/auth.json", ".local/share/opencode/auth.json", ".config/github-copilot",
+	".mcp-auth",
 }
 
 // judgeHome decides on a path that is relative to the home.
