@@ -80,9 +80,9 @@ func healthyRecord(c *trial) {
 	for _, text := range []string{"/compact", "!ls", "?why", "see @notes.txt", "a\x1b[31mb\tc\n<d> \"é\" \\", "🙂", "fine", "fine"} {
 		c.Turn(text)
 	}
-	c.Turn(strings.Repeat("a long line of text\n", 4000) + model.Say("read"))
 	c.Ending(c.Send(c.pictureMessage(model.Say("seen"))), completed)
 	c.Turn(model.Think("hmm") + model.Say("first") + model.Shell("seq 100000") + model.Write("/workspace/file", "x") + model.Say("ran"))
+	c.Turn(model.BigText(70_000) + "\nand a second line " + model.Say("read"))
 	resumes("odd texts, an attachment and tools")
 	c.holds(c.model.Last(c).Conversation, "question-1", "?why")
 

@@ -67,7 +67,7 @@ func (m *Machine) useConversation(id string) {
 // turns. The check of that record knows the note by its actor and its role.
 func (m *Machine) personChangedRecord(text string) {
 	m.files.stale = true
-	m.emit(schema.Event{Type: schema.EventItemDone, Actor: schema.ActorTerminal, Item: &schema.Item{
+	m.emitInTurn(schema.Event{Type: schema.EventItemDone, Actor: schema.ActorTerminal, Item: &schema.Item{
 		ID: fmt.Sprint("note-", m.seq+1), Type: schema.ItemMessage, Role: schema.RoleSystem, Text: text,
 	}})
 }
