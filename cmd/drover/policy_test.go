@@ -61,11 +61,12 @@ func (u user) commandAmong(all files, args ...string) *process {
 	return p
 }
 
-func touchEach(names ...string) (script string) {
+func touchEach(names ...string) string {
+	var script strings.Builder
 	for _, name := range names {
-		script += model.Shell("touch " + name)
+		script.WriteString(model.Shell("touch " + name))
 	}
-	return script
+	return script.String()
 }
 
 func (u user) hasOnly(want string, among ...string) {
@@ -89,11 +90,12 @@ func TestClaudeKeepsTheRestrictionsOfProjectUserAndMachineButNoGrantOrHook(t *te
 	}
 	u.home = filepath.Dir(u.dir)
 	u = u.with("HOME=" + u.home)
-	script := touchEach("granted")
+	steps := []string{touchEach("granted")}
 	for _, name := range append(secrets, "open") {
 		all[name] = "content of " + name
-		script += model.Tool("Read", fmt.Sprintf(`{"file_path":%q}`, filepath.Join(u.dir, name)))
+		steps = append(steps, model.Tool("Read", fmt.Sprintf(`{"file_path":%q}`, filepath.Join(u.dir, name))))
 	}
+	script := strings.Join(steps, "")
 	u.commandAmong(all, "run", "--agent", "claude", "--approvals", "deny", script).start().exits(0).says("denied: ", "asked")
 	seen := server.Last(t).Conversation
 	for _, name := range append(secrets, "open") {
@@ -157,7 +159,7 @@ func TestOtherCLIsKeepTheRestrictionsOfProjectUserAndMachine(t *testing.T) {
 			if test.denied == nil {
 				test.denied = []string{"project", "user", "machine"}
 			}
-			names := append(test.denied, "free")
+			names := slices.Concat(test.denied, []string{"free"})
 			u.commandAmong(test.files, "run", "--agent", test.cli, "--approvals", "allow", touchEach(names...)).start().exits(0)
 			u.hasOnly("free", names...)
 		})

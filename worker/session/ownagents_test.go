@@ -48,7 +48,7 @@ func TestParentGetsTheAnswerAndThePatchThatFollowAChildsOwnSubagents(t *testing.
 	equal(t, save.Patch, true)
 	child.give(session.Checkpointed{Patch: &session.Patch{Blob: &schema.Blob{Size: 7}}})
 	result := child.lastResult()
-	equal(t, result.TaskResult.Output, "finished")
+	equal(t, result.Output, "finished")
 	equal(t, result.FollowUp && !result.Interim && result.PatchBlob.Size == 7, true)
 	equal(t, child.status(), "idle/")
 }

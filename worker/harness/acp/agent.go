@@ -78,7 +78,7 @@ func startAgent(p *profile, launch harness.Launch, r recipe) (*agent, error) {
 	a := &agent{profile: p, launch: launch, recipe: r, approvals: map[string]approval{}}
 	if p.has(pendingCompaction) {
 		var err error
-		if a.server, err = openAPI(launch.Sandbox, &r.command); err != nil {
+		if a.server, err = openAPI(launch, &r.command); err != nil {
 			return nil, err
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"github.com/drover/drover/schema"
+	"github.com/drover/drover/worker/harness"
 	"github.com/drover/drover/worker/sandbox"
 )
 
@@ -62,14 +63,16 @@ func (s *OpenCodeServer) DropUnfinishedCompaction(ctx context.Context, session s
 
 // openAPI has the command serve OpenCode's HTTP API on a port that is free now. Beside ACP it does
 // not tell which port it took, and it exits if it cannot have this one.
-func openAPI(box *sandbox.Sandbox, command *sandbox.Command) (*OpenCodeServer, error) {
+func openAPI(launch harness.Launch, command *sandbox.Command) (*OpenCodeServer, error) {
+	box := launch.Sandbox
 	listener, err := box.Listen()
 	if err != nil {
 		return nil, err
 	}
 	server := NewOpenCodeServer(box, rand.Text())
 	server.Port = listener.Addr().(*net.TCPAddr).AddrPort().Port()
-	command.Args = append(slices.Clone(command.Args), fmt.Sprint("--port=", server.Port))
+	// The session's own arguments stay last.
+	command.Args = slices.Insert(slices.Clone(command.Args), len(command.Args)-len(launch.Args), fmt.Sprint("--port=", server.Port))
 	command.Env = slices.Concat(command.Env, server.Env())
 	return server, listener.Close()
 }
