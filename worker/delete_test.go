@@ -15,15 +15,15 @@ import (
 	"github.com/drover/drover/worker"
 )
 
-// awaitErased waits until no stream holds the text, nor any blob of the session.
-func awaitErased(t *testing.T, f *testenv.Fleet, session, text string) {
+// awaitErased waits until no stream holds the word "secret", nor any blob of the session.
+func awaitErased(t *testing.T, f *testenv.Fleet, session string) {
 	t.Helper()
 	ctx := testenv.Context(t)
 	testenv.Eventually(t, func() error {
 		for _, name := range []string{"DROVER_LOG", "DROVER_EVT", "DROVER_CMD", "KV_DROVER_SESSIONS"} {
 			s := stream(t, f, name)
 			for seq := uint64(1); seq <= s.CachedInfo().State.LastSeq; seq++ {
-				if msg, err := s.GetMsg(ctx, seq); err == nil && bytes.Contains(msg.Data, []byte(text)) {
+				if msg, err := s.GetMsg(ctx, seq); err == nil && bytes.Contains(msg.Data, []byte("secret")) {
 					return fmt.Errorf("%s still has %s", name, msg.Data)
 				}
 			}
@@ -47,7 +47,7 @@ func TestADeleteFreesEverythingAndTheIDStartsAfresh(t *testing.T) {
 	deletion := &schema.Delete{}
 	s.Do(deletion, schema.OutcomeApplied)
 	equal(t, marker.Alive(), 0)
-	awaitErased(t, f, "s", "secret")
+	awaitErased(t, f, "s")
 	awaitGone(t, w, "private")
 	for _, sent := range []bus.Sent{running, queued} {
 		_, err := f.Client.Ending(testenv.Context(t), sent)
@@ -117,7 +117,7 @@ func TestADeleteThatACrashCutShortIsFinishedByTheNextOwner(t *testing.T) {
 	equal(t, len(subjects(t, f, "OBJ_DROVER_BLOBS", layers)), 1)
 
 	f.StartWorker(worker.Options{})
-	awaitErased(t, f, "s", "secret")
+	awaitErased(t, f, "s")
 }
 
 func TestAParkedSessionIsDeletedWhenItsTTLRunsOut(t *testing.T) {
@@ -126,7 +126,7 @@ func TestAParkedSessionIsDeletedWhenItsTTLRunsOut(t *testing.T) {
 	s := f.Session("s", "shell")
 	s.Send(&schema.Message{Text: "echo secret | tee file", Settings: schema.Settings{TTL: 1.5}})
 	equal(t, s.Await(schema.EventSessionDeleted).Reason, schema.ReasonExpired)
-	awaitErased(t, f, "s", "secret")
+	awaitErased(t, f, "s")
 }
 
 func TestFullStorageRefusesWorkUntilADeleteMakesRoom(t *testing.T) {

@@ -138,7 +138,7 @@ func TestDeleteErasesASessionWhoseLogIsDamaged(t *testing.T) {
 			check(t, err)
 			deleted := s.Do(&schema.Delete{}, schema.OutcomeApplied)
 			equal(t, deleted.Seq > head.Seq && deleted.Epoch > head.Epoch, true)
-			awaitErased(t, f, "s", "secret")
+			awaitErased(t, f, "s")
 			awaitGone(t, w, "private")
 			equal(t, s.Turn("ls"), "")
 		})
@@ -161,7 +161,7 @@ func TestDeleteReachesADamagedChildOfADamagedParent(t *testing.T) {
 	}
 	f.StartWorker(worker.Options{})
 	s.Do(&schema.Delete{}, schema.OutcomeApplied)
-	awaitErased(t, f, child, "secret")
+	awaitErased(t, f, child)
 }
 
 func TestAParentThatWaitedAtTheBackupHearsFromItsChildAfterTheRestore(t *testing.T) {
@@ -214,7 +214,7 @@ func TestRecoverGoesOnFromTheConversationAlone(t *testing.T) {
 	sent := s.Say("remember this")
 	agent := f.Puppet.Started()
 	agent.Emit(harness.Conversation{ID: "c1"})
-	workspace, err := agent.Launch.Sandbox.WorkspaceFiles()
+	workspace, err := agent.Sandbox.WorkspaceFiles()
 	check(t, err)
 	defer workspace.Close()
 	check(t, workspace.WriteFile("file", []byte("data"), 0o600))
@@ -232,8 +232,8 @@ func TestRecoverGoesOnFromTheConversationAlone(t *testing.T) {
 
 	sent = s.Say("go on")
 	agent = f.Puppet.Started()
-	equal(t, agent.Launch.Resume, "c1")
-	history, err := agent.Launch.History(testenv.Context(t))
+	equal(t, agent.Resume, "c1")
+	history, err := agent.History(testenv.Context(t))
 	check(t, err)
 	equal(t, history[0].Text+"/"+history[1].Text, "remember this/noted")
 	send := puppet.Expect[harness.Send](agent)

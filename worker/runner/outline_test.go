@@ -34,9 +34,9 @@ func (s *story) ask(size int) uint64 {
 	return s.log(schema.Event{Type: schema.EventResponseCreated})
 }
 
-func (s *story) call(outputSize int) (call, output uint64) {
-	call = s.log(schema.Event{Item: &schema.Item{Type: schema.ItemCall}})
-	return call, s.log(schema.Event{Item: &schema.Item{Type: schema.ItemCallOutput, Output: strings.Repeat("o", outputSize)}})
+func (s *story) call(outputSize int) (output uint64) {
+	s.log(schema.Event{Item: &schema.Item{Type: schema.ItemCall}})
+	return s.log(schema.Event{Item: &schema.Item{Type: schema.ItemCallOutput, Output: strings.Repeat("o", outputSize)}})
 }
 
 func (s *story) answer(size int) uint64 {
@@ -62,7 +62,7 @@ func TestAnOverflowKeepsTheTaskAndTheSmallStepsOfItsTurn(t *testing.T) {
 	s := newStory()
 	s.ask(10_000)
 	s.call(100)
-	_, huge := s.call(500_000)
+	huge := s.call(500_000)
 	s.call(100)
 	s.refuse(schema.CodeContextExceeded)
 	s.withholds(t, huge)

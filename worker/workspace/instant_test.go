@@ -65,9 +65,9 @@ func (w *writers) keepBusy(t *testing.T, step func(n int)) (stop func()) {
 	return stop
 }
 
-// mapFile maps a file so that writes to the slice do not move its timestamps.
-func (r *rig) mapFile(path string) (memory []byte, unmap func()) {
-	file := must(os.OpenFile(r.file(path), os.O_RDWR, 0))
+// mapFile maps workspace/mapped so that writes to the slice do not move its timestamps.
+func (r *rig) mapFile() (memory []byte, unmap func()) {
+	file := must(os.OpenFile(r.file("workspace/mapped"), os.O_RDWR, 0))
 	defer file.Close()
 	found := must(statFD(int(file.Fd())))
 	memory = must(unix.Mmap(int(file.Fd()), 0, int(found.Size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED))
@@ -198,7 +198,7 @@ func TestWritesThroughAMemoryMapAreSaved(t *testing.T) {
 	for _, size := range []int{8192, 2 * rereadLimit} {
 		r := newRig(t)
 		r.write("workspace/mapped", noise(size))
-		memory, unmap := r.mapFile("workspace/mapped")
+		memory, unmap := r.mapFile()
 		r.save()
 		r.savesNothing()
 		copy(memory, "while it is mapped")
@@ -216,7 +216,7 @@ func TestWritesThroughAMemoryMapAreSaved(t *testing.T) {
 func TestAMappedPageThatHoldsItsOwnChecksumIsSaved(t *testing.T) {
 	r := newRig(t)
 	r.write("workspace/mapped", noise(8))
-	memory, _ := r.mapFile("workspace/mapped")
+	memory, _ := r.mapFile()
 	for _, text := range []string{"once", "more"} {
 		sum := crc32.Checksum([]byte(text), crc32.MakeTable(crc32.Castagnoli))
 		copy(memory, append([]byte(text), byte(sum), byte(sum>>8), byte(sum>>16), byte(sum>>24)))
@@ -227,7 +227,7 @@ func TestAMappedPageThatHoldsItsOwnChecksumIsSaved(t *testing.T) {
 func TestAMappedFileIsSavedAsOfTheSameInstantAsTheOthers(t *testing.T) {
 	r := newRig(t)
 	r.write("workspace/mapped", noise(1<<20))
-	memory, _ := r.mapFile("workspace/mapped")
+	memory, _ := r.mapFile()
 	r.writers.keepBusy(t, func(n int) {
 		for i := 0; i < len(memory); i += 4096 {
 			memory[i] = byte(n)
@@ -250,7 +250,7 @@ func TestAMappedFileIsSavedAsOfTheSameInstantAsTheOthers(t *testing.T) {
 func TestWritesOfAProcessThatHidesItsFilesAreSaved(t *testing.T) {
 	r := newRig(t)
 	r.write("workspace/mapped", noise(8))
-	memory, _ := r.mapFile("workspace/mapped")
+	memory, _ := r.mapFile()
 	r.writers.open, r.writers.hidden = nil, true
 	r.save()
 	copy(memory, "unseen")
