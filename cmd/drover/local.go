@@ -16,6 +16,7 @@ import (
 	"github.com/drover/drover/schema"
 	"github.com/drover/drover/worker"
 	"github.com/drover/drover/worker/config"
+	"github.com/drover/drover/worker/workspace"
 )
 
 const (
@@ -47,7 +48,8 @@ func (r *run) runLocally() error {
 	if r.message.Workspace.Git == "" && !slices.ContainsFunc(agents, func(a config.Agent) bool { return a.Name == r.message.Agent && a.NoWorkspace }) {
 		r.message.Workspace.Path = here
 		if holdsHome(here) && slices.ContainsFunc(agents, func(a config.Agent) bool { return a.Sandboxed }) {
-			r.out.note("this folder holds your home, so the agent can read and change all of that, ~/.ssh included")
+			hideCredentials(agents)
+			r.out.note("this folder holds your home, so the agent can read and change all of that, but for well-known credentials such as ~/.ssh")
 		}
 	}
 	folder, err := awaitRunFolder(r.preparing, r.out, r.session)
@@ -73,6 +75,17 @@ func (r *run) runLocally() error {
 		return fmt.Errorf("%w (the worker's log is %s)", err, folder.logPath())
 	}
 	return err
+}
+
+// hideCredentials keeps the credentials in the user's home out of the agents' sandboxes.
+func hideCredentials(agents []config.Agent) {
+	var paths []string
+	for _, name := range workspace.CredentialPaths {
+		paths = append(paths, filepath.Join(os.Getenv("HOME"), name))
+	}
+	for i := range agents {
+		agents[i].Hide = slices.Concat(agents[i].Hide, paths)
+	}
 }
 
 func holdsHome(folder string) bool {

@@ -182,7 +182,9 @@ func TestASandboxedRunSeesNeitherTheStateFolderNorALoginNorTheEnvironment(t *tes
 	u.dir = u.home
 	check(t, os.Mkdir(filepath.Join(u.home, ".claude"), 0o700))
 	u.write(".claude/.credentials.json", "made-up login")
-	u.run(0, "run", "ls -A .local/state; ls -A .local/state/drover; cat .claude/.credentials.json 2>/dev/null; echo [$PRIVATE]").
+	u.write(".ssh/id_ed25519", "made-up key")
+	u.write(".netrc", "made-up password")
+	u.run(0, "run", "ls -A .local/state; ls -A .local/state/drover; cat .claude/.credentials.json .ssh/* .netrc 2>/dev/null; echo [$PRIVATE]").
 		printed("drover\n[]\n").says("holds your home")
 }
 

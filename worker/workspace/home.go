@@ -5,10 +5,11 @@ import "slices"
 // cacheFolders hold, in a home, one folder for each program's cache.
 var cacheFolders = []string{".cache", "Library/Caches"}
 
-// unsavedInHome are other caches, and the places where well-known programs keep credentials.
-var unsavedInHome = []string{
-	".npm",
+// unsavedInHome are other caches, and the credentials.
+var unsavedInHome = append([]string{".npm"}, CredentialPaths...)
 
+// CredentialPaths are the places in a home where well-known programs keep credentials.
+var CredentialPaths = []string{
 	".ssh", ".gnupg", ".password-store", ".local/share/keyrings", ".netrc", ".vault-token", ".pgpass", ".my.cnf",
 	".git-credentials", ".config/git/credentials", ".config/gh/hosts.yml", ".config/glab-cli", ".config/hub",
 	".aws/credentials", ".aws/sso", ".aws/cli/cache", ".azure", ".config/gcloud", ".kube/config",
