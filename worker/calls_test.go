@@ -94,6 +94,23 @@ func TestATurnEndsByWhatTheProviderAnsweredToItsOwnCalls(t *testing.T) {
 	}
 }
 
+func TestACompactionWhoseSummaryWasCutFailsWhateverTheAgentSays(t *testing.T) {
+	f, _ := withAPI(t, "")
+	f.Drivers["puppet"] = modelled{f.Puppet}
+	f.StartWorker(worker.Options{})
+	s := f.Session("s", "puppet")
+	s.Say("go")
+	agent := f.Puppet.Started()
+	agent.Emit(harness.Conversation{ID: "c"})
+	finishTurn(agent, "done")
+
+	compact := s.Send(&schema.Compact{})
+	puppet.Expect[harness.Compact](agent)
+	modelCall{script: model.Say("half") + model.Limit()}.send(t, agent.Endpoint)
+	agent.Emit(harness.CompactionEnded{})
+	contains(t, fmt.Sprint(s.Result(compact).Error), "the answer was cut")
+}
+
 func TestAForbiddenModelIsNeverCalledAndTheAgentIsRestartedOnAnAllowedOne(t *testing.T) {
 	f, server := withAPI(t, "")
 	f.Drivers["puppet"] = modelled{f.Puppet}

@@ -153,8 +153,10 @@ type meteredBody struct {
 	// unseen is the most output of a call that goes on at the provider after its answer.
 	unseen int64
 
-	callsTool bool
-	ended     bool
+	// owesReason says that the answer is in Gemini's format, which always ends with a reason.
+	owesReason bool
+	callsTool  bool
+	ended      bool
 }
 
 func (b *meteredBody) Read(p []byte) (int, error) {
@@ -171,8 +173,11 @@ func (b *meteredBody) Read(p []byte) (int, error) {
 	if b.left == 0 || err != nil {
 		b.look()
 	}
+	closed := b.left == 0 || errors.Is(err, io.EOF)
 	switch {
-	case b.left == 0 || errors.Is(err, io.EOF):
+	case closed && b.owesReason:
+		b.end(Outcome{Stop: StopFailed, Body: []byte("the provider closed its stream before the answer ended")})
+	case closed:
 		// Some servers give no reason. Only the agent can tell whether their answer is whole.
 		b.end(Outcome{Stop: StopFinished})
 	case err != nil && b.request.Context().Err() == nil:
@@ -198,6 +203,7 @@ func (b *meteredBody) look() {
 	data := bytes.TrimSpace(bytes.TrimPrefix(b.part, []byte("data:")))
 	b.part = b.part[:0]
 	b.callsTool = b.callsTool || hasAny(data, toolCallKeys)
+	b.owesReason = b.owesReason || bytes.Contains(data, []byte(`"candidates":`))
 	if !hasAny(data, tellingKeys) {
 		return
 	}

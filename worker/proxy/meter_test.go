@@ -123,6 +123,7 @@ func TestEachVendorsStopReasonIsRead(t *testing.T) {
 		{[]string{`{"type":"error","code":"server_error","message":"No"}`}, StopFailed},
 		{[]string{`{"candidates":[{"finishReason":"MAX_TOKENS"}]}`}, StopOutputLimit},
 		{[]string{`{"candidates":[{"content":{"parts":[{"functionCall":{}}]}}]}`, `{"candidates":[{"finishReason":"STOP"}]}`}, StopToolCall},
+		{[]string{`{"candidates":[{"content":{"parts":[{"text":"half"}]}}]}`}, StopFailed},
 		{[]string{`{"promptFeedback":{"blockReason":"OTHER"}}`}, StopFiltered},
 	} {
 		outcomes := watch(t, canned{eventStream, "data: " + strings.Join(c.events, "\n\ndata: ") + "\n\n"}).outcomes

@@ -305,7 +305,7 @@ func (a *agentRun) do(effect session.Effect) session.Done {
 	}
 	switch op := done.Op.(type) {
 	case harness.Compact:
-		a.calls.reset()
+		a.calls.resetForCompaction()
 	case harness.Send:
 		a.calls.reset()
 		if a.output.renew(); !op.Continues {

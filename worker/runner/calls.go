@@ -56,6 +56,8 @@ type turnCalls struct {
 	lastWithTools, lastOnFirstTools *callRecord
 	// finished says that a call with tools got a final answer.
 	finished bool
+	// compacting says that the work is a compact command, whose last call is for the summary.
+	compacting bool
 	// reported is the error of the agent's last item, if that was one.
 	reported *schema.Error
 }
@@ -65,6 +67,13 @@ func (l *callLog) reset() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.turn = turnCalls{}
+}
+
+// resetForCompaction is reset for a compact command.
+func (l *callLog) resetForCompaction() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.turn = turnCalls{compacting: true}
 }
 
 func (l *callLog) add(record callRecord) {
@@ -93,9 +102,11 @@ func (l *callLog) review(event harness.Event) []harness.Event {
 	case harness.Output:
 		l.turn.reported = event.Item.Error
 	case harness.CompactionEnded:
-		if last := l.turn.last; last != nil && last.err != nil && blamesProvider(event.Error) {
+		claimsSuccess := event.Error == nil && l.turn.compacting && event.Summary == ""
+		if last := l.turn.last; last != nil && last.err != nil && (claimsSuccess || blamesProvider(event.Error)) {
 			event.Error = corrected(event.Error, last.err)
 		}
+		l.turn.compacting = false
 		return []harness.Event{event}
 	case harness.TurnEnded:
 		turn := l.turn
