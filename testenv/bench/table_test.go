@@ -65,7 +65,7 @@ type row struct {
 }
 
 // order is that of the benchmarks in the table.
-var order = []string{"FirstDelta", "ShellTurn", "Throughput", "HTTP", "Claude", "Workspace", "Idle", "Parked", "LongHistory"}
+var order = []string{"FirstDelta", "ShellTurn", "Throughput", "HTTP", "Claude", "Workspace", "Against", "Idle", "Parked", "LongHistory"}
 
 var recorded = make([][]row, len(order))
 
