@@ -152,7 +152,7 @@ func TestDeleteReachesADamagedChildOfADamagedParent(t *testing.T) {
 	s := f.Session("s", "puppet")
 	s.Say("go")
 	l := nextLead(t, f)
-	child := l.delegate("shell", "echo secret | tee file")
+	child := l.delegate("shell", "echo private | tee file")
 	s.Await(schema.EventChildCompleted)
 	first.Kill()
 	for _, id := range []string{"s", child} {
