@@ -18,7 +18,7 @@ const (
 	// measureRest is how many times as long as it has walked the running sessions' files a worker
 	// rests before it does so again.
 	measureRest = 20
-	// unsavedTimeout bounds reading the log of a session whose copy is to be evicted.
+	// unsavedTimeout bounds finding out whether copies have unsaved files.
 	unsavedTimeout = 2 * time.Second
 )
 

@@ -50,20 +50,46 @@ func TestMaxDiskHoldsWithSessionsThatAreIdleOrStoppedAndNotParkedYet(t *testing.
 	equal(t, f.Session("s0", "shell").Turn("cat file"), "kept\n")
 }
 
+// startUnchecked starts a worker whose drain may fail. drain returns what its run ended with.
+func startUnchecked(t *testing.T, options worker.Options) (drain func() error) {
+	ctx := testenv.Context(t)
+	w, err := worker.New(ctx, options)
+	check(t, err)
+	ended := make(chan error, 1)
+	go func() { ended <- w.Run(ctx) }()
+	testenv.Receive(t, w.Ready())
+	return func() error {
+		w.Drain()
+		return testenv.Receive(t, ended)
+	}
+}
+
+func TestEachDrainFailsUntilAParkedSessionsFilesAreSaved(t *testing.T) {
+	f := newFleet(t)
+	first := f.StartWorker(worker.Options{MaxFiles: 1 << 20})
+	first.Kill()
+	drain := startUnchecked(t, first.Options)
+	s := f.Session("s", "shell")
+	s.Fails(s.Say("echo precious > work; head -c 2M /dev/zero > large"), schema.CodeCheckpointFailed)
+	contains(t, fmt.Sprint(drain()), "could not save")
+
+	f.StartWorker(worker.Options{})
+	contains(t, fmt.Sprint(startUnchecked(t, first.Options)()), "could not save")
+
+	roomy := first.Options
+	roomy.MaxFiles = 4 << 20
+	check(t, startUnchecked(t, roomy)())
+	equal(t, s.Turn("cat work"), "precious\n")
+}
+
 func TestUnsavedFilesAreNotEvicted(t *testing.T) {
 	f := newFleet(t)
 	first := f.StartWorker(worker.Options{MaxFiles: 1 << 20, MaxDisk: 1 << 20})
 	first.Kill()
-	// This run is the test's own, since its drain must fail.
-	ctx := testenv.Context(t)
-	w, err := worker.New(ctx, first.Options)
-	check(t, err)
-	drained := make(chan error, 1)
-	go func() { drained <- w.Run(ctx) }()
+	drain := startUnchecked(t, first.Options)
 	s := f.Session("s", "shell")
 	s.Fails(s.Say("echo precious > work; head -c 2M /dev/zero > large"), schema.CodeCheckpointFailed)
-	w.Drain()
-	contains(t, fmt.Sprint(testenv.Receive(t, drained)), "could not save")
+	contains(t, fmt.Sprint(drain()), "could not save")
 
 	f.StartWorker(first.Options)
 	// A new copy is preceded by an eviction.

@@ -221,10 +221,12 @@ func (t *tenure) forward(owner string, ring store.Ring) {
 // place reports whether a session with no owner belongs here, and otherwise
 // hands it on.
 func (t *tenure) place(ring store.Ring, loaded runner.Loaded) (here bool, err error) {
-	if ring.Placed && !t.worker.isDraining() {
+	need := runner.NeedOf(&loaded.State)
+	// A drain wakes the sessions whose unsaved files are here, to save those.
+	savesHere := ring.Wake && need.Unsaved && need.Holder == t.host.Name
+	if ring.Placed && (savesHere || !t.worker.isDraining()) {
 		return true, nil
 	}
-	need := runner.NeedOf(&loaded.State)
 	need.FailedOn = loaded.FailedOn
 	if !loaded.State.Exists() {
 		if need, err = t.firstNeed(ring, loaded.Head.Cursor); err != nil {

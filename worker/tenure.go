@@ -296,6 +296,7 @@ func (t *tenure) keepAlive() {
 func (t *tenure) drain() {
 	t.host.Log.Info().Msg("draining")
 	t.announce()
+	t.wakeUnsaved()
 	t.postToAll(session.Leave{Reason: schema.ReasonDrained})
 	timeout := time.NewTimer(t.worker.options.DrainTimeout)
 	defer timeout.Stop()

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/drover/drover/bus/store"
 	"github.com/drover/drover/schema"
 	"github.com/drover/drover/worker/runner"
 )
@@ -20,6 +21,30 @@ type UnsavedError struct {
 
 func (e *UnsavedError) Error() string {
 	return fmt.Sprintf("%s; keep %s and start the worker again", schema.DescribeUnsaved(e.Sessions), e.DataDir)
+}
+
+// wakeUnsaved brings into a drain the parked sessions whose unsaved files are here, as after an earlier drain
+// that failed, or a panic. Each is then saved, or makes this drain fail too.
+func (t *tenure) wakeUnsaved() {
+	ctx, cancel := context.WithTimeout(t.ctx, unsavedTimeout)
+	defer cancel()
+	if err := store.Retry(ctx, func() error { return t.syncRows(ctx) }); err != nil {
+		t.host.Log.Warn().Err(err).Msg("the drain goes by an old list of the sessions with unsaved files")
+	}
+	for _, id := range t.host.Disk.Stored() {
+		row := t.rows.Get(id)
+		if !row.Unsaved || row.Holder != t.host.Name {
+			continue
+		}
+		if _, offered := t.host.Agents[row.Agent]; offered {
+			t.attend(store.Ring{Session: id, Wake: true, Placed: true})
+			continue
+		}
+		// Only the agent's configuration says what to save, and a claim without it would give the files up.
+		t.mu.Lock()
+		t.unsaved[id] = true
+		t.mu.Unlock()
+	}
 }
 
 // noteUnsaved records a session that a drain, or the end of the tenure, leaves with files

@@ -13,6 +13,8 @@ type Row struct {
 	schema.Summary
 	// Holder names the worker on whose disk the session's agent last ran.
 	Holder string `json:"holder,omitempty"`
+	// Unsaved says that the session is parked, and that the holder has files which no checkpoint does.
+	Unsaved bool `json:"unsaved,omitempty"`
 	// Due is when a parked session must be woken.
 	Due time.Time `json:"due,omitzero"`
 	// Deleted marks a row that stays a while to keep an older one from returning.

@@ -213,9 +213,10 @@ func (p *publisher) writeRow() error {
 // RowOf returns the row of a session whose log has that head.
 func RowOf(id string, state *session.State, head store.Head) store.Row {
 	row := store.Row{Summary: state.Summary(id), Holder: state.Saved.Holder, Deleted: !state.Exists(), LogSeq: head.StreamSeq}
-	// An owner keeps the session's timers itself.
+	// An owner keeps the session's timers, and saves its files, by itself.
 	if state.Activity.Worker == "" {
 		row.Due = state.Due()
+		row.Unsaved = state.Activity.Unsaved
 	}
 	return row
 }
