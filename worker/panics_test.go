@@ -101,6 +101,35 @@ func TestASessionWhoseClaimPanicsCanBeDeleted(t *testing.T) {
 	equal(t, strings.Contains(f.Log(), message.ID), false)
 }
 
+func TestAChildsResultIsNotLostToItsParentsPanic(t *testing.T) {
+	f := newLeadFleet(t)
+	f.Unchecked = true // one log is of a later release
+	first := f.StartWorker(worker.Options{})
+	s, sleeper := f.Session("s", "puppet"), testenv.NewSleeper()
+	s.Say("go")
+	child := nextLead(t, f).delegate("shell", string(sleeper))
+	sleeper.Await(t, 1)
+	first.Kill()
+
+	// No worker takes a letter for such a log, which keeps the parent in quarantine.
+	later := store.Step{Epoch: 1, Format: store.FormatVersion + 1, Snapshot: true, Record: []byte("{}")}
+	_, err := f.Conn.Log("later", store.Head{}).Append(testenv.Context(t), later)
+	check(t, err)
+	corrupt(t, f, "s", func(state session.State) session.Record {
+		state.Post.Sent++
+		stop := session.Letter{From: "s", To: "later", N: state.Post.Sent, Order: &session.Order{Stop: true}}
+		state.Post.Outbox = append(state.Post.Outbox, stop)
+		record := steerWithNoMessage(state)
+		record.Post = &state.Post
+		return record
+	})
+
+	f.StartWorker(first.Options)
+	equal(t, s.Await(schema.EventChildCompleted).Child.ID, child)
+	equal(t, s.Info().Children[0].Busy, false)
+	equal(t, strings.Count(f.Log(), "has met a bug"), 1)
+}
+
 // armedDriver panics in the session's loop, which asks for its Spec whenever a message needs a launch.
 type armedDriver struct {
 	harness.Driver

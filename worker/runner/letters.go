@@ -31,6 +31,9 @@ func (r *Runner) receive(ctx context.Context) error {
 				return err
 			}
 		}
+		if r.machine.InQuarantine() && !input.Deletes() && !r.quarantine.refuses(mail) {
+			r.handle(session.Leave{Reason: schema.ReasonParked})
+		}
 		if r.machine.Final() || r.Released() {
 			r.Ring(store.Ring{Mail: []store.Mail{mail}})
 			continue

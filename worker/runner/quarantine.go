@@ -3,8 +3,10 @@ package runner
 import (
 	"context"
 	"math"
+	"slices"
 
 	"github.com/drover/drover/bus/store"
+	"github.com/drover/drover/worker/session"
 )
 
 // Quarantine returns the runner that takes over from one whose Run has panicked. The caller still holds the lease.
@@ -19,10 +21,13 @@ func (r *Runner) Quarantine(ctx context.Context, bug error) (*Runner, error) {
 		return nil, store.ErrFenced
 	}
 	next := New(r.host, r.id, loaded)
-	next.quarantine = &quarantine{lastSuspect: r.commands.reading}
+	next.quarantine = &quarantine{lastSuspect: r.commands.reading, suspectMail: r.post.taken}
 	if !r.claimed {
 		// The state itself is at fault, so no command could be admitted.
 		next.quarantine.lastSuspect = math.MaxUint64
+		// A refused letter is lost for good, so letters are refused only if a quarantine has not mended the state.
+		failure := loaded.State.Activity.Failure
+		next.quarantine.refusesAllMail = !loaded.State.Exists() || failure != nil && *failure == *session.ErrInternal
 	}
 	next.Ring(store.Ring{Mail: r.post.taken})
 	return next, nil
@@ -32,6 +37,13 @@ func (r *Runner) Quarantine(ctx context.Context, bug error) (*Runner, error) {
 type quarantine struct {
 	// lastSuspect is the sequence of the last command that may have caused it. Later ones wait for the next owner.
 	lastSuspect uint64
+	// suspectMail are the letters that may have caused it. Others wait for the next owner, unless refusesAllMail is set.
+	suspectMail    []store.Mail
+	refusesAllMail bool
+}
+
+func (q *quarantine) refuses(mail store.Mail) bool {
+	return q.refusesAllMail || slices.ContainsFunc(q.suspectMail, func(suspect store.Mail) bool { return suspect.Reply == mail.Reply })
 }
 
 // newGroup makes a group whose panics end Run.

@@ -37,6 +37,7 @@ func (Quarantined) applyTo(m *Machine) {
 	m.stopChildren()
 	m.state.Waits = Waits{}
 	m.failOpenWork()
+	m.tellParent()
 
 	activity.Failure = ErrInternal
 	activity.ActiveAt = m.now.UTC()
@@ -48,13 +49,14 @@ func (Quarantined) applyTo(m *Machine) {
 	}
 }
 
-// failOpenWork gives each open message its ending, and each open command its result.
+// failOpenWork gives each open message its ending, each open command its result, and the parent what it is owed.
 func (m *Machine) failOpenWork() {
 	activity := &m.state.Activity
 	failed := outcome{err: ErrInternal}.event()
 	var running uint64
 	if turn := activity.Turn; turn != nil {
 		running = turn.Key
+		m.abandonCalls(turn)
 		m.closeInbox(turn.ID, outcome{cancelled: true})
 		if running == 0 {
 			m.emitInTurn(failed)
@@ -77,6 +79,9 @@ func (m *Machine) failOpenWork() {
 	}
 	for _, waiter := range m.takeWaiters(every) {
 		m.answer(result(waiter.Ref, schema.OutcomeFailed, ErrInternal), waiter.Ref)
+	}
+	if m.state.Family.Owes {
+		m.handOver(Job{}, failed, nil)
 	}
 }
 
