@@ -10,3 +10,8 @@ func (w *Worker) KnownWorkers() int {
 	defer t.fleet.mu.Unlock()
 	return len(t.fleet.workers)
 }
+
+// HasSandbox reports whether a checkpoint of the session would look for its processes in a sandbox.
+func (w *Worker) HasSandbox(session string) bool {
+	return w.serving.Load().host.Sites.Find(session) != nil
+}

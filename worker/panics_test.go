@@ -1,6 +1,7 @@
 package worker_test
 
 import (
+	"runtime/debug"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -158,4 +159,23 @@ func TestACommandThatPanicsEachTimeIsRejectedAndHoldsNothingUp(t *testing.T) {
 	s.Do(&schema.Update{Title: new("still here")}, schema.OutcomeApplied)
 	s.Do(&schema.Delete{}, schema.OutcomeApplied)
 	equal(t, strings.Count(f.Log(), "has met a bug"), 2)
+}
+
+// launchBugDriver panics in a launch, outside the driver's own start, once the sandbox runs.
+type launchBugDriver struct{ harness.Driver }
+
+func (d launchBugDriver) Spec() harness.Spec {
+	if strings.Contains(string(debug.Stack()), "startProcesses") {
+		panic("a bug")
+	}
+	return d.Driver.Spec()
+}
+
+func TestAPanicInALaunchLeavesNoSandboxOpen(t *testing.T) {
+	f := newFleet(t)
+	f.Drivers["shell"] = launchBugDriver{shell.Driver{}}
+	w := f.StartWorker(worker.Options{})
+	s := f.Session("s", "shell")
+	s.Fails(s.Say("true"), schema.CodeInternal)
+	equal(t, w.HasSandbox("s"), false)
 }

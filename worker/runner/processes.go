@@ -30,8 +30,8 @@ func (o *OpenSites) remove(s *site) {
 	delete(o.boxes, s)
 }
 
-// find returns a session's sandbox, or nil if it has none.
-func (o *OpenSites) find(session string) *sandbox.Sandbox {
+// Find returns a session's sandbox, or nil if it has none.
+func (o *OpenSites) Find(session string) *sandbox.Sandbox {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for s, box := range o.boxes {
@@ -53,7 +53,7 @@ func (h *Host) processesOf(session string) workspace.Processes {
 }
 
 func (p sessionProcesses) Writes(ctx context.Context) (workspace.Writes, error) {
-	box := p.sites.find(p.session)
+	box := p.sites.Find(p.session)
 	if box == nil {
 		return workspace.Writes{}, nil
 	}
@@ -66,7 +66,7 @@ func (p sessionProcesses) Writes(ctx context.Context) (workspace.Writes, error) 
 }
 
 func (p sessionProcesses) Pause(ctx context.Context) (resume func(), err error) {
-	box := p.sites.find(p.session)
+	box := p.sites.Find(p.session)
 	if box == nil {
 		return func() {}, nil
 	}

@@ -244,6 +244,9 @@ func (r *Runner) stopWork() {
 		r.site.work.stop()
 	}
 	r.work.stop()
+	if r.site != nil {
+		r.site.closeIfAbandoned()
+	}
 	r.site, r.agent, r.saving = nil, nil, false
 	clear(r.auxiliaries)
 	clear(r.post.sending)

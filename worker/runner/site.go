@@ -128,6 +128,19 @@ func (s *site) leave(asAgent bool) *schema.Error {
 		return nil
 	}
 	// The terminals that still use it then end, and leave.
+	return s.closeSandbox()
+}
+
+// closeIfAbandoned comes once the site's users have all ended. One that panicked has not left.
+func (s *site) closeIfAbandoned() {
+	s.entry <- struct{}{}
+	defer func() { <-s.entry }()
+	if s.users > 0 {
+		_ = s.closeSandbox() // it has logged any survivors
+	}
+}
+
+func (s *site) closeSandbox() *schema.Error {
 	s.unhook()
 	defer s.owner.Load().host.Sites.remove(s)
 	if err := s.box.Close(); err != nil {
