@@ -516,3 +516,19 @@ func TestAForkHasItsOwnConversationAndFilesWhateverBecomesOfTheSource(t *testing
 	none.Refused(&schema.Create{Settings: schema.Settings{ForkOf: "fork", Agent: "absent"}}, schema.CodeUnknownAgent)
 	none.Refused(&schema.Create{Settings: schema.Settings{ForkOf: "fork", ForkAt: 9999}}, schema.CodeInvalid)
 }
+
+func TestAChildAndAForkHaveAGitAuthorWhateverTheirFilesCameFrom(t *testing.T) {
+	const commit = "git init -q repo && git -C repo commit -q --allow-empty -m x && git -C repo log -1 --format=%ae"
+	f := newLeadFleet(t)
+	f.StartWorker(worker.Options{})
+	s := f.Session("s", "puppet")
+	s.Say("go")
+	l := nextLead(t, f)
+	l.delegate("shell", commit)
+	equal(t, s.Await(schema.EventChildCompleted).TaskResult.Output, "agent@drover.invalid\n")
+	l.end()
+
+	fork := f.Session("fork", "shell")
+	fork.Do(&schema.Create{Settings: schema.Settings{Agent: "shell", ForkOf: "s"}}, schema.OutcomeApplied)
+	equal(t, fork.Turn(commit), "agent@drover.invalid\n")
+}

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/drover/drover/schema"
 	"github.com/drover/drover/worker/sandbox"
+	"github.com/drover/drover/worker/session"
 )
 
 // gitConfigFile lies in the home. It takes the place of the system's file, so any other setting overrides it.
@@ -21,14 +21,17 @@ const (
 )
 
 // configureGit lets a session commit and branch without settings of its own.
-func (s *site) configureGit(box *sandbox.Sandbox, chosen schema.Workspace) {
+func (s *site) configureGit(box *sandbox.Sandbox, profile session.Profile) {
+	chosen := profile.Settings.Workspace
+	// A child's or a fork's workspace may be the copy of a repository, though it names none.
+	isCopy := len(profile.Ancestors) > 0 || profile.Settings.ForkOf != ""
 	config := authorConfig
 	switch {
 	case slices.ContainsFunc(s.config.Env, func(entry string) bool { return strings.HasPrefix(entry, "GIT_CONFIG_SYSTEM=") }):
 		return
 	case chosen.Path != "" && s.config.Sandboxed:
 		config += guardedConfig
-	case chosen.Git == "":
+	case chosen.Git == "" && !isCopy:
 		return
 	}
 	// A file that is written again would be a change for the next checkpoint.

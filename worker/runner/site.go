@@ -96,7 +96,7 @@ func (s *site) open(ctx context.Context, launch session.Launch) *schema.Error {
 	if s.box, failure = s.startGated(ctx, policy); failure != nil {
 		return failure
 	}
-	s.configureGit(s.box.Sandbox, settings.Workspace)
+	s.configureGit(s.box.Sandbox, launch.Profile)
 	s.unhook = context.AfterFunc(s.work.ctx, s.box.Kill)
 	r.host.Sites.add(s, s.box.Sandbox)
 	return nil
