@@ -157,8 +157,7 @@ func (r *restorer) continueSession(ctx context.Context, id string) error {
 	}
 	state := machine.State()
 	if state.Exists() {
-		row := store.Row{Summary: state.Summary(id), Holder: state.Saved.Holder, Due: state.Due(), LogSeq: log.Head().StreamSeq}
-		if err := r.conn.RowWriter(id).Write(ctx, row); err != nil {
+		if err := r.conn.RowWriter(id).Write(ctx, runner.RowOf(id, state, log.Head())); err != nil {
 			return err
 		}
 	}

@@ -42,6 +42,7 @@ func (r *Runner) receive(ctx context.Context) error {
 			r.host.Conn.Receipt(mail, session.ErrInternal)
 			continue
 		}
+		r.post.taken = append(r.post.taken, mail)
 		if settings := input.Settings(); settings.Agent != "" {
 			var err error
 			if input.Offer, err = r.host.Worker.Offer(ctx, settings); err != nil {
@@ -49,7 +50,6 @@ func (r *Runner) receive(ctx context.Context) error {
 			}
 		}
 		input.StorageFull = input.Order != nil && r.storageFull()
-		r.post.taken = append(r.post.taken, mail)
 		r.handle(input)
 	}
 	return nil
