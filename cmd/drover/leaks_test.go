@@ -76,7 +76,7 @@ git: [{url_prefix: %q, token_file: keys/git}]`, plant("neighbour's variable"), p
 	secrets["broker's token"] = broker.User.String()
 	u = u.with("DROVER_NATS="+broker.String(), "HOME="+t.TempDir())
 
-	u.run(0, "send", "neighbour", "--wait", "--agent", "neighbour", "echo $OWN | tee /tmp/own > ~/own; "+string(newSleeper())+" &")
+	u.run(0, "send", "neighbour", "--wait", "--agent", "neighbour", "mkdir ~/.cache; echo $OWN | tee /tmp/own > ~/.cache/own; "+string(newSleeper())+" &")
 	u.run(0, "send", "in-place", "--wait", "--agent", "shell", "--workspace-path", filepath.Join(u.dir, "project"), "true")
 	check(t, os.Rename(u.write("project/keys/draft", plant("renewed key file")), files[1]))
 	if as != nil {
@@ -104,7 +104,7 @@ git: [{url_prefix: %q, token_file: keys/git}]`, plant("neighbour's variable"), p
 		for _, query := range []string{"info", "history", "resources", "files", "diff"} {
 			places["the queries"] += ask("ask."+session+"."+query, "")
 		}
-		for _, path := range []string{"keys/git", "keys/model", "drover.yaml", "../private", "../home/own"} {
+		for _, path := range []string{"keys/git", "keys/model", "drover.yaml", "../private", "../home/.cache/own"} {
 			places["the queries"] += ask("ask."+session+".file", `{"path":"`+path+`"}`)
 		}
 	}

@@ -5,8 +5,13 @@ import "slices"
 // cacheFolders hold, in a home, one folder for each program's cache.
 var cacheFolders = []string{".cache", "Library/Caches"}
 
-// unsavedInHome are other caches, and the credentials.
-var unsavedInHome = append([]string{".npm"}, CredentialPaths...)
+// downloadCaches are where package managers keep what they can fetch again. They grow to gigabytes.
+var downloadCaches = []string{
+	".npm", ".local/share/pnpm/store", ".yarn/berry/cache", ".bun/install/cache",
+	"go/pkg/mod", ".cargo/registry", ".cargo/git", ".gradle/caches",
+}
+
+var unsavedInHome = slices.Concat(downloadCaches, CredentialPaths)
 
 // CredentialPaths are the places in a home where well-known programs keep credentials.
 var CredentialPaths = []string{

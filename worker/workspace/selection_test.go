@@ -20,15 +20,15 @@ func TestTheHomeIsSavedWithoutCachesCredentialsOrTheCLIsOtherFiles(t *testing.T)
 	}
 	for _, path := range []string{
 		".gitconfig", ".local/bin/tool", ".agent/sessions/log", ".pypirc", ".aws/config", ".agents",
-		".agent/token", ".cache/agent/log", ".cache/pip/wheel", ".npm/index", ".ssh/id_ed25519", ".aws/credentials",
+		".agent/token", ".cache/agent/log", ".cache/pip/wheel", ".npm/index", "go/pkg/mod/cache", ".ssh/id_ed25519", ".aws/credentials",
 	} {
 		r.write("home/"+path, "text")
 	}
 	r.write("workspace/web/node_modules/left-pad/index.js", "text")
 	r.save()
 	hasPaths(t, r.elsewhere().Home(), ".agent", ".agent/sessions", ".agent/sessions/log", ".agents", ".aws", ".aws/config",
-		".gitconfig", ".local", ".local/bin", ".local/bin/tool", ".pypirc")
-	if got, want := r.leftBehind(), `"~/.npm", "~/.ssh", "~/.aws/credentials", "~/.cache/pip", "web/node_modules"`; got != want {
+		".gitconfig", ".local", ".local/bin", ".local/bin/tool", ".pypirc", "go", "go/pkg")
+	if got, want := r.leftBehind(), `"~/.npm", "~/.ssh", "~/.aws/credentials", "~/.cache/pip", "web/node_modules", "~/go/pkg/mod"`; got != want {
 		t.Fatalf("left behind %s, want %s", got, want)
 	}
 
