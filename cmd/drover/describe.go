@@ -70,7 +70,12 @@ func summarize(event schema.Event) string {
 	if event.ExitCode != nil {
 		parts = append(parts, fmt.Sprint("exit status ", *event.ExitCode))
 	}
-	for _, loss := range event.Lost {
+	return joinPresent("; ", append(parts, describeLosses(event.Lost))...)
+}
+
+func describeLosses(losses []schema.Loss) string {
+	var parts []string
+	for _, loss := range losses {
 		parts = append(parts, labelled("lost "+string(loss.Kind)+":", loss.Message))
 	}
 	return joinPresent("; ", parts...)

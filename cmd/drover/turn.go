@@ -94,6 +94,9 @@ func (t *turn) follow(sent bus.Sent, unread chan<- struct{}) (last schema.Event,
 		}
 		if update.Event != nil {
 			last = *update.Event
+			if t.resultSeq == 0 {
+				t.noteLossesBetween(sent.After, last.Seq)
+			}
 			t.track(last)
 		}
 		if t.display(update, unread); t.unread && !t.driven() {
@@ -101,6 +104,23 @@ func (t *turn) follow(sent bus.Sent, unread chan<- struct{}) (last schema.Event,
 		}
 	}
 	return last, nil
+}
+
+// noteLossesBetween tells of what the session lost after the message was sent and before its result. A worker
+// that the message brings to a session reports the losses first, and Follow begins only at the result.
+func (t *turn) noteLossesBetween(after, resultSeq uint64) {
+	if t.out.json || after+1 >= resultSeq {
+		return
+	}
+	for event, err := range t.Previews().Watch(t.ctx, t.session, after) {
+		// Follow reports whatever keeps the session from being read.
+		if err != nil || event.Seq >= resultSeq {
+			return
+		}
+		if len(event.Lost) > 0 {
+			t.out.note("%s", summarize(event))
+		}
+	}
 }
 
 func (t *turn) display(update bus.Update, unread chan<- struct{}) {
@@ -210,6 +230,9 @@ func (t *turn) show(update bus.Update) error {
 		return t.answer.end(*event)
 	case event.Type == schema.EventChildCompleted, event.Child != nil && event.Task != "":
 		t.out.note("sub-agent %s", summarize(*event))
+	case event.Type == schema.EventSessionRecovered && event.Turn == t.shown && len(event.Lost) > 0:
+		// The turn's ending gives the error.
+		t.out.note("%s", describeLosses(event.Lost))
 	case event.Type == schema.EventStatus && event.Status == schema.StatusQueued && event.Reason != "",
 		event.Type == schema.EventSessionRecovered && len(event.Lost) > 0:
 		t.out.note("%s", summarize(*event))

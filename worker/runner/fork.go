@@ -49,6 +49,9 @@ func (r *Runner) copySource(ctx context.Context, command *session.Command) error
 		return session.UnknownSession(settings.ForkOf)
 	case settings.ForkAt != 0 && (settings.ForkAt <= profile.After || settings.ForkAt > source.Head.Seq):
 		return schema.Errorf(schema.CodeInvalid, `"fork_at" must be a seq from %d to %d`, profile.After+1, source.Head.Seq)
+	case hasUnsavableFiles(&source.State):
+		return schema.Errorf(schema.CodeCheckpointFailed, "a fork would lack the newest files of session %q: %s",
+			settings.ForkOf, source.State.Activity.Failure.Message)
 	}
 	origin := &session.Origin{Settings: inherit(settings, profile.Settings), Saved: saved}
 	origin.Saved.Layers, origin.Saved.Holder, origin.Saved.Token, origin.Saved.Patches = nil, "", "", 0
@@ -78,6 +81,14 @@ func (r *Runner) copySource(ctx context.Context, command *session.Command) error
 		origin.Saved.Conversation = harness.OnlyInLog
 	}
 	return err
+}
+
+// hasUnsavableFiles reports that the session's last turn left files which no checkpoint could take.
+// A path workspace has none, since a fork copies the folder itself.
+func hasUnsavableFiles(state *session.State) bool {
+	failure := state.Activity.Failure
+	failed := failure != nil && failure.Code == schema.CodeCheckpointFailed
+	return failed && state.Activity.Unsaved && state.Profile.Settings.Workspace.Path == ""
 }
 
 // inherit fills in a fork's settings. Those that one agent understands stay with it.
