@@ -60,14 +60,14 @@ func TestHooksAndGitSettingsOfAUsersFolderCannotBeChanged(t *testing.T) {
 		git -c protocol.file.allow=always submodule -q add $OTHER/lib a/b/c/d/lib
 		git worktree add -q .claude/worktrees/fix
 		mkdir scripts; touch scripts/check; ln -s ../../scripts/check .git/hooks/pre-push
-		git config include.path ../shared.gitconfig
+		git config include.path ../team.gitconfig
 		git config includeIf.onbranch:later.path ../conf/missing.gitconfig
-		git config --file shared.gitconfig core.hooksPath .husky/_; mkdir -p conf .husky .claude/worktrees/fix/.husky`)
+		git config --file team.gitconfig core.hooksPath .husky/_; mkdir -p conf .husky .claude/worktrees/fix/.husky`)
 	before := asUser(t, policy, listing)
 	s := start(t, policy)
 	expectFrozen(t, s,
 		".git/config", ".git/hooks/pre-commit", ".git/config.worktree", "scripts/check",
-		"shared.gitconfig", "conf/missing.gitconfig", ".husky/_/pre-commit",
+		"team.gitconfig", "conf/missing.gitconfig", ".husky/_/pre-commit",
 		"group/inner/.git/config", "group/inner/.git/hooks/pre-commit", "group/inner/.git/modules/new/config",
 		"mirror.git/hooks/update",
 		"a/b/c/d/lib/.git", ".git/modules/a/b/c/d/lib/{config,hooks/pre-commit}", ".git/modules/new/config",
