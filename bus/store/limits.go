@@ -53,7 +53,12 @@ func (c *Conn) limitByDefault(ctx context.Context) error {
 	// The probe keeps other processes out until the limits are set. One that is left behind reserves one byte.
 	defer func() { _ = c.js.DeleteStream(ctx, probe.Name) }()
 	probe.MaxBytes = 1
-	if _, err := c.js.UpdateStream(ctx, probe); err != nil {
+	_, err = c.js.UpdateStream(ctx, probe)
+	if exceedsCapacity(err) {
+		// A cluster's server that has reserved more than it has refuses even to shrink a stream.
+		err = c.js.DeleteStream(ctx, probe.Name)
+	}
+	if err != nil {
 		return err
 	}
 	for _, layout := range c.layouts() {
