@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -82,7 +83,11 @@ var (
 			if !closed(w.Exited()) {
 				return false
 			}
-			if w.ExitCode() != 0 {
+			// Another fault can cost it its lease before it has saved its sessions. It must then say so.
+			log := w.Log()
+			log = log[max(0, strings.LastIndex(log, `"message":"ready"`)):]
+			cutOff := strings.Contains(log, "the lease ran out") && strings.Contains(log, "the drain could not save")
+			if w.ExitCode() != 0 && (w.ExitCode() != 1 || !cutOff) {
 				r.breach("%s exited with %d after SIGTERM", w.Name, w.ExitCode())
 			}
 			w.Start()
