@@ -525,7 +525,7 @@ func TestAChildAndAForkHaveAGitAuthorWhateverTheirFilesCameFrom(t *testing.T) {
 	s.Say("go")
 	l := nextLead(t, f)
 	l.delegate("shell", commit)
-	equal(t, s.Await(schema.EventChildCompleted).TaskResult.Output, "agent@drover.invalid\n")
+	equal(t, s.Await(schema.EventChildCompleted).Output, "agent@drover.invalid\n")
 	l.end()
 
 	fork := f.Session("fork", "shell")
