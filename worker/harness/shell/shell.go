@@ -74,6 +74,8 @@ func (Driver) Start(ctx context.Context, launch harness.Launch) (harness.Agent, 
 	} else if err := a.state.load(a.Sandbox.HomeFiles()); err != nil {
 		a.Log.Warn().Err(err).Msg("cannot read the shell's saved state")
 		a.Emit(harness.StateLost{Message: "the shell's saved folder and variables are gone; it starts afresh in the workspace"})
+		// The old id may be another driver's, whose files would not have the turns that follow.
+		a.state.Conversation = rand.Text()
 	}
 	if err := a.startBash(ctx); err != nil {
 		return nil, err
@@ -82,7 +84,7 @@ func (Driver) Start(ctx context.Context, launch harness.Launch) (harness.Agent, 
 		a.bash.close()
 		return nil, err
 	}
-	if launch.Resume == "" {
+	if a.state.Conversation != launch.Resume {
 		a.Emit(harness.Conversation{ID: a.state.Conversation})
 	}
 	a.life, a.end = context.WithCancel(context.Background())

@@ -70,7 +70,7 @@ func TestTheRealPiTakesEveryControlAndAPersonsTurn(t *testing.T) {
 		t.Fatalf("the model got the effort %q and %s", last.Effort, last.Conversation)
 	}
 	r.holds(r.Turn(model.MCP("local", "where", `{"text":"x"}`)+model.Say("ran")), "served from /workspace")
-	r.Fails(r.Say(model.Fail(401)), schema.CodeProviderError)
+	r.Fails(r.Say(model.Fail(401)), schema.CodeProviderAuth)
 	r.holds(r.Turn(model.Big(100<<10)), scrolledOff)
 	r.Turn("more")
 	r.Do(&schema.Compact{}, applied)
